@@ -1,0 +1,33 @@
+/* A growing byte string, always NUL-terminated. A zeroed one is empty. Running out of memory is
+ * sticky: append freely, then look at `failed` once. */
+#ifndef FL_BASE_BUF_H
+#define FL_BASE_BUF_H
+
+#include "base/error.h"
+
+typedef struct fl_buf {
+    char *data;
+    size_t size, capacity;
+    bool failed;
+} fl_buf;
+
+void fl_buf_add(fl_buf *buf, const void *bytes, size_t size);
+void fl_buf_puts(fl_buf *buf, const char *text);
+void fl_buf_putc(fl_buf *buf, char byte);
+void fl_buf_printf(fl_buf *buf, const char *format, ...) FL_PRINTF(2);
+
+/* Appends `separator` first, unless the buffer is empty. */
+void fl_buf_join(fl_buf *buf, const char *separator, const char *text);
+
+/* The contents; "" when there are none. */
+const char *fl_buf_text(const fl_buf *buf);
+
+/* Drops the first `size` bytes. */
+void fl_buf_consume(fl_buf *buf, size_t size);
+
+/* Hands the contents over and empties the buffer. NULL if an append failed. */
+char *fl_buf_take(fl_buf *buf);
+
+void fl_buf_free(fl_buf *buf);
+
+#endif

@@ -1,0 +1,287 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <langinfo.h>
+#include <math.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool fl_text_given(const char *text)
+{
+    return text && *text;
+}
+
+bool fl_text_equal(const char *a, const char *b)
+{
+    return strcmp(a ? a : "", b ? b : "") == 0;
+}
+
+bool fl_text_starts(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool fl_text_ends(const char *text, const char *suffix)
+{
+    const size_t size = strlen(text), tail = strlen(suffix);
+
+    return size >= tail && strcmp(text + size - tail, suffix) == 0;
+}
+
+bool fl_text_among(const char *text, const char *const *list)
+{
+    while (*list && strcmp(*list, text) != 0)
+        list++;
+    return *list != NULL;
+}
+
+void fl_text_copy(char *to, size_t size, const char *text)
+{
+    size_t length = strnlen(text, size);
+
+    if (length < size) {
+        memmove(to, text, length + 1);
+        return;
+    }
+    length = size - sizeof "...";
+    while (length && ((unsigned char)text[length] & 0xC0) == 0x80)
+        length--;
+    memmove(to, text, length);
+    memcpy(to + length, "...", sizeof "...");
+}
+
+bool fl_text_replace(char **slot, const char *text)
+{
+    char *copy = text ? strdup(text) : NULL;
+
+    if (text && !copy)
+        return false;
+    free(*slot);
+    *slot = copy;
+    return true;
+}
+
+size_t fl_utf8_length(const char *at, const char *end)
+{
+    const unsigned char *bytes = (const unsigned char *)at;
+    const unsigned lead = bytes[0];
+
+    if (lead < 0x80)
+        return 1;
+    const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+    if (lead < 0xC2 || lead > 0xF4 || (size_t)(end - at) < length)
+        return 0;
+
+    /* The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF. */
+    const unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    const unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    if (bytes[1] < low || bytes[1] > high)
+        return 0;
+    for (size_t i = 2; i < length; i++)
+        if ((bytes[i] & 0xC0) != 0x80)
+            return 0;
+    return length;
+}
+
+bool fl_utf8_valid(const char *bytes, size_t size)
+{
+    const char *end = bytes + size;
+
+    for (size_t length; bytes < end; bytes += length)
+        if (!(length = fl_utf8_length(bytes, end)))
+            return false;
+    return true;
+}
+
+static bool steers_terminal(const unsigned char *c, size_t length)
+{
+    if (length == 1)
+        return c[0] < 0x20 || c[0] == 0x7F;
+    if (length == 2)
+        return c[0] == 0xC2 && c[1] < 0xA0;
+    /* U+2028 to U+202E and U+2066 to U+2069 break lines or reorder them. */
+    return length == 3 && c[0] == 0xE2 &&
+           ((c[1] == 0x80 && c[2] >= 0xA8 && c[2] <= 0xAE) ||
+            (c[1] == 0x81 && c[2] >= 0xA6 && c[2] <= 0xA9));
+}
+
+void fl_text_printable(fl_buf *out, const char *bytes, size_t size)
+{
+    for (const char *end = bytes + size; bytes < end;) {
+        const size_t length = fl_utf8_length(bytes, end);
+
+        if (length && !steers_terminal((const unsigned char *)bytes, length)) {
+            fl_buf_add(out, bytes, length);
+            bytes += length;
+            continue;
+        }
+        const unsigned char byte = (unsigned char)*bytes++;
+        if (byte == '\n' || byte == '\r' || byte == '\t')
+            fl_buf_puts(out, byte == '\n' ? "\\n" : byte == '\r' ? "\\r" : "\\t");
+        else
+            fl_buf_printf(out, "\\x%02x", byte);
+    }
+}
+
+void fl_text_lower(fl_buf *out, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        fl_buf_putc(out, (char)(bytes[i] >= 'A' && bytes[i] <= 'Z' ? bytes[i] | 0x20 : bytes[i]));
+}
+
+void fl_text_url_escape(fl_buf *out, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] && strchr(FL_ALNUM "-._~", bytes[i]))
+            fl_buf_putc(out, bytes[i]);
+        else
+            fl_buf_printf(out, "%%%02X", (unsigned char)bytes[i]);
+    }
+}
+
+enum { LONGEST_WORD = 64 };
+
+static size_t edit_distance(const char *a, const char *b)
+{
+    const size_t width = strlen(b);
+    size_t row[LONGEST_WORD + 1];
+
+    if (width > LONGEST_WORD || strlen(a) > LONGEST_WORD)
+        return SIZE_MAX;
+    for (size_t j = 0; j <= width; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 1; j <= width; j++) {
+            const size_t change = diagonal + ((*a | 0x20) != (b[j - 1] | 0x20));
+            const size_t gap = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
+
+            diagonal = row[j];
+            row[j] = change < gap ? change : gap;
+        }
+    }
+    return row[width];
+}
+
+const char *fl_text_closest(const char *word, const char *const *list)
+{
+    const char *best = NULL;
+    size_t least = strlen(word) < 4 ? 2 : 3;
+
+    for (; *list; list++) {
+        const size_t distance = edit_distance(word, *list);
+
+        if (distance < least) {
+            least = distance;
+            best = *list;
+        }
+    }
+    return best;
+}
+
+void fl_error_unknown(fl_error *err, const char *what, const char *word, const char *const *list)
+{
+    const char *closest = fl_text_closest(word, list);
+    fl_buf known = {0};
+
+    if (closest) {
+        fl_error_set(err, FINLUA_ERR_INPUT, "unknown %s \"%s\"; did you mean \"%s\"?", what, word,
+                     closest);
+        return;
+    }
+    for (; *list; list++)
+        fl_buf_join(&known, ", ", *list);
+    fl_error_set(err, FINLUA_ERR_INPUT, "unknown %s \"%s\"; there are: %s", what, word,
+                 fl_buf_text(&known));
+    fl_buf_free(&known);
+}
+
+bool fl_text_to_int(const char *text, int64_t *value)
+{
+    const char *digits = text + (*text == '-' || *text == '+');
+
+    if (!*digits || digits[strspn(digits, FL_DIGITS)])
+        return false;
+    errno = 0;
+    *value = strtoll(text, NULL, 10);
+    return errno == 0;
+}
+
+bool fl_text_to_double(const char *text, double *value)
+{
+    const char *point = strchr(text, '.'), *radix = nl_langinfo(RADIXCHAR);
+    fl_buf local = {0};
+    char *end = NULL;
+
+    if (!*text || text[strspn(text, FL_DIGITS "+-.eE")])
+        return false;
+    if (point && strcmp(radix, ".") != 0) {
+        fl_buf_printf(&local, "%.*s%s%s", (int)(point - text), text, radix, point + 1);
+        text = fl_buf_text(&local);
+    }
+    *value = strtod(text, &end);
+    const bool whole = end != text && !*end && isfinite(*value);
+    fl_buf_free(&local);
+    return whole;
+}
+
+void fl_text_from_double(char text[FL_NUMBER_SIZE], double value)
+{
+    const char *radix = nl_langinfo(RADIXCHAR);
+
+    /* Like Go, write whole numbers in full: the server refuses 1e+15 for an integer field. */
+    if (fabs(value) < 1e21 && value == floor(value)) {
+        snprintf(text, FL_NUMBER_SIZE, "%.0f", value);
+        return;
+    }
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(text, FL_NUMBER_SIZE, "%.*g", digits, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    char *point = strstr(text, radix);
+    if (point) {
+        const char *rest = point + strlen(radix);
+
+        *point = '.';
+        memmove(point + 1, rest, strlen(rest) + 1);
+    }
+}
+
+void fl_base64_encode(fl_buf *out, const char *bytes, size_t size)
+{
+    enum { STEP = 48 };
+    unsigned char line[STEP / 3 * 4 + 1];
+
+    for (size_t at = 0; at < size; at += STEP) {
+        const int step = size - at < STEP ? (int)(size - at) : STEP;
+
+        fl_buf_add(out, line,
+                   (size_t)EVP_EncodeBlock(line, (const unsigned char *)bytes + at, step));
+    }
+}
+
+bool fl_base64_decode(fl_buf *out, const char *text)
+{
+    unsigned char group[4], bytes[3];
+    size_t have = 0, padding = 0;
+
+    for (; *text; text++) {
+        if (strchr(" \t\r\n", *text))
+            continue;
+        if (*text == '=' ? have < 2 : padding > 0)
+            return false;
+        padding += *text == '=';
+        group[have++] = (unsigned char)*text;
+        if (have < sizeof group)
+            continue;
+        if (EVP_DecodeBlock(bytes, group, sizeof group) != sizeof bytes)
+            return false;
+        fl_buf_add(out, bytes, sizeof bytes - padding);
+        have = 0;
+    }
+    return have == 0;
+}

@@ -1,0 +1,17 @@
+/* Kubernetes' rules for names. Each check's error says what the rule is. */
+#ifndef FL_OBJECT_NAMES_H
+#define FL_OBJECT_NAMES_H
+
+#include "base/error.h"
+
+bool fl_check_label_key(const char *key, fl_error *err);
+bool fl_check_label_value(const char *value, fl_error *err);
+bool fl_check_namespace(const char *name, fl_error *err);
+
+/* domain/name, and not one of Kubernetes' own. */
+bool fl_check_finalizer_key(const char *key, fl_error *err);
+
+/* What may stand as one segment of a request path. `what` is such as "name". */
+bool fl_check_path_segment(const char *what, const char *text, fl_error *err);
+
+#endif

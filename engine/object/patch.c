@@ -1,0 +1,161 @@
+#include "object/patch.h"
+
+#include <string.h>
+
+#include "object/meta.h"
+
+static bool is_condition_list(const fl_json *list)
+{
+    fl_json_each (item, list)
+        if (!*fl_json_get_string(item, "type"))
+            return false;
+    return fl_json_is_nil(list) || fl_json_is(list, FL_JSON_ARRAY);
+}
+
+static fl_json *same_type(const fl_json *list, const fl_json *condition)
+{
+    return fl_json_find(list, "type", fl_json_get_string(condition, "type"));
+}
+
+static fl_json *rebase_conditions(const fl_json *before, const fl_json *after, const fl_json *fresh)
+{
+    fl_json *merged = fl_json_new_array();
+    bool ok = merged != NULL;
+
+    fl_json_each (theirs, fresh) {
+        const fl_json *ours = same_type(after, theirs);
+        const fl_json *winner = fl_json_equal(ours, same_type(before, theirs)) ? theirs : ours;
+
+        ok = ok && (!winner || fl_json_append(merged, fl_json_copy(winner)));
+    }
+    fl_json_each (ours, after)
+        if (!same_type(fresh, ours) && !fl_json_equal(ours, same_type(before, ours)))
+            ok = ok && fl_json_append(merged, fl_json_copy(ours));
+    return fl_json_keep_if(merged, ok);
+}
+
+/* Adds to the patch what one changed member needs, if anything. */
+static bool rebase_member(fl_json *patch, const fl_json *before, const fl_json *after,
+                          const fl_json *fresh)
+{
+    const char *key = fl_json_key(after);
+    fl_json *value;
+    bool needed;
+
+    if (fl_json_is(after, FL_JSON_OBJECT)) {
+        value = fl_patch_rebase(before, after, fresh);
+        needed = fl_json_first(value) || !fl_json_is(fresh, FL_JSON_OBJECT);
+    } else {
+        const bool by_type = strcmp(key, "conditions") == 0 && !fl_json_is_nil(after) &&
+                             !fl_json_equal(before, fresh) && is_condition_list(before) &&
+                             is_condition_list(after) && is_condition_list(fresh);
+
+        value = by_type ? rebase_conditions(before, after, fresh) : fl_json_copy(after);
+        needed = fl_json_is_nil(after) ? !fl_json_is_nil(fresh) : !fl_json_equal(value, fresh);
+    }
+    if (needed || !value)
+        return fl_json_add(patch, key, value);
+    fl_json_free(value);
+    return true;
+}
+
+fl_json *fl_patch_rebase(const fl_json *before, const fl_json *after, const fl_json *fresh)
+{
+    fl_json *patch = fl_json_new_object(), *in_before = NULL, *in_after = NULL, *in_fresh = NULL;
+    bool ok = patch != NULL;
+
+    fl_json_each (member, after) {
+        const char *key = fl_json_key(member);
+        const fl_json *old = fl_json_seek(before, key, &in_before);
+
+        if (ok && !fl_json_equal(old, member))
+            ok = rebase_member(patch, old, member, fl_json_seek(fresh, key, &in_fresh));
+    }
+    fl_json_each (old, fl_json_is(before, FL_JSON_OBJECT) ? before : NULL) {
+        const char *key = fl_json_key(old);
+
+        if (ok && !fl_json_seek(after, key, &in_after) && fl_json_seek(fresh, key, &in_fresh))
+            ok = fl_json_add(patch, key, fl_json_new_null());
+    }
+    return fl_json_keep_if(patch, ok);
+}
+
+bool fl_patch_guard_version(fl_json *patch, const fl_json *seen)
+{
+    fl_json *metadata = fl_json_ensure(patch, "metadata", FL_JSON_OBJECT);
+
+    return fl_json_set_string(metadata, "uid", fl_meta_string(seen, FL_META_uid)) &&
+           fl_json_set_string(metadata, "resourceVersion",
+                              fl_meta_string(seen, FL_META_resource_version));
+}
+
+/* Takes `value` over; "remove" has none. */
+static bool add_op(fl_json *ops, const char *name, const char *path, fl_json *value)
+{
+    fl_json *op = fl_json_new_object();
+    bool ok = fl_json_set_string(op, "op", name) && fl_json_set_string(op, "path", path);
+
+    if (strcmp(name, "remove") != 0)
+        ok = fl_json_add(op, "value", value) && ok;
+    return fl_json_append(ops, fl_json_keep_if(op, ok));
+}
+
+/* To the server, a test against null passes on an absent member. */
+static bool add_test(fl_json *ops, const char *path, const fl_json *value)
+{
+    return add_op(ops, "test", path, value ? fl_json_copy(value) : fl_json_new_null());
+}
+
+/* What a merge patch's value becomes where there was nothing: itself, without its nulls. */
+static fl_json *without_nulls(fl_json *value)
+{
+    fl_json_each (member, fl_json_is(value, FL_JSON_OBJECT) ? value : NULL) {
+        if (fl_json_is_nil(member))
+            fl_json_free(fl_json_detach(value, member));
+        else
+            without_nulls(member);
+    }
+    return value;
+}
+
+static bool add_ops(fl_json *ops, fl_buf *path, const fl_json *patch, const fl_json *seen)
+{
+    const size_t parent = path->size;
+    bool ok = true;
+
+    fl_json_each (value, patch) {
+        const fl_json *old = fl_json_get(seen, fl_json_key(value));
+
+        path->size = parent;
+        fl_buf_putc(path, '/');
+        for (const char *c = fl_json_key(value); *c; c++) {
+            if (*c == '~' || *c == '/')
+                fl_buf_puts(path, *c == '~' ? "~0" : "~1");
+            else
+                fl_buf_putc(path, *c);
+        }
+        if (!ok || path->failed)
+            return false;
+        if (fl_json_is(value, FL_JSON_OBJECT) && fl_json_is(old, FL_JSON_OBJECT))
+            ok = add_ops(ops, path, value, old);
+        else if (!fl_json_is_nil(value))
+            ok = add_test(ops, path->data, old) &&
+                 add_op(ops, "add", path->data, without_nulls(fl_json_copy(value)));
+        else if (old)
+            ok = add_test(ops, path->data, old) && add_op(ops, "remove", path->data, NULL);
+    }
+    return ok;
+}
+
+fl_json *fl_patch_guard_fields(const fl_json *patch, const fl_json *seen)
+{
+    fl_json *ops = fl_json_new_array();
+    fl_buf path = {0};
+    const bool ok = add_test(ops, "/metadata/uid", fl_meta_get(seen, FL_META_uid)) &&
+                    add_test(ops, "/metadata/deletionTimestamp",
+                             fl_meta_get(seen, FL_META_deletion_timestamp)) &&
+                    add_ops(ops, &path, patch, seen);
+
+    fl_buf_free(&path);
+    return fl_json_keep_if(ops, ok);
+}

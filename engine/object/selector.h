@@ -1,0 +1,22 @@
+/* Label selectors, with the syntax and the meaning they have for kubectl. */
+#ifndef FL_OBJECT_SELECTOR_H
+#define FL_OBJECT_SELECTOR_H
+
+#include "base/json.h"
+
+typedef struct fl_selector fl_selector;
+
+fl_selector *fl_selector_parse(const char *text, fl_error *err);
+
+/* From text, or from a map with matchLabels and matchExpressions. */
+fl_selector *fl_selector_from_json(const fl_json *value, fl_error *err);
+void fl_selector_free(fl_selector *selector);
+
+/* An empty selector matches everything. */
+bool fl_selector_is_empty(const fl_selector *selector);
+bool fl_selector_matches(const fl_selector *selector, const fl_json *labels);
+
+/* In kubectl's syntax; "" for NULL. */
+const char *fl_selector_text(const fl_selector *selector);
+
+#endif
