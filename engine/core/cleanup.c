@@ -1,0 +1,360 @@
+/* One run of one key on one deleted object: read it, attempt the cleanup, save the status, save
+ * the other changes, release the key. A run that fails after the attempt is taken up there by the
+ * next, so a refused write never repeats a cleanup. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/work.h"
+#include "object/meta.h"
+#include "object/patch.h"
+
+#define SHORTEST_WAIT 0.01
+
+static fl_run *run_of(fl_editor *editor)
+{
+    return FL_OWNER(editor, fl_run, editor);
+}
+
+static const fl_reconciler_options *options(const fl_run *run)
+{
+    return &run->task->source->reconciler->with;
+}
+
+static fl_subject subject(const fl_run *run)
+{
+    return (fl_subject){run->task->slot->key, run->label.data};
+}
+
+static void tell(const fl_run *run, finlua_outcome outcome, const char *message)
+{
+    const fl_task *task = run->task;
+
+    fl_reconciler_report(task->source->reconciler,
+                         &(fl_report){.key = task->slot->key,
+                                      .uid = task->node.key,
+                                      .outcome = outcome,
+                                      .message = message,
+                                      .attempts = task->attempts,
+                                      .updated = run->updated,
+                                      .status_updated = run->status_updated});
+}
+
+/* Ends the run with the key still on. */
+static void hold(fl_run *run, finlua_outcome outcome, double delay, const char *what,
+                 const char *why)
+{
+    char next[64] = "";
+
+    if (fl_task_has_future(run->task))
+        snprintf(next, sizeof next, delay < 100 ? " (next try in %.3gs)" : " (next try in %.0fs)",
+                 run->task->again ? 0 : delay);
+    fl_logf(options(run)->log, outcome == FINLUA_FAILED ? FINLUA_WARN : FINLUA_INFO, subject(run),
+            "%s%s%s%s", what, *why ? ": " : "", why, next);
+    tell(run, outcome, why);
+    fl_task_retry(run->task, delay);
+}
+
+static void fail(fl_run *run, const char *what, const char *why)
+{
+    hold(run, FINLUA_FAILED,
+         fl_clock_backoff(options(run)->clock, run->finalizer->retry_min, run->finalizer->retry_max,
+                          ++run->task->failures),
+         what, why);
+}
+
+/* A step of the engine's own has failed, rather than the script. */
+static void stumble(fl_run *run, const char *step, const fl_error *err)
+{
+    fl_error told = *err;
+
+    fl_error_wrap(&told, "cannot %s", step);
+    fail(run, "key held", told.message);
+}
+
+static void vanish(fl_run *run, const char *why)
+{
+    fl_logf(options(run)->log, run->task->attempts ? FINLUA_WARN : FINLUA_DEBUG, subject(run),
+            "cleanup %s: %s", run->task->cleaned ? "done, but not saved" : "cancelled", why);
+    fl_task_finish(run->task);
+}
+
+/* Deals with a step that did not work out, and says whether there was one. */
+static bool stopped(fl_run *run, const char *step, fl_edit result, const fl_error *err)
+{
+    if (result == FL_EDIT_GONE)
+        vanish(run, "the object is gone");
+    else if (result == FL_EDIT_FAILED)
+        stumble(run, step, err);
+    return result == FL_EDIT_GONE || result == FL_EDIT_FAILED;
+}
+
+/* Releasing */
+
+static fl_json *plan_release(fl_editor *editor, fl_error *err)
+{
+    fl_json *wanted = fl_json_new_object();
+    const bool ok = fl_json_copy_member(fl_json_ensure(wanted, "metadata", FL_JSON_OBJECT),
+                                        fl_json_get(editor->seen, "metadata"), "finalizers");
+
+    /* Only a restored etcd brings an object back to life; it then needs its key. */
+    if (fl_meta_is_deleting(editor->seen))
+        fl_meta_remove_finalizer(wanted, run_of(editor)->task->slot->key);
+    fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
+    fl_json_free(wanted);
+    return patch;
+}
+
+static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_run *run = run_of(editor);
+    fl_task *task = run->task;
+
+    if (result == FL_EDIT_FAILED) {
+        stumble(run, "remove the key after cleanup", err);
+    } else if (result == FL_EDIT_GONE || !fl_meta_has_finalizer(editor->seen, task->slot->key)) {
+        run->updated = true;
+        if (task->attempts > 1)
+            fl_logf(options(run)->log, FINLUA_INFO, subject(run),
+                    "cleaned up on attempt %u, key released", task->attempts);
+        else
+            fl_logf(options(run)->log, FINLUA_INFO, subject(run), "cleaned up, key released");
+        tell(run, FINLUA_RELEASED, "");
+        fl_task_finish(task);
+    } else if (result == FL_EDIT_WRITTEN) {
+        fail(run, "key held", "the server put the key back; does a webhook add it?");
+    } else {
+        task->unwanted = true;
+        vanish(run, "the object is no longer being deleted");
+    }
+}
+
+static void release(fl_run *run)
+{
+    run->releasing = true;
+    fl_editor_write(&run->editor, false, NULL, plan_release, on_released);
+}
+
+/* Everything is saved: act on how the attempt ended. `message` may be the task's own. */
+static void conclude(fl_run *run, finlua_outcome outcome, double wait, const char *message)
+{
+    fl_unsaved *unsaved = run->task->unsaved;
+    char what[48];
+
+    run->task->unsaved = NULL;
+    if (outcome == FINLUA_RELEASED) {
+        release(run);
+    } else if (outcome == FINLUA_WAITING) {
+        run->task->failures = 0;
+        hold(run, outcome, fmax(wait, SHORTEST_WAIT), "waiting", message);
+    } else {
+        snprintf(what, sizeof what, "attempt %u failed", run->task->attempts);
+        fail(run, what, message);
+    }
+    if (unsaved)
+        fl_changes_clear(&unsaved->changes);
+    free(unsaved);
+}
+
+/* Saving */
+
+/* The status while that is unsaved, and then the rest. */
+static fl_json *plan_save(fl_editor *editor, fl_error *err)
+{
+    const fl_changes *changes = &run_of(editor)->task->unsaved->changes;
+    fl_json *patch = fl_patch_rebase(changes->before, changes->after, editor->seen);
+
+    fl_json_each (member, patch)
+        if ((strcmp(fl_json_key(member), "status") == 0) != changes->status_updated)
+            fl_json_free(fl_json_detach(patch, member));
+    if (!patch)
+        fl_error_no_memory(err);
+    return patch;
+}
+
+static bool was_kept(fl_editor *editor)
+{
+    fl_error ignored;
+    fl_json *remaining = plan_save(editor, &ignored);
+    const bool kept = !fl_json_first(remaining);
+
+    fl_json_free(remaining);
+    return kept;
+}
+
+static void save(fl_run *run);
+
+/* Discovery can be behind on whether a custom kind has a status subresource. The wrong route
+ * answers 404, or 200 with the status dropped, and then the other is tried. */
+static void on_status_saved(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_run *run = run_of(editor);
+    const bool no_route = result == FL_EDIT_FAILED && err->code == 404;
+    const bool dropped = result == FL_EDIT_WRITTEN && !was_kept(editor);
+
+    if (!run->rerouted && !fl_group_is_built_in(editor->kind->group) &&
+        (run->status_by_subresource ? no_route : dropped)) {
+        run->rerouted = true;
+        save(run);
+        return;
+    }
+    if (!(no_route && run->rerouted) && stopped(run, "save the status", result, err))
+        return;
+    if (dropped || no_route)
+        fl_logf(options(run)->log, FINLUA_WARN, subject(run),
+                "the server did not keep the status as written; does the schema have its fields?");
+    else if (result == FL_EDIT_WRITTEN)
+        fl_logf(options(run)->log, FINLUA_INFO, subject(run), "status saved");
+    run->status_updated = true;
+    run->task->unsaved->changes.status_updated = false;
+    save(run);
+}
+
+static void on_object_saved(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_run *run = run_of(editor);
+
+    if (stopped(run, "save the object", result, err))
+        return;
+    if (result == FL_EDIT_WRITTEN && !was_kept(editor))
+        fl_logf(options(run)->log, FINLUA_WARN, subject(run),
+                "the server did not keep the changes as written; does the schema have its fields?");
+    else if (result == FL_EDIT_WRITTEN)
+        fl_logf(options(run)->log, FINLUA_INFO, subject(run), "changes saved");
+    run->updated = true;
+    run->task->unsaved->changes.updated = false;
+    save(run);
+}
+
+static bool goes_past_metadata(const fl_json *object)
+{
+    return fl_json_count(object) > 3; /* apiVersion, kind, metadata */
+}
+
+static void save(fl_run *run)
+{
+    const fl_unsaved *unsaved = run->task->unsaved;
+    const fl_changes *changes = &unsaved->changes;
+
+    run->status_by_subresource = run->editor.kind->has_status != run->rerouted;
+    if (changes->status_updated)
+        fl_editor_write(&run->editor, true, run->status_by_subresource ? "status" : NULL, plan_save,
+                        on_status_saved);
+    else if (changes->updated)
+        fl_editor_write(&run->editor,
+                        goes_past_metadata(changes->before) || goes_past_metadata(changes->after),
+                        NULL, plan_save, on_object_saved);
+    else
+        conclude(run, unsaved->outcome, unsaved->wait, unsaved->message);
+}
+
+/* The attempt */
+
+static void on_attempted(void *context, const fl_result *result)
+{
+    fl_run *run = context;
+    fl_task *task = run->task;
+    finlua_outcome outcome = result->outcome;
+    const char *message = result->message;
+    fl_changes changes = {0};
+    fl_error err;
+
+    run->attempt = NULL;
+    if (result->object &&
+        !fl_changes_take(&changes, run->given ? run->given : run->editor.seen, result->object,
+                         &err) &&
+        outcome != FINLUA_FAILED) {
+        outcome = FINLUA_FAILED;
+        message = err.message;
+    }
+    const size_t size = strlen(message) + 1;
+    if (changes.after && !(task->unsaved = malloc(sizeof *task->unsaved + size))) {
+        fl_changes_clear(&changes);
+        outcome = FINLUA_FAILED;
+        message = "out of memory";
+    }
+    task->cleaned = outcome == FINLUA_RELEASED;
+    if (!task->unsaved) {
+        conclude(run, outcome, result->wait, message);
+        return;
+    }
+    *task->unsaved = (fl_unsaved){.changes = changes, .outcome = outcome, .wait = result->wait};
+    memcpy(task->unsaved->message, message, size);
+    save(run);
+}
+
+static void attempt(fl_run *run)
+{
+    const fl_finalizer *finalizer = run->finalizer;
+    const fl_json *object = run->editor.seen;
+    fl_attempt facts = {
+        .about = subject(run), .number = ++run->task->attempts, .timeout = finalizer->timeout};
+    fl_error err;
+
+    if (!fl_finalizer_selects(finalizer, object, options(run)->own_namespace, &facts.selected,
+                              &err))
+        facts.selection_error = err.message;
+    if (finalizer->metadata_only && run->editor.seen_whole) {
+        object = run->given = fl_json_copy(object);
+        fl_object_trim(run->given);
+    }
+    fl_logf(options(run)->log, FINLUA_DEBUG, facts.about, "attempt %u starts", facts.number);
+    if (object)
+        run->attempt =
+            finalizer->runner->start(finalizer->runner, &facts, object, on_attempted, run);
+    if (!run->attempt)
+        conclude(run, FINLUA_FAILED, 0, "out of memory");
+}
+
+static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_run *run = run_of(editor);
+
+    if (stopped(run, "read the object", result, err))
+        return;
+    if (fl_decide(editor->seen, run->task->slot->key) == FL_ACTION_RUN) {
+        attempt(run);
+        return;
+    }
+    run->task->unwanted = run->task->unwanted || !fl_meta_is_deleting(editor->seen);
+    vanish(run, "the object no longer needs it");
+}
+
+void fl_cleanup_start(fl_task *task)
+{
+    if (!fl_task_begin(task)) {
+        fl_task_retry(task, 1);
+        return;
+    }
+    fl_run *run = task->run;
+    const bool whole = !run->finalizer->metadata_only || run->finalizer->runner->when;
+
+    if (task->unsaved)
+        save(run);
+    else if (task->cleaned)
+        release(run);
+    else if (run->editor.seen && !whole)
+        attempt(run);
+    else
+        fl_editor_read(&run->editor, whole, on_read);
+}
+
+void fl_cleanup_cancel(fl_task *task, const char *why)
+{
+    fl_buf label = {0};
+
+    /* The event for our own release can overtake its reply. */
+    if (task->run && task->run->releasing) {
+        task->unwanted = true;
+        return;
+    }
+    if (task->state == FL_TASK_BUSY) {
+        fl_object_label(&label, task->source->kind->kind, task->namespace, task->name);
+        fl_logf(task->source->reconciler->with.log, task->cleaned ? FINLUA_INFO : FINLUA_WARN,
+                (fl_subject){task->slot->key, label.data}, "%s: %s",
+                task->cleaned ? "cleaned up" : "cleanup cancelled", why);
+        fl_buf_free(&label);
+    }
+    fl_task_free(task);
+}

@@ -1,0 +1,58 @@
+/* One registered key: what it selects, how it is retried, and who runs it. */
+#ifndef FL_CORE_FINALIZER_H
+#define FL_CORE_FINALIZER_H
+
+#include "core/ports.h"
+#include "object/selector.h"
+
+/* The longest timeout, retry or wait: 30 days. */
+#define FL_LONGEST_DELAY 2592000.0
+
+/* Shared and, once configured, never changed. */
+typedef struct fl_finalizer {
+    unsigned references;
+    char *key;
+    char *origin;          /* "file:line" */
+    fl_json *resources;    /* names */
+    fl_selector *selector; /* may be NULL */
+    fl_json *namespaces;   /* NULL for the default */
+    bool all, metadata_only;
+    double timeout, retry_min, retry_max;
+    unsigned concurrency;
+    fl_runner *runner; /* owned */
+} fl_finalizer;
+
+/* With the default options. It takes the runner over, also when it returns NULL. */
+fl_finalizer *fl_finalizer_new(const char *key, const char *origin, fl_runner *runner);
+
+fl_finalizer *fl_finalizer_retain(fl_finalizer *finalizer);
+void fl_finalizer_release(fl_finalizer *finalizer);
+
+/* Sets one of the options of finlua.register that are data. */
+bool fl_finalizer_set(fl_finalizer *finalizer, const char *option, const fl_json *value,
+                      fl_error *err);
+
+/* Once all options are set: are they complete, and do they agree? */
+bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err);
+
+/* Whether two versions of a key are sure to select the same objects. */
+bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b);
+
+/* `own_namespace` is the engine's, or NULL. */
+bool fl_finalizer_covers(const fl_finalizer *finalizer, const char *namespace,
+                         const char *own_namespace);
+
+/* Namespaces, selector and `when`. It fails only if `when` does. */
+bool fl_finalizer_selects(const fl_finalizer *finalizer, const fl_json *object,
+                          const char *own_namespace, bool *selected, fl_error *err);
+
+typedef enum fl_action {
+    FL_ACTION_NONE,
+    FL_ACTION_ADD, /* if the object is selected */
+    FL_ACTION_RUN  /* selected or not */
+} fl_action;
+
+/* What the object's current state asks of a key. */
+fl_action fl_decide(const fl_json *object, const char *key);
+
+#endif

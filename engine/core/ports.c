@@ -1,0 +1,90 @@
+#include "core/ports.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "object/names.h"
+
+void fl_call_cancel(fl_call **call)
+{
+    fl_call *running = *call;
+
+    *call = NULL;
+    if (running)
+        running->cancel(running);
+}
+
+const char *fl_event_name(fl_event_type type)
+{
+    static const char *const names[] = {"ADDED", "MODIFIED", "DELETED", "BOOKMARK"};
+
+    return type < FL_COUNT(names) ? names[type] : NULL;
+}
+
+/* A subresource may have several segments, such as "proxy/healthz". */
+static bool check_subresource(const char *path, fl_error *err)
+{
+    char segment[256];
+
+    for (;; path++) {
+        const size_t size = strcspn(path, "/");
+
+        snprintf(segment, sizeof segment, "%.*s", (int)size, path);
+        if (!fl_check_path_segment("subresource", segment, err))
+            return false;
+        if (!*(path += size))
+            return true;
+    }
+}
+
+bool fl_request_check(const fl_request *request, fl_error *err)
+{
+    const fl_verb verb = request->verb;
+    const bool reads_many = verb == FL_LIST || verb == FL_WATCH;
+    const bool named =
+        !reads_many && verb != FL_DELETE_COLLECTION && (verb != FL_CREATE || request->subresource);
+
+    if (named && !fl_check_path_segment("name", request->name, err))
+        return false;
+    if (request->subresource && !check_subresource(request->subresource, err))
+        return false;
+    if (request->namespace && !fl_check_path_segment("namespace", request->namespace, err))
+        return false;
+    if (!request->kind)
+        return true;
+    if (request->namespace && !request->kind->namespaced)
+        return fl_bad_input(err, "%s are not in a namespace", request->kind->name);
+    if (!request->namespace && request->kind->namespaced && !reads_many)
+        return fl_bad_input(err, "a namespace is required for %s", request->kind->name);
+    return true;
+}
+
+void fl_http_header(const fl_http_reply *reply, const char *name, char *value, size_t size)
+{
+    const size_t length = strlen(name);
+
+    *value = '\0';
+    for (const char *line = reply->headers, *end; (end = strchr(line, '\n')); line = end + 1) {
+        if (strncmp(line, name, length) == 0 && line[length] == ':') {
+            const char *start = line + length + 1 + strspn(line + length + 1, " \t");
+
+            snprintf(value, size, "%.*s", (int)(end - start), start);
+            return;
+        }
+    }
+}
+
+void fl_url_redact(fl_buf *out, const char *url)
+{
+    const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
+
+    fl_buf_add(out, url, (size_t)(host - url));
+    for (const char *at = host, *end = host + strcspn(host, "/?#"); at < end; at++)
+        if (*at == '@')
+            host = at + 1;
+    const size_t size = strcspn(host, "?#");
+    fl_buf_add(out, host, size);
+    if (host[size] == '?')
+        fl_buf_puts(out, "?...");
+}

@@ -1,0 +1,195 @@
+/* What the core needs from the outside world: a store of objects, a runner of cleanups, and (for
+ * the layers above) HTTP and child processes. Time and chance are in base/clock.h.
+ *
+ * Every operation follows one contract. It copies what it needs from its arguments and returns a
+ * call, or NULL when out of memory. Its completion then fires exactly once, from the loop and
+ * never from inside the starting function, unless the call is cancelled first. The call is gone
+ * once its completion starts. Any callback may start and cancel calls, its own included.
+ */
+#ifndef FL_CORE_PORTS_H
+#define FL_CORE_PORTS_H
+
+#include "base/json.h"
+#include "base/log.h"
+#include "object/kind.h"
+
+typedef struct fl_call {
+    void (*cancel)(struct fl_call *call);
+} fl_call;
+
+/* Cancels `*call` if there is one, and clears it. */
+void fl_call_cancel(fl_call **call);
+
+/* The store */
+
+typedef enum fl_verb {
+    FL_GET,
+    FL_LIST,
+    FL_WATCH,
+    FL_CREATE,
+    FL_UPDATE,
+    FL_PATCH,
+    FL_DELETE,
+    FL_DELETE_COLLECTION
+} fl_verb;
+
+typedef enum fl_patch_type {
+    FL_PATCH_MERGE,
+    FL_PATCH_JSON,
+    FL_PATCH_STRATEGIC,
+    FL_PATCH_APPLY
+} fl_patch_type;
+
+/* NULL and 0 mean "not given". */
+typedef struct fl_request {
+    fl_verb verb;
+    const fl_kind *kind;
+    const char *namespace, *name, *subresource;
+    bool metadata_only;
+    const fl_json *body; /* the object, the patch, or DeleteOptions */
+    fl_patch_type patch_type;
+
+    const char *label_selector, *field_selector;
+    const char *resource_version, *resource_version_match, *continue_token;
+    int64_t limit, timeout_seconds;
+    bool bookmarks;
+
+    const char *field_manager;
+    bool force, dry_run;
+} fl_request;
+
+/* Refuses a request that must not be sent. Every store calls it first. Without a kind it checks
+ * the names alone. */
+bool fl_request_check(const fl_request *request, fl_error *err);
+
+typedef enum fl_event_type { FL_ADDED, FL_MODIFIED, FL_DELETED, FL_BOOKMARK } fl_event_type;
+
+/* "ADDED" and so on; NULL past the last. */
+const char *fl_event_name(fl_event_type type);
+
+/* Objects and list items carry their real apiVersion and kind, and `items` is always a list. */
+typedef struct fl_handler {
+    /* `err` is NULL on success. `body` is the callee's: the reply, or with an error the server's
+     * Status or NULL. A watch that ends well has none. */
+    void (*done)(void *context, const fl_error *err, fl_json *body);
+
+    /* Watches only. `opened` comes first, once the store has accepted it. The object is borrowed.
+     */
+    void (*opened)(void *context);
+    void (*event)(void *context, fl_event_type type, const fl_json *object);
+    void *context;
+} fl_handler;
+
+typedef void (*fl_resolved_fn)(void *context, const fl_error *err, const fl_kind *kind);
+
+typedef struct fl_store fl_store;
+struct fl_store {
+    /* Finds a resource by a name as fl_catalog_find takes it. */
+    fl_call *(*resolve)(fl_store *store, const char *name, fl_resolved_fn done, void *context);
+    fl_call *(*send)(fl_store *store, const fl_request *request, fl_handler handler);
+
+    /* Every call must have ended or been cancelled. */
+    void (*free)(fl_store *store);
+
+    /* Its watches can go silent, so they must be renewed. */
+    bool is_remote;
+};
+
+/* The runner: the code behind one key */
+
+typedef struct fl_attempt {
+    fl_subject about; /* it outlives the call */
+    unsigned number;  /* from 1 */
+    double timeout;   /* the runner fails the attempt after this many seconds */
+    bool selected;
+    const char *selection_error; /* why `selected` is not known, or NULL */
+} fl_attempt;
+
+typedef struct fl_result {
+    finlua_outcome outcome; /* failed, waiting or released */
+    double wait;
+    const char *message;
+    fl_json *object; /* as the attempt left it, or NULL; the callee's */
+} fl_result;
+
+typedef void (*fl_result_fn)(void *context, const fl_result *result);
+
+typedef struct fl_runner fl_runner;
+struct fl_runner {
+    /* NULL without a `when`. FINLUA_ERR_SCRIPT is final for this state of the object; after any
+     * other error it is worth asking again. */
+    bool (*when)(fl_runner *runner, const fl_json *object, bool *holds, fl_error *err);
+    fl_call *(*start)(fl_runner *runner, const fl_attempt *attempt, const fl_json *object,
+                      fl_result_fn done, void *context);
+    void (*free)(fl_runner *runner);
+};
+
+/* HTTP */
+
+#define FL_USER_AGENT "finlua/" FINLUA_VERSION
+
+/* PEM text. A CA replaces the system's. */
+typedef struct fl_tls {
+    const char *ca, *certificate, *key, *server_name;
+    bool insecure;
+} fl_tls;
+
+typedef struct fl_http_request {
+    const char *method, *url;
+    const char *headers; /* lines of "Name: value\n" */
+    const char *body;    /* NULL for none */
+    size_t body_size;
+    double timeout;    /* for the whole exchange */
+    size_t body_limit; /* of the reply; for a stream, of what may wait unread */
+    const char *proxy; /* NULL leaves it to the environment; "" means none */
+    fl_tls tls;
+    fl_subject about; /* who asks, for a port that shows requests; it outlives the call */
+} fl_http_request;
+
+typedef struct fl_http_reply {
+    int status;
+    const char *headers; /* lines of "name: value\n", names in lower case */
+    fl_buf *body;
+} fl_http_reply;
+
+/* Copies the value of the first header of that lower-case name; "" if there is none. */
+void fl_http_header(const fl_http_reply *reply, const char *name, char *value, size_t size);
+
+typedef struct fl_http_handler {
+    /* Either `err` or `reply` is NULL. Any status is a reply. */
+    void (*done)(void *context, const fl_error *err, const fl_http_reply *reply);
+
+    /* Optional: the headers, or more of the body, have come. The callee consumes what it reads. */
+    void (*data)(void *context, const fl_http_reply *reply);
+    void *context;
+} fl_http_handler;
+
+/* Redirects are not followed. */
+typedef struct fl_http fl_http;
+struct fl_http {
+    fl_call *(*send)(fl_http *http, const fl_http_request *request, fl_http_handler handler);
+    void (*free)(fl_http *http);
+};
+
+/* Appends the URL without what may be secret: user, password, query and fragment. */
+void fl_url_redact(fl_buf *out, const char *url);
+
+/* Child processes, for credential plugins */
+
+typedef struct fl_command {
+    char *const *argv;
+    char *const *env; /* NAME=VALUE, over our own */
+    double timeout;
+    fl_log *log; /* gets the standard error of a program that is slow, as a login prompt is */
+} fl_command;
+
+/* On failure the error holds what the program wrote to standard error. */
+typedef void (*fl_exited_fn)(void *context, const fl_error *err, const fl_buf *output);
+
+typedef struct fl_spawner fl_spawner;
+struct fl_spawner {
+    fl_call *(*run)(fl_spawner *spawner, const fl_command *command, fl_exited_fn done,
+                    void *context);
+};
+
+#endif

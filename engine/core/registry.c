@@ -1,0 +1,124 @@
+#include "core/registry.h"
+
+#include <string.h>
+
+#include "core/changes.h"
+#include "core/finalizer.h"
+#include "object/meta.h"
+#include "object/names.h"
+
+void fl_error_taken(fl_error *err, const char *key)
+{
+    fl_error_set(err, FINLUA_ERR_INPUT, "finalizer for key \"%s\" already registered", key);
+}
+
+bool fl_registry_add(fl_registry *registry, const char *key, size_t *index, fl_error *err)
+{
+    if (!fl_check_finalizer_key(key, err))
+        return false;
+    if (fl_json_get(registry->keys, key)) {
+        fl_error_taken(err, key);
+        return false;
+    }
+    if (!registry->keys)
+        registry->keys = fl_json_new_object();
+    *index = fl_json_count(registry->keys);
+    if (fl_json_add(registry->keys, key, fl_json_new_int((int64_t)*index)) &&
+        fl_json_sort(registry->keys))
+        return true;
+    fl_json_remove(registry->keys, key);
+    return fl_no_memory(err);
+}
+
+void fl_registry_free(fl_registry *registry)
+{
+    fl_json_free(registry->keys);
+    registry->keys = NULL;
+}
+
+const char *fl_outcome_name(finlua_outcome outcome)
+{
+    static const char *const names[] = {"failed", "waiting", "released", "added", "skipped"};
+
+    return names[outcome];
+}
+
+void fl_pass_begin(fl_pass *pass, const fl_registry *registry, fl_json *object)
+{
+    *pass = (fl_pass){.object = object,
+                      .outcomes = fl_json_new_object(),
+                      .keys = fl_json_copy(registry->keys),
+                      .retry_after = -1};
+    pass->out_of_memory = !object || !pass->outcomes || (registry->keys && !pass->keys);
+}
+
+static void record(fl_pass *pass, finlua_outcome outcome, const char *message)
+{
+    const char *key = fl_json_key(pass->current);
+    fl_json *entry = fl_json_ensure(pass->outcomes, key, FL_JSON_OBJECT);
+
+    if (outcome == FINLUA_FAILED)
+        fl_buf_printf(&pass->errors, "%sfinalizer \"%s\" failed: %s", pass->errors.size ? "; " : "",
+                      key, message);
+    if (!fl_json_set_string(entry, "outcome", fl_outcome_name(outcome)) ||
+        !fl_json_set_string(entry, "message", message) || pass->errors.failed)
+        pass->out_of_memory = true;
+}
+
+const char *fl_pass_next(fl_pass *pass, size_t *index)
+{
+    fl_json *next = pass->current ? fl_json_next(pass->current) : fl_json_first(pass->keys);
+    fl_error err;
+
+    for (; next && !pass->out_of_memory; next = fl_json_next(next)) {
+        const char *key = fl_json_key(pass->current = next);
+        const fl_action action = fl_decide(pass->object, key);
+        bool added = false;
+
+        if (action == FL_ACTION_RUN) {
+            *index = (size_t)fl_json_get_int(pass->keys, key);
+            return key;
+        }
+        if (action == FL_ACTION_ADD && !fl_meta_add_finalizer(pass->object, key, &added, &err))
+            pass->out_of_memory = true;
+        pass->updated = pass->updated || added;
+        record(pass, added ? FINLUA_ADDED : FINLUA_SKIPPED, "");
+    }
+    return NULL;
+}
+
+void fl_pass_report(fl_pass *pass, const fl_result *result)
+{
+    finlua_outcome outcome = result->outcome;
+    const char *message = result->message;
+    fl_changes changes = {0};
+    fl_error err;
+
+    if (result->object && !fl_changes_take(&changes, pass->object, result->object, &err) &&
+        outcome != FINLUA_FAILED) {
+        outcome = FINLUA_FAILED;
+        message = err.message;
+    }
+    if (changes.after) {
+        fl_json_free(pass->object);
+        pass->object = changes.after;
+        changes.after = NULL;
+    }
+    if (outcome == FINLUA_RELEASED)
+        fl_meta_remove_finalizer(pass->object, fl_json_key(pass->current));
+    if (outcome == FINLUA_WAITING && (pass->retry_after < 0 || result->wait < pass->retry_after))
+        pass->retry_after = result->wait;
+    pass->updated = pass->updated || changes.updated || outcome == FINLUA_RELEASED;
+    pass->status_updated = pass->status_updated || changes.status_updated;
+    fl_changes_clear(&changes);
+    record(pass, outcome, message);
+}
+
+void fl_pass_free(fl_pass *pass)
+{
+    fl_json_free(pass->object);
+    fl_json_free(pass->outcomes);
+    fl_json_free(pass->keys);
+    fl_buf_free(&pass->errors);
+    *pass = (fl_pass){0};
+}

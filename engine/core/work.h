@@ -1,0 +1,171 @@
+/* What the parts of the reconciler share. Calls go one way:
+ *
+ *   reconciler.c  binds each key's resources to sources
+ *   source.c      turns what a resource's watch shows into tasks
+ *   adding.c, cleanup.c  run one task once
+ *   task.c        keeps the tasks
+ */
+#ifndef FL_CORE_WORK_H
+#define FL_CORE_WORK_H
+
+#include "base/map.h"
+#include "core/changes.h"
+#include "core/editor.h"
+#include "core/queue.h"
+#include "core/reconciler.h"
+#include "core/reflector.h"
+
+struct fl_reconciler {
+    fl_reconciler_options with;
+    fl_link slots, sources;
+    fl_queue queue;
+    fl_lane additions;
+    fl_timer review; /* brings the sources in line with the bindings */
+    size_t busy;     /* tasks that are not at rest */
+    size_t snapshot_bytes;
+    fl_complaint complaint;
+};
+
+/* One key. It outlives its finalizers, so that two versions never run on one object at once. */
+typedef struct fl_slot {
+    fl_link link;
+    fl_reconciler *reconciler;
+    char *key;
+    fl_finalizer *finalizer; /* NULL once the key has no owner */
+    fl_link bindings;
+    fl_lane lane;
+    fl_map tasks; /* by UID */
+    fl_complaint complaint;
+} fl_slot;
+
+/* One resource, watched for all the keys bound to it. */
+typedef struct fl_source {
+    fl_link link;
+    fl_reconciler *reconciler;
+    const fl_kind *kind;
+    fl_link bindings;
+    fl_map additions;         /* tasks by UID */
+    fl_reflector *reflectors; /* one for each namespace; NULL while no key is bound */
+    size_t reflector_count;
+    bool whole;     /* a `when` needs whole objects */
+    bool must_list; /* what is selected has changed */
+    bool lost;      /* the server no longer has the resource */
+    bool announced; /* since the last failure */
+    fl_complaint complaint, adding_complaint;
+} fl_source;
+
+/* One of a key's resource names. */
+typedef struct fl_binding {
+    fl_link in_slot, in_source;
+    fl_slot *slot;
+    fl_source *source; /* NULL until the name is found, and if it repeats another */
+    fl_call *call;
+    fl_timer timer;
+    unsigned failures;
+    fl_complaint complaint;
+    char name[];
+} fl_binding;
+
+typedef enum fl_task_state {
+    FL_TASK_BUSY,
+    FL_TASK_FINISHED, /* kept until the watch shows it, so that a late event starts nothing */
+    FL_TASK_PARKED    /* it has had `most_runs` */
+} fl_task_state;
+
+/* How an attempt ended, kept until its changes are saved. */
+typedef struct fl_unsaved {
+    fl_changes changes;
+    finlua_outcome outcome;
+    double wait;
+    char message[];
+} fl_unsaved;
+
+/* A task while it runs. */
+typedef struct fl_run {
+    struct fl_task *task;
+    fl_editor editor;
+    fl_finalizer *finalizer; /* the version it began with; NULL when adding */
+    fl_call *attempt;
+    fl_json *given; /* to the attempt, or the keys being added */
+    fl_buf label;
+    bool status_by_subresource, rerouted;
+    bool updated, status_updated;
+    bool releasing;
+    bool undecided; /* a `when` could not be asked */
+} fl_run;
+
+/* One object's need for one key's cleanup, or (with no slot) for all the keys it lacks. */
+typedef struct fl_task {
+    fl_map_node node; /* its key is the UID */
+    fl_ticket ticket;
+    fl_source *source;
+    fl_slot *slot;
+    fl_run *run;
+    fl_unsaved *unsaved;
+    char *snapshot; /* JSON from the last event, which spares the first run a read */
+    double snapshot_at;
+    const char *namespace, *name;
+    unsigned attempts, failures, runs;
+    fl_task_state state;
+    bool listed;   /* seen since its source's list began */
+    bool cleaned;  /* the cleanup has succeeded; only saving and releasing remain */
+    bool unwanted; /* to be dropped when its run ends */
+    bool again;    /* to run again at once when its run ends */
+    char text[];
+} fl_task;
+
+/* task.c */
+
+fl_map *fl_tasks_of(fl_source *source, fl_slot *slot);
+fl_task *fl_task_find(fl_source *source, fl_slot *slot, const fl_json *object);
+
+/* Makes a task that is due now. */
+fl_task *fl_task_new(fl_source *source, fl_slot *slot, const fl_json *object);
+
+/* Cancels its run too. */
+void fl_task_free(fl_task *task);
+
+/* Keeps the object for the next run, if there is room. NULL forgets it. */
+void fl_task_remember(fl_task *task, const fl_json *object);
+
+void fl_task_forget_unsaved(fl_task *task);
+
+/* Opens `task->run`, whose editor has seen the snapshot if that is recent. */
+bool fl_task_begin(fl_task *task);
+
+/* Each ends the run. A task that is no longer wanted is freed. */
+void fl_task_retry(fl_task *task, double delay);
+void fl_task_finish(fl_task *task);
+
+/* Whether fl_task_retry would let it run again. */
+bool fl_task_has_future(const fl_task *task);
+
+/* Forgets its backoff, or has it run again as soon as the current run ends. */
+void fl_task_hurry(fl_task *task);
+
+void fl_reconciler_report(const fl_reconciler *reconciler, const fl_report *report);
+
+/* adding.c */
+
+/* Whether the object lacks the slot's key and is selected. `later` is set if `when` could not be
+ * asked just now; its other failures are reported here. */
+bool fl_slot_wants(fl_slot *slot, const fl_json *object, bool *later);
+void fl_adding_start(fl_task *task);
+
+/* cleanup.c */
+
+void fl_cleanup_start(fl_task *task);
+
+/* The object has gone, or lost the key. */
+void fl_cleanup_cancel(fl_task *task, const char *why);
+
+/* source.c */
+
+fl_source *fl_source_for(fl_reconciler *reconciler, const fl_kind *kind);
+
+/* Starts, restarts or stops its watches to fit its bindings. False when out of memory. */
+bool fl_source_review(fl_source *source);
+bool fl_source_is_synced(const fl_source *source);
+void fl_source_free(fl_source *source);
+
+#endif

@@ -1,0 +1,82 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "object/meta.h"
+#include "store/internal.h"
+
+/* One `path=value`, `path==value` or `path!=value`. In a value a backslash escapes , = and \. */
+static bool parse_term(fl_json *terms, const char **at, fl_error *err)
+{
+    const char *path = *at, *sign = path + strcspn(path, "!=,");
+    const bool equal = *sign == '=';
+    fl_buf value = {0};
+
+    if (sign == path || (!equal && !fl_text_starts(sign, "!=")))
+        return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 400, "BadRequest",
+                                "invalid field selector at \"%s\"", path);
+    for (*at = sign + 1 + (sign[1] == '='); **at && **at != ','; (*at)++) {
+        *at += **at == '\\' && (*at)[1];
+        fl_buf_putc(&value, **at);
+    }
+    fl_json *term = fl_json_new_object();
+    const bool ok = fl_json_add(term, "path", fl_json_new_text(path, (size_t)(sign - path))) &&
+                    fl_json_set_string(term, "value", fl_buf_text(&value)) && !value.failed &&
+                    fl_json_add(term, "equal", fl_json_new_bool(equal));
+    fl_buf_free(&value);
+    return fl_json_append(terms, fl_json_keep_if(term, ok)) || fl_no_memory(err);
+}
+
+bool fl_filter_init(fl_filter *filter, const fl_request *request, fl_error *err)
+{
+    *filter = (fl_filter){.fields = fl_json_new_array()};
+    if (!filter->fields || !fl_text_replace(&filter->namespace, request->namespace))
+        return fl_no_memory(err);
+    if (request->label_selector &&
+        !(filter->labels = fl_selector_parse(request->label_selector, err)))
+        return false;
+    for (const char *at = request->field_selector; fl_text_given(at); at += *at == ',')
+        if (!parse_term(filter->fields, &at, err))
+            return false;
+    return true;
+}
+
+static bool field_is(const fl_json *value, const char *path, const char *wanted)
+{
+    while (value && *path) {
+        const size_t size = strcspn(path, ".");
+        const fl_json *found = NULL;
+
+        fl_json_each (member, value)
+            if (strlen(fl_json_key(member)) == size && !strncmp(fl_json_key(member), path, size))
+                found = member;
+        value = found;
+        path += size + (path[size] == '.');
+    }
+    int64_t have, want;
+    if (fl_json_is(value, FL_JSON_BOOL))
+        return strcmp(wanted, fl_json_is_true(value) ? "true" : "false") == 0;
+    if (fl_json_to_int(value, &have))
+        return fl_text_to_int(wanted, &want) && have == want;
+    return strcmp(fl_json_string(value), wanted) == 0;
+}
+
+bool fl_filter_matches(const fl_filter *filter, const fl_json *object)
+{
+    if (filter->namespace &&
+        !fl_text_equal(filter->namespace, fl_meta_string(object, FL_META_namespace)))
+        return false;
+    fl_json_each (term, filter->fields)
+        if (field_is(object, fl_json_get_string(term, "path"), fl_json_get_string(term, "value")) !=
+            fl_json_is_true(fl_json_get(term, "equal")))
+            return false;
+    return !filter->labels ||
+           fl_selector_matches(filter->labels, fl_meta_get(object, FL_META_labels));
+}
+
+void fl_filter_free(fl_filter *filter)
+{
+    free(filter->namespace);
+    fl_selector_free(filter->labels);
+    fl_json_free(filter->fields);
+}

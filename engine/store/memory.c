@@ -1,0 +1,137 @@
+/* The store port over the tables. A request takes effect at once, and is answered from a timer. */
+#include <stdlib.h>
+
+#include "object/meta.h"
+#include "store/internal.h"
+
+typedef struct answer {
+    fl_call call;
+    fl_timer timer;
+    fl_clock *clock;
+    fl_handler handler;
+    fl_resolved_fn resolved;
+    const fl_kind *kind;
+    fl_json *body;
+    fl_error err;
+} answer;
+
+static void cancel(fl_call *call)
+{
+    answer *a = FL_OWNER(call, answer, call);
+
+    fl_timer_stop(a->clock, &a->timer);
+    fl_json_free(a->body);
+    free(a);
+}
+
+static void deliver(fl_timer *timer)
+{
+    answer *a = FL_OWNER(timer, answer, timer);
+
+    if (a->resolved)
+        a->resolved(a->handler.context, a->kind ? NULL : &a->err, a->kind);
+    else
+        a->handler.done(a->handler.context, a->body ? NULL : &a->err, a->body);
+    free(a);
+}
+
+static answer *new_answer(const fl_memory *memory, fl_handler handler)
+{
+    answer *a = malloc(sizeof *a);
+
+    if (a) {
+        *a = (answer){.call = {cancel}, .clock = memory->clock, .handler = handler};
+        fl_timer_start(a->clock, &a->timer, 0, deliver);
+    }
+    return a;
+}
+
+static fl_call *resolve(fl_store *store, const char *name, fl_resolved_fn done, void *context)
+{
+    const fl_memory *memory = FL_OWNER(store, fl_memory, store);
+    answer *a = new_answer(memory, (fl_handler){.context = context});
+
+    if (!a)
+        return NULL;
+    a->resolved = done;
+    if (!(a->kind = fl_catalog_find(&memory->catalog, name, &a->err)) &&
+        a->err.status == FINLUA_ERR_UNKNOWN_KIND)
+        fl_error_wrap(&a->err, "in memory, a custom kind comes from its CRD or its objects");
+    return &a->call;
+}
+
+static fl_call *send(fl_store *store, const fl_request *request, fl_handler handler)
+{
+    fl_memory *memory = FL_OWNER(store, fl_memory, store);
+    fl_error err;
+    const bool valid = fl_request_check(request, &err);
+
+    if (valid && request->verb == FL_WATCH)
+        return fl_memory_watch(memory, request, handler);
+    answer *a = new_answer(memory, handler);
+    if (!a)
+        return NULL;
+    if (valid)
+        a->body = fl_memory_execute(memory, request, &a->err);
+    else
+        a->err = err;
+    return &a->call;
+}
+
+static void free_memory(fl_store *store)
+{
+    fl_memory *memory = FL_OWNER(store, fl_memory, store);
+
+    fl_tables_free(memory);
+    fl_catalog_free(&memory->catalog);
+    free(memory);
+}
+
+fl_store *fl_memory_new(fl_clock *clock)
+{
+    fl_memory *memory = calloc(1, sizeof *memory);
+
+    if (!memory)
+        return NULL;
+    memory->store = (fl_store){.resolve = resolve, .send = send, .free = free_memory};
+    memory->clock = clock;
+    memory->version = 1;
+    fl_list_init(&memory->history);
+    fl_list_init(&memory->watches);
+    if (fl_memory_add_built_ins(&memory->catalog))
+        return &memory->store;
+    free_memory(&memory->store);
+    return NULL;
+}
+
+const fl_json *fl_memory_seed(fl_store *store, const fl_json *object, const fl_kind **kind,
+                              fl_error *err)
+{
+    fl_memory *memory = FL_OWNER(store, fl_memory, store);
+    const char *namespace = fl_meta_string(object, FL_META_namespace);
+    bool found;
+
+    if (!fl_memory_learn(store, object, err))
+        return NULL;
+    fl_request request = {.verb = FL_CREATE, .kind = *kind = fl_memory_kind_of(memory, object)};
+    if (request.kind->namespaced)
+        request.namespace = *namespace ? namespace : "default";
+    fl_json *created = fl_request_check(&request, err)
+                           ? fl_memory_create(memory, &request, fl_json_copy(object), true, err)
+                           : NULL;
+    if (!created)
+        return NULL;
+    const fl_table *table = fl_table_of(memory, request.kind);
+    const size_t at =
+        fl_table_seek(table, request.namespace, fl_meta_string(created, FL_META_name), &found);
+    fl_json_free(created);
+    return table->rows[at];
+}
+
+void fl_memory_observe(fl_store *store, fl_memory_observer observer, void *context)
+{
+    fl_memory *memory = FL_OWNER(store, fl_memory, store);
+
+    memory->observer = observer;
+    memory->observer_context = context;
+}

@@ -1,0 +1,25 @@
+/* A store in memory that treats finalizers, versions, patches and watches as an API server does.
+ * Like a bare one it has no controllers; unlike one it validates metadata only. */
+#ifndef FL_STORE_MEMORY_H
+#define FL_STORE_MEMORY_H
+
+#include "core/ports.h"
+
+/* It serves the common built-in kinds, and those of the CRDs put into it. */
+fl_store *fl_memory_new(fl_clock *clock);
+
+/* Puts an object in as a file gives it: with its UID, status and deletion timestamp, and in the
+ * namespace "default" if it needs one. A kind that is not served yet is guessed from the object.
+ * Gives the stored object, which is borrowed until the next write, and its kind. */
+const fl_json *fl_memory_seed(fl_store *store, const fl_json *object, const fl_kind **kind,
+                              fl_error *err);
+
+/* Serves the kind of a CRD, or a guess at the kind of any other object that it does not know. */
+bool fl_memory_learn(fl_store *store, const fl_json *object, fl_error *err);
+
+/* Hears of every write as it is made. Unlike a watch, it sees a deleted object's very last state.
+ */
+typedef void (*fl_memory_observer)(void *context, fl_event_type type, const fl_json *object);
+void fl_memory_observe(fl_store *store, fl_memory_observer observer, void *context);
+
+#endif

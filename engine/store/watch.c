@@ -1,0 +1,177 @@
+/* Watches of the in-memory store. Each reads the shared history from its own place. */
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "store/internal.h"
+
+/* How many changes stay for watches that start in the past. */
+enum { HISTORY_LIMIT = 1000 };
+
+typedef struct watch {
+    fl_call call;
+    fl_link link;
+    fl_memory *memory;
+    fl_handler handler;
+    const fl_table *table;
+    const fl_kind *kind;
+    fl_filter filter;
+    fl_json *initial; /* objects to report as added, for a watch with no version */
+    int64_t version;  /* of the last change delivered */
+    fl_timer wake, deadline;
+    fl_error err;
+    bool metadata_only, opened, delivering, cancelled;
+} watch;
+
+static void cancel(fl_call *call)
+{
+    watch *w = FL_OWNER(call, watch, call);
+
+    w->cancelled = true;
+    fl_list_remove(&w->link);
+    fl_timer_stop(w->memory->clock, &w->wake);
+    fl_timer_stop(w->memory->clock, &w->deadline);
+    if (w->delivering)
+        return;
+    fl_filter_free(&w->filter);
+    fl_json_free(w->initial);
+    free(w);
+}
+
+static void finish(watch *w)
+{
+    const fl_handler handler = w->handler;
+    const fl_error err = w->err;
+
+    cancel(&w->call);
+    handler.done(handler.context, err.status ? &err : NULL, NULL);
+}
+
+static void emit(watch *w, fl_event_type type, const fl_json *object)
+{
+    fl_json *view = fl_table_view(object, w->kind, w->metadata_only);
+
+    if (view)
+        w->handler.event(w->handler.context, type, view);
+    else
+        fl_error_no_memory(&w->err);
+    fl_json_free(view);
+}
+
+/* An object that enters or leaves the filter is added or deleted. */
+static void emit_change(watch *w, const fl_change *change)
+{
+    const bool before = change->old && fl_filter_matches(&w->filter, change->old);
+    const bool after = change->type != FL_DELETED && fl_filter_matches(&w->filter, change->object);
+
+    if (before || after)
+        emit(w, !before ? FL_ADDED : after ? FL_MODIFIED : FL_DELETED, change->object);
+}
+
+static bool is_live(const watch *w)
+{
+    return !w->cancelled && !w->err.status;
+}
+
+static void deliver(fl_timer *timer)
+{
+    watch *w = FL_OWNER(timer, watch, wake);
+    fl_link *history = &w->memory->history, *at = history;
+
+    w->delivering = true;
+    if (is_live(w) && !w->opened && w->handler.opened)
+        w->handler.opened(w->handler.context);
+    w->opened = true;
+    fl_json_each (object, w->initial)
+        if (is_live(w))
+            emit(w, FL_ADDED, object);
+    fl_json_free(w->initial);
+    w->initial = NULL;
+
+    while (at->prev != history && FL_OWNER(at->prev, fl_change, link)->version > w->version)
+        at = at->prev;
+    for (; at != history && is_live(w); at = at->next) {
+        const fl_change *change = FL_OWNER(at, fl_change, link);
+
+        if (change->table == w->table)
+            emit_change(w, change);
+        if (w->cancelled)
+            break; /* it no longer pins the history */
+        w->version = change->version;
+    }
+    w->delivering = false;
+    if (w->cancelled)
+        cancel(&w->call);
+    else if (w->err.status)
+        finish(w);
+}
+
+static void time_out(fl_timer *timer)
+{
+    finish(FL_OWNER(timer, watch, deadline));
+}
+
+static bool find_start(watch *w, const char *version)
+{
+    const fl_memory *memory = w->memory;
+
+    if (fl_text_given(version) && !fl_text_equal(version, "0")) {
+        if (!fl_text_to_int(version, &w->version))
+            return fl_memory_refuse(&w->err, FINLUA_ERR_REFUSED, 400, "BadRequest",
+                                    "invalid resource version \"%s\"", version);
+        return w->version >= memory->version - (int64_t)memory->history_size ||
+               fl_memory_refuse(&w->err, FINLUA_ERR_EXPIRED, 410, "Expired",
+                                "too old resource version: %s", version);
+    }
+    w->version = memory->version;
+    bool ok = (w->initial = fl_json_new_array()) != NULL;
+    for (size_t i = 0; ok && i < w->table->count; i++)
+        if (fl_filter_matches(&w->filter, w->table->rows[i]))
+            ok = fl_json_append(w->initial, fl_json_copy(w->table->rows[i]));
+    return ok || fl_no_memory(&w->err);
+}
+
+fl_call *fl_memory_watch(fl_memory *memory, const fl_request *request, fl_handler handler)
+{
+    const fl_table *table = fl_table_of(memory, request->kind);
+    watch *w = table ? malloc(sizeof *w) : NULL;
+
+    if (!w)
+        return NULL;
+    *w = (watch){.call = {cancel},
+                 .memory = memory,
+                 .handler = handler,
+                 .table = table,
+                 .kind = request->kind,
+                 .metadata_only = request->metadata_only};
+    if (fl_filter_init(&w->filter, request, &w->err) && find_start(w, request->resource_version))
+        fl_list_append(&memory->watches, &w->link);
+    fl_timer_start(memory->clock, &w->wake, 0, deliver);
+    if (request->timeout_seconds)
+        fl_timer_start(memory->clock, &w->deadline, (double)request->timeout_seconds, time_out);
+    return &w->call;
+}
+
+void fl_change_free(fl_change *change)
+{
+    fl_json_free(change->object);
+    fl_json_free(change->old);
+    free(change);
+}
+
+void fl_memory_notify(fl_memory *memory)
+{
+    int64_t needed = memory->version;
+
+    fl_list_each (at, &memory->watches) {
+        watch *w = FL_OWNER(at, watch, link);
+
+        needed = w->version < needed ? w->version : needed;
+        if (!fl_timer_is_running(&w->wake))
+            fl_timer_start(memory->clock, &w->wake, 0, deliver);
+    }
+    while (memory->history_size > HISTORY_LIMIT &&
+           FL_OWNER(memory->history.next, fl_change, link)->version <= needed) {
+        fl_change_free(FL_OWNER(fl_list_shift(&memory->history), fl_change, link));
+        memory->history_size--;
+    }
+}
