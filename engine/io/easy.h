@@ -1,0 +1,28 @@
+/* One request as a libcurl easy handle. */
+#ifndef FL_IO_EASY_H
+#define FL_IO_EASY_H
+
+#include <curl/curl.h>
+
+#include "core/ports.h"
+
+typedef struct fl_easy {
+    CURL *curl;
+    struct curl_slist *request_headers, *connect_to;
+    fl_buf headers, body; /* of the reply */
+    size_t body_limit;
+    bool has_headers, too_large;
+    void (*progress)(struct fl_easy *easy); /* something has come; called from inside libcurl */
+    char problem[CURL_ERROR_SIZE];
+} fl_easy;
+
+/* The easy must be zeroed, and must not move. Close it whatever happens. */
+bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err);
+void fl_easy_close(fl_easy *easy);
+
+fl_http_reply fl_easy_reply(fl_easy *easy);
+
+/* The cause of a failed transfer, in words that do not vary from one try to the next. */
+void fl_easy_explain(const fl_easy *easy, CURLcode code, fl_error *err);
+
+#endif

@@ -1,0 +1,249 @@
+#include "kube/codec.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "kube/protobuf.h"
+#include "object/meta.h"
+
+static bool has_type(const fl_http_reply *reply, const char *type)
+{
+    char value[128];
+
+    fl_http_header(reply, "content-type", value, sizeof value);
+    return strncasecmp(value, type, strlen(type)) == 0;
+}
+
+bool fl_codec_is_protobuf(const fl_http_reply *reply)
+{
+    return has_type(reply, "application/vnd.kubernetes.protobuf");
+}
+
+/* A reply we cannot use says nothing on whether the request took effect. */
+static bool unusable(fl_error *err)
+{
+    if (err->status != FINLUA_ERR_MEMORY) {
+        fl_error_wrap(err, "the API server's reply cannot be used");
+        err->status = FINLUA_ERR_NETWORK;
+    }
+    return false;
+}
+
+fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err)
+{
+    const char *bytes = fl_buf_text(reply->body);
+    fl_json *body = NULL;
+    char type[128];
+
+    if (fl_codec_is_protobuf(reply)) {
+        body = fl_protobuf_object(bytes, reply->body->size, err);
+    } else if (has_type(reply, "application/json")) {
+        body = fl_json_parse(bytes, reply->body->size, err);
+    } else {
+        fl_http_header(reply, "content-type", type, sizeof type);
+        fl_error_set(err, FINLUA_ERR_INPUT, "its Content-Type is \"%s\"", type);
+    }
+    if (!body)
+        unusable(err);
+    return body;
+}
+
+static bool is_status(const fl_json *body)
+{
+    return strcmp(fl_meta_string(body, FL_META_kind), "Status") == 0 &&
+           strcmp(fl_meta_string(body, FL_META_api_version), "v1") == 0;
+}
+
+/* A webhook can deny with any code, so a code counts only with the marks of the server's own. */
+static finlua_status classify(const fl_request *request, int code, const fl_json *status)
+{
+    const fl_json *details = fl_json_get(status, "details");
+    const fl_json *causes = fl_json_get(details, "causes");
+    const char *name = fl_json_get_string(details, "name");
+
+    if (!request || fl_text_starts(fl_json_get_string(status, "message"), "admission webhook "))
+        return FINLUA_ERR_REFUSED;
+    if (code == 404 && *name && fl_text_equal(name, request->name))
+        return FINLUA_ERR_NOT_FOUND;
+    if (code == 404 && !*name && !request->subresource)
+        return FINLUA_ERR_UNKNOWN_KIND;
+    if (code == 409 && strcmp(fl_json_get_string(status, "reason"), "Conflict") == 0)
+        return FINLUA_ERR_CONFLICT;
+
+    /* A failed test of a JSON Patch has no cause; validation and policies have. */
+    if (code == 422 && request->verb == FL_PATCH && request->patch_type == FL_PATCH_JSON &&
+        details && !fl_json_first(causes))
+        return FINLUA_ERR_CONFLICT;
+    if (code == 410 || (code == 504 && fl_json_find(causes, "reason", "ResourceVersionTooLarge")))
+        return FINLUA_ERR_EXPIRED;
+    return FINLUA_ERR_REFUSED;
+}
+
+static void read_status(const fl_request *request, int code, const fl_json *status, fl_error *err)
+{
+    const char *message = fl_json_get_string(status, "message");
+
+    if (code == 401)
+        message = "the API server did not accept our credentials (401 Unauthorized)";
+    fl_error_set(err, classify(request, code, status), "%s",
+                 *message ? message : "no reason given");
+    err->code = code;
+    fl_text_copy(err->reason, sizeof err->reason, fl_json_get_string(status, "reason"));
+}
+
+fl_json *fl_codec_refusal(const fl_request *request, const fl_http_reply *reply, fl_error *err)
+{
+    fl_json *status = fl_codec_body(reply, err);
+    char start[200];
+
+    status = fl_json_keep_if(status, is_status(status));
+    if (status) {
+        read_status(request, reply->status, status, err);
+        return status;
+    }
+    fl_text_copy(start, sizeof start,
+                 has_type(reply, "text/plain") ? fl_buf_text(reply->body) : "");
+    fl_error_set(err, classify(request, reply->status, NULL), "the API server answered %d%s%.*s",
+                 reply->status, *start ? ": " : "", (int)strcspn(start, "\r\n"), start);
+    err->code = reply->status;
+    return NULL;
+}
+
+static bool stamp(fl_json *object, const fl_request *request, fl_error *err)
+{
+    const char *kind = fl_meta_string(object, FL_META_kind);
+
+    if (!fl_json_is(object, FL_JSON_OBJECT))
+        return fl_bad_input(err, "it has %s in place of an object", fl_json_describe(object));
+    if ((!*kind || strcmp(kind, "PartialObjectMetadata") == 0) &&
+        (!fl_json_set_string(object, "apiVersion", request->kind->api_version) ||
+         !fl_json_set_string(object, "kind", request->kind->kind)))
+        return fl_no_memory(err);
+    if (request->metadata_only)
+        fl_object_trim(object);
+    return true;
+}
+
+static bool check_type(const fl_json *body, fl_error *err)
+{
+    return (*fl_meta_string(body, FL_META_kind) && *fl_meta_string(body, FL_META_api_version)) ||
+           fl_bad_input(err, "it has no kind or no apiVersion");
+}
+
+static bool check_identity(const fl_json *object, fl_error *err)
+{
+    static const fl_field marks[] = {FL_META_uid, FL_META_creation_timestamp, FL_META_name,
+                                     FL_META_generate_name};
+
+    for (size_t i = 0; i < FL_COUNT(marks); i++)
+        if (*fl_meta_string(object, marks[i]))
+            return true;
+    return fl_bad_input(err,
+                        "its metadata has none of uid, creationTimestamp, name and generateName");
+}
+
+static bool shape_list(fl_json *list, const fl_request *request, fl_error *err)
+{
+    const fl_json *items = fl_json_get(list, "items");
+    fl_buf kind = {0};
+
+    /* Anything else could pass for an empty list. */
+    if (!fl_json_is(items, FL_JSON_ARRAY) &&
+        !(fl_json_is_nil(items) && fl_text_ends(fl_meta_string(list, FL_META_kind), "List")))
+        return fl_bad_input(err, "it is not a list");
+    fl_json_each (item, items)
+        if (!stamp(item, request, err) || !check_identity(item, err))
+            return false;
+    fl_buf_printf(&kind, "%sList", request->kind->kind);
+    const bool ok = !kind.failed && fl_json_ensure(list, "items", FL_JSON_ARRAY) &&
+                    fl_json_set_string(list, "kind", kind.data) &&
+                    fl_json_set_string(list, "apiVersion", request->kind->api_version);
+    fl_buf_free(&kind);
+    return ok || fl_no_memory(err);
+}
+
+static bool shape(fl_json *body, const fl_request *request, fl_error *err)
+{
+    const bool reads_one =
+        request->verb == FL_GET || request->verb == FL_PATCH || request->verb == FL_UPDATE;
+
+    if (request->subresource && !request->metadata_only)
+        return true;
+    if (!check_type(body, err))
+        return false;
+    if (request->verb == FL_LIST)
+        return shape_list(body, request, err);
+    if (!reads_one && (is_status(body) || request->verb == FL_DELETE_COLLECTION))
+        return true;
+    return stamp(body, request, err) && (!reads_one || check_identity(body, err));
+}
+
+fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, fl_error *err)
+{
+    fl_json *body;
+
+    err->status = FINLUA_OK;
+    if (reply->status / 100 != 2)
+        return fl_codec_refusal(request, reply, err);
+    if (request->subresource && !request->metadata_only && !has_type(reply, "application/json")) {
+        body = fl_json_new_text(fl_buf_text(reply->body), reply->body->size); /* such as a log */
+        return fl_json_keep_if(body, body || fl_no_memory(err));
+    }
+    body = fl_codec_body(reply, err);
+    return fl_json_keep_if(body, body && (shape(body, request, err) || unusable(err)));
+}
+
+/* The first frame's event; NULL with `*taken` 0 if it is not whole yet. */
+static bool cut_frame(bool is_protobuf, const char *bytes, size_t size, size_t *taken,
+                      fl_json **event, fl_error *err)
+{
+    size_t length = size;
+
+    if (is_protobuf && size >= 4) {
+        const unsigned char *head = (const unsigned char *)bytes;
+
+        length = (size_t)head[0] << 24 | (size_t)head[1] << 16 | (size_t)head[2] << 8 | head[3];
+        *taken = size - 4 >= length ? 4 + length : 0;
+    } else if (!is_protobuf) {
+        const size_t blank = strspn(bytes, " \r\n");
+        const char *end = memchr(bytes + blank, '\n', size - blank);
+
+        *taken = end ? (length = (size_t)(end + 1 - bytes)) : 0;
+    }
+    if (length > FL_EVENT_LIMIT)
+        return fl_bad_input(err, "a watch event is larger than %d MiB", FL_EVENT_LIMIT >> 20);
+    if (*taken)
+        *event = is_protobuf ? fl_protobuf_event(bytes + 4, length, err)
+                             : fl_json_parse(bytes, length, err);
+    return !*taken || *event;
+}
+
+bool fl_codec_frame(const fl_request *request, bool is_protobuf, const char *bytes, size_t size,
+                    fl_frame *frame, fl_error *err)
+{
+    fl_json *event = NULL;
+
+    *frame = (fl_frame){0};
+    if (!cut_frame(is_protobuf, bytes, size, &frame->size, &event, err))
+        return unusable(err);
+    if (!event)
+        return true;
+
+    const char *type = fl_json_get_string(event, "type");
+    const bool is_error = strcmp(type, "ERROR") == 0;
+    while (fl_event_name(frame->type) && strcmp(fl_event_name(frame->type), type) != 0)
+        frame->type++;
+    frame->object = fl_json_detach(event, fl_json_get(event, "object"));
+    bool ok = false;
+    if (is_error)
+        read_status(request, (int)fl_json_get_int(frame->object, "code"), frame->object, err);
+    else if (!fl_event_name(frame->type))
+        fl_error_set(err, FINLUA_ERR_INPUT, "a watch event has the type \"%s\"", type);
+    else
+        ok = stamp(frame->object, request, err) &&
+             (frame->type == FL_BOOKMARK || check_identity(frame->object, err));
+    fl_json_free(event);
+    frame->object = fl_json_keep_if(frame->object, ok || is_error);
+    return ok || (!is_error && unusable(err));
+}

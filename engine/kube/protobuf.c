@@ -1,0 +1,281 @@
+/* nanopb reads the wire format; the tables here map field numbers to JSON keys. No message type
+ * holds itself, so the tables bound the recursion. */
+#include "kube/protobuf.h"
+
+#include <pb_decode.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/timestamp.h"
+
+typedef enum {
+    TEXT,     /* left out when empty */
+    ANY_TEXT, /* kept when empty */
+    INT,      /* left out when 0 */
+    ANY_INT,
+    FLAG,
+    TIME,
+    RAW_JSON, /* a message whose field 1 is JSON text */
+    ENTRY,    /* of a map of strings */
+    MESSAGE,
+    ENVELOPED /* a message whose field 1 is an envelope */
+} shape;
+
+typedef struct field {
+    uint32_t number; /* 0 ends a table */
+    const char *key;
+    shape shape;
+    bool repeated;
+    const struct field *fields;
+} field;
+
+#define ONE(number, key, shape)                                                                    \
+    {                                                                                              \
+        number, key, shape, false, NULL                                                            \
+    }
+#define END                                                                                        \
+    {                                                                                              \
+        0, NULL, TEXT, false, NULL                                                                 \
+    }
+
+static const field OWNER[] = {ONE(1, "kind", ANY_TEXT),
+                              ONE(3, "name", ANY_TEXT),
+                              ONE(4, "uid", ANY_TEXT),
+                              ONE(5, "apiVersion", ANY_TEXT),
+                              ONE(6, "controller", FLAG),
+                              ONE(7, "blockOwnerDeletion", FLAG),
+                              END};
+static const field MANAGED[] = {ONE(1, "manager", TEXT),     ONE(2, "operation", TEXT),
+                                ONE(3, "apiVersion", TEXT),  ONE(4, "time", TIME),
+                                ONE(6, "fieldsType", TEXT),  ONE(7, "fieldsV1", RAW_JSON),
+                                ONE(8, "subresource", TEXT), END};
+static const field OBJECT_META[] = {ONE(1, "name", TEXT),
+                                    ONE(2, "generateName", TEXT),
+                                    ONE(3, "namespace", TEXT),
+                                    ONE(4, "selfLink", TEXT),
+                                    ONE(5, "uid", TEXT),
+                                    ONE(6, "resourceVersion", TEXT),
+                                    ONE(7, "generation", INT),
+                                    ONE(8, "creationTimestamp", TIME),
+                                    ONE(9, "deletionTimestamp", TIME),
+                                    ONE(10, "deletionGracePeriodSeconds", ANY_INT),
+                                    ONE(11, "labels", ENTRY),
+                                    ONE(12, "annotations", ENTRY),
+                                    {13, "ownerReferences", MESSAGE, true, OWNER},
+                                    {14, "finalizers", ANY_TEXT, true, NULL},
+                                    {17, "managedFields", MESSAGE, true, MANAGED},
+                                    END};
+static const field OBJECT[] = {{1, "metadata", MESSAGE, false, OBJECT_META}, END};
+static const field LIST_META[] = {ONE(1, "selfLink", TEXT), ONE(2, "resourceVersion", TEXT),
+                                  ONE(3, "continue", TEXT), ONE(4, "remainingItemCount", ANY_INT),
+                                  END};
+static const field LIST[] = {
+    {1, "metadata", MESSAGE, false, LIST_META}, {2, "items", MESSAGE, true, OBJECT}, END};
+static const field CAUSE[] = {ONE(1, "reason", TEXT), ONE(2, "message", TEXT),
+                              ONE(3, "field", TEXT), END};
+static const field DETAILS[] = {ONE(1, "name", TEXT),
+                                ONE(2, "group", TEXT),
+                                ONE(3, "kind", TEXT),
+                                {4, "causes", MESSAGE, true, CAUSE},
+                                ONE(5, "retryAfterSeconds", INT),
+                                ONE(6, "uid", TEXT),
+                                END};
+static const field STATUS[] = {ONE(2, "status", TEXT), ONE(3, "message", TEXT),
+                               ONE(4, "reason", TEXT), {5, "details", MESSAGE, false, DETAILS},
+                               ONE(6, "code", INT),    END};
+static const field TYPE_META[] = {ONE(1, "apiVersion", TEXT), ONE(2, "kind", TEXT), END};
+static const field EVENT[] = {ONE(1, "type", TEXT), ONE(2, "object", ENVELOPED), END};
+
+typedef struct slice {
+    const char *at;
+    size_t size;
+} slice;
+
+/* One field as it is on the wire. */
+typedef struct wire {
+    uint32_t number;
+    bool is_bytes;
+    uint64_t integer;
+    slice bytes;
+} wire;
+
+static bool malformed(fl_error *err)
+{
+    return fl_bad_input(err, "malformed protobuf");
+}
+
+/* Takes the first field off a message that is not empty. */
+static bool take_field(slice *message, wire *out, fl_error *err)
+{
+    pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)message->at, message->size);
+    pb_wire_type_t type;
+    bool eof;
+
+    *out = (wire){.bytes = {"", 0}};
+    if (!pb_decode_tag(&stream, &type, &out->number, &eof))
+        return malformed(err);
+    out->is_bytes = type == PB_WT_STRING;
+    if (!(out->is_bytes || type == PB_WT_VARINT ? pb_decode_varint(&stream, &out->integer)
+                                                : pb_skip_field(&stream, type)) ||
+        (out->is_bytes && out->integer > stream.bytes_left))
+        return malformed(err);
+    const char *next = message->at + (message->size - stream.bytes_left);
+    if (out->is_bytes)
+        out->bytes = (slice){next, (size_t)out->integer};
+    *message = (slice){next + out->bytes.size, stream.bytes_left - out->bytes.size};
+    return true;
+}
+
+/* Fields 1 and 2 of a small message. */
+static bool take_pair(slice message, wire pair[2], fl_error *err)
+{
+    wire next;
+
+    pair[0] = pair[1] = (wire){.bytes = {"", 0}};
+    while (message.size) {
+        if (!take_field(&message, &next, err))
+            return false;
+        if (next.number == 1 || next.number == 2)
+            pair[next.number - 1] = next;
+    }
+    return true;
+}
+
+/* As in the server's JSON, each byte that is not UTF-8 becomes U+FFFD. */
+static void pack_text(fl_buf *out, slice text)
+{
+    const char *end = text.at + text.size, *start = text.at;
+
+    for (size_t length; text.at < end; text.at += length ? length : 1) {
+        if ((length = fl_utf8_length(text.at, end)))
+            continue;
+        fl_json_pack(out, start, (size_t)(text.at - start));
+        fl_buf_puts(out, "\xEF\xBF\xBD");
+        start = text.at + 1;
+    }
+    fl_json_pack(out, start, (size_t)(end - start));
+}
+
+static fl_json *new_text(slice text)
+{
+    fl_buf packed = {0};
+
+    pack_text(&packed, text);
+    fl_json *value = packed.failed ? NULL : fl_json_new_string(packed.data);
+    fl_buf_free(&packed);
+    return value;
+}
+
+static bool add_entry(fl_json *object, const field *f, slice message, fl_error *err)
+{
+    fl_buf key = {0};
+    wire pair[2];
+
+    if (!take_pair(message, pair, err))
+        return false;
+    pack_text(&key, pair[0].bytes);
+    const bool ok = !key.failed && fl_json_add(fl_json_ensure(object, f->key, FL_JSON_OBJECT),
+                                               key.data, new_text(pair[1].bytes));
+    fl_buf_free(&key);
+    return ok || fl_no_memory(err);
+}
+
+static fl_json *decode(slice message, const field *fields, fl_error *err);
+
+static fl_json *decode_nested(const field *f, slice message, fl_error *err)
+{
+    char time[FL_TIMESTAMP_SIZE];
+    wire pair[2];
+
+    if (f->shape == MESSAGE)
+        return decode(message, f->fields, err);
+    if (!take_pair(message, pair, err))
+        return NULL;
+    if (f->shape == RAW_JSON)
+        return fl_json_parse(pair[0].bytes.at, pair[0].bytes.size, err);
+    if (f->shape == ENVELOPED)
+        return fl_protobuf_object(pair[0].bytes.at, pair[0].bytes.size, err);
+    if (!fl_timestamp_format(time, (int64_t)pair[0].integer)) {
+        malformed(err);
+        return NULL;
+    }
+    fl_json *value = fl_json_new_string(time);
+    return fl_json_keep_if(value, value || fl_no_memory(err));
+}
+
+static bool add_field(fl_json *object, const field *f, const wire *w, fl_error *err)
+{
+    const bool is_number = f->shape == INT || f->shape == ANY_INT || f->shape == FLAG;
+    fl_json *value;
+
+    if (is_number == w->is_bytes)
+        return malformed(err);
+    if (!w->integer &&
+        (f->shape == TEXT || f->shape == INT || f->shape == TIME || f->shape == RAW_JSON))
+        return true;
+    if (f->shape == ENTRY)
+        return add_entry(object, f, w->bytes, err);
+    if (is_number)
+        value =
+            f->shape == FLAG ? fl_json_new_bool(w->integer) : fl_json_new_int((int64_t)w->integer);
+    else if (f->shape == TEXT || f->shape == ANY_TEXT)
+        value = new_text(w->bytes);
+    else if (!(value = decode_nested(f, w->bytes, err)))
+        return false;
+    return (f->repeated ? fl_json_append(fl_json_ensure(object, f->key, FL_JSON_ARRAY), value)
+                        : fl_json_set(object, f->key, value)) ||
+           fl_no_memory(err);
+}
+
+static bool decode_into(fl_json *object, slice message, const field *fields, fl_error *err)
+{
+    wire next;
+
+    while (message.size) {
+        const field *f = fields;
+
+        if (!take_field(&message, &next, err))
+            return false;
+        while (f->number && f->number != next.number)
+            f++;
+        if (f->number && !add_field(object, f, &next, err))
+            return false;
+    }
+    return true;
+}
+
+static fl_json *decode(slice message, const field *fields, fl_error *err)
+{
+    fl_json *object = fl_json_new_object();
+
+    return fl_json_keep_if(object,
+                           object ? decode_into(object, message, fields, err) : fl_no_memory(err));
+}
+
+fl_json *fl_protobuf_object(const char *bytes, size_t size, fl_error *err)
+{
+    static const char magic[] = "k8s"; /* and its NUL */
+    wire pair[2];
+
+    if (size < sizeof magic || memcmp(bytes, magic, sizeof magic) != 0) {
+        malformed(err);
+        return NULL;
+    }
+    if (!take_pair((slice){bytes + sizeof magic, size - sizeof magic}, pair, err))
+        return NULL;
+    fl_json *object = decode(pair[0].bytes, TYPE_META, err);
+    if (!object)
+        return NULL;
+
+    /* A whole built-in object too starts with its metadata, and so does a list of them. */
+    const char *kind = fl_json_get_string(object, "kind");
+    const field *fields = strcmp(kind, "Status") == 0  ? STATUS
+                          : fl_text_ends(kind, "List") ? LIST
+                                                       : OBJECT;
+    return fl_json_keep_if(object, decode_into(object, pair[1].bytes, fields, err));
+}
+
+fl_json *fl_protobuf_event(const char *bytes, size_t size, fl_error *err)
+{
+    return decode((slice){bytes, size}, EVENT, err);
+}

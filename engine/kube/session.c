@@ -1,0 +1,320 @@
+#include "kube/session.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/list.h"
+#include "base/text.h"
+#include "kube/plugin.h"
+
+enum { DEFAULT_TIMEOUT = 30, MOST_RETRIES = 10, LONGEST_RETRY_AFTER = 300 };
+
+struct fl_session {
+    fl_session_options with;
+    char *user_agent;
+    fl_access access;
+    unsigned generation; /* of the credentials */
+
+    fl_json *credential; /* from the plugin */
+    double expires;
+    fl_call *plugin;
+    fl_link waiting; /* exchanges, for the plugin */
+
+    double paid_until;  /* when the requests so far would have been sent at the steady rate */
+    double quiet_until; /* a Retry-After that outlasted its own request */
+    fl_complaint warning;
+};
+
+typedef struct exchange {
+    fl_call call;
+    fl_link link;
+    fl_timer timer;
+    fl_session *session;
+    fl_http_handler handler;
+    fl_call *transfer;
+    const char *method;
+    char *url, *headers, *body;
+    double timeout;
+    unsigned retries, generation;
+    bool renewed;
+} exchange;
+
+static void cancel(fl_call *call)
+{
+    exchange *x = FL_OWNER(call, exchange, call);
+
+    fl_call_cancel(&x->transfer);
+    fl_timer_stop(x->session->with.clock, &x->timer);
+    fl_list_remove(&x->link);
+    free(x->url);
+    free(x->headers);
+    free(x->body);
+    free(x);
+}
+
+static void finish(exchange *x, const fl_error *err, const fl_http_reply *reply)
+{
+    const fl_http_handler handler = x->handler;
+
+    cancel(&x->call);
+    handler.done(handler.context, err, reply);
+}
+
+static void fail_for_memory(exchange *x)
+{
+    fl_error err;
+
+    fl_error_no_memory(&err);
+    finish(x, &err, NULL);
+}
+
+static void proceed(fl_timer *timer);
+
+/* How long a request must wait for its turn: a token bucket, kept as one time. */
+static double take_turn(fl_session *s, bool counts)
+{
+    const double now = fl_clock_now(s->with.clock);
+    double start = now;
+
+    if (counts && s->with.qps > 0) {
+        s->paid_until = fmax(s->paid_until, now) + 1 / s->with.qps;
+        start = s->paid_until - s->with.burst / s->with.qps;
+    }
+    return fmax(0, fmax(start, s->quiet_until) - now);
+}
+
+static void schedule(exchange *x, double delay)
+{
+    fl_session *s = x->session;
+
+    fl_timer_start(s->with.clock, &x->timer, fmax(delay, take_turn(s, !x->handler.data)), proceed);
+}
+
+/* After a 401: whether other credentials than the refused ones can be had. */
+static bool renew(exchange *x)
+{
+    fl_session *s = x->session;
+
+    if (x->generation != s->generation)
+        return true;
+    if (fl_access_plugin(&s->access)) {
+        s->expires = 0;
+        return true;
+    }
+    s->generation += fl_access_refresh(&s->access, fl_clock_now(s->with.clock), true);
+    return x->generation != s->generation;
+}
+
+/* The seconds to wait before asking again, or a negative number. A 504 is about the request. */
+static double retry_delay(const exchange *x, const fl_http_reply *reply)
+{
+    fl_clock *clock = x->session->with.clock;
+    char text[32];
+    int64_t seconds;
+
+    if (reply->status != 429 && (reply->status < 500 || reply->status == 504))
+        return -1;
+    fl_http_header(reply, "retry-after", text, sizeof text);
+    if (!fl_text_to_int(text, &seconds) || seconds < 0)
+        return -1;
+    return fmin((double)seconds, LONGEST_RETRY_AFTER) +
+           fl_clock_backoff(clock, 0.05, 1, x->retries + 1);
+}
+
+static void pass_on_warning(fl_session *s, const fl_http_reply *reply)
+{
+    char text[512];
+
+    fl_http_header(reply, "warning", text, sizeof text);
+    if (fl_text_starts(text, "299 - ") && fl_complaint_is_due(&s->warning, s->with.clock, text))
+        fl_logf(s->with.log, FINLUA_WARN, FL_NO_SUBJECT, "the API server warns: %s",
+                text + strlen("299 - "));
+}
+
+static void on_done(void *context, const fl_error *err, const fl_http_reply *reply)
+{
+    exchange *x = context;
+    fl_session *s = x->session;
+
+    x->transfer = NULL;
+    if (err) {
+        fl_error told = *err;
+
+        fl_error_wrap(&told, "no answer from the API server at %s", s->access.shown);
+        finish(x, &told, NULL);
+        return;
+    }
+    const double delay = retry_delay(x, reply);
+    if (reply->status == 401 && !x->renewed && renew(x)) {
+        x->renewed = true;
+        schedule(x, 0);
+    } else if (delay >= 0 && x->retries++ < MOST_RETRIES) {
+        schedule(x, delay);
+    } else {
+        if (delay >= 0)
+            s->quiet_until = fl_clock_now(s->with.clock) + delay;
+        pass_on_warning(s, reply);
+        finish(x, NULL, reply);
+    }
+}
+
+static void on_data(void *context, const fl_http_reply *reply)
+{
+    const exchange *x = context;
+
+    if (reply->status / 100 == 2)
+        x->handler.data(x->handler.context, reply);
+}
+
+/* What the plugin gave, or else what the profile has. */
+static const char *credential(const fl_session *s, const char *key, const fl_buf *own)
+{
+    return s->credential ? fl_json_get_string(s->credential, key) : fl_buf_text(own);
+}
+
+static void transmit(exchange *x)
+{
+    fl_session *s = x->session;
+    const fl_access *access = &s->access;
+    const char *token = credential(s, "token", &access->token);
+    const char *proxy = fl_json_get_string(access->cluster, "proxy-url");
+    fl_buf headers = {0};
+
+    fl_buf_printf(&headers, "%s%s", x->headers, fl_buf_text(&access->headers));
+    if (*token)
+        fl_buf_printf(&headers, "Authorization: Bearer %s\n", token);
+    const fl_http_request request = {
+        .method = x->method,
+        .url = x->url,
+        .headers = headers.data,
+        .body = x->body,
+        .body_size = x->body ? strlen(x->body) : 0,
+        .timeout = x->timeout,
+        .body_limit = FL_REPLY_LIMIT,
+        .proxy = *proxy ? proxy : NULL,
+        .tls = {.ca = access->ca.data,
+                .certificate = credential(s, "clientCertificateData", &access->certificate),
+                .key = credential(s, "clientKeyData", &access->key),
+                .server_name = fl_json_get_string(access->cluster, "tls-server-name"),
+                .insecure =
+                    fl_json_is_true(fl_json_get(access->cluster, "insecure-skip-tls-verify"))}};
+    x->generation = s->generation;
+    if (!headers.failed)
+        x->transfer = s->with.http->send(s->with.http, &request,
+                                         (fl_http_handler){.done = on_done,
+                                                           .data = x->handler.data ? on_data : NULL,
+                                                           .context = x});
+    fl_buf_free(&headers);
+    if (!x->transfer)
+        fail_for_memory(x);
+}
+
+/* Those who waited use the new credential even if it has expired, or they would wait for ever. */
+static void on_plugin_exit(void *context, const fl_error *failure, const fl_buf *output)
+{
+    fl_session *s = context;
+    fl_link waiting;
+    fl_error err;
+
+    s->plugin = NULL;
+    fl_json_free(s->credential);
+    s->credential = fl_plugin_read(&s->access, failure, output, &s->expires, &err);
+    s->generation++;
+    fl_list_init(&waiting);
+    fl_list_drain (at, &s->waiting)
+        fl_list_append(&waiting, at);
+    fl_list_drain (at, &waiting) {
+        if (s->credential)
+            transmit(FL_OWNER(at, exchange, link));
+        else
+            finish(FL_OWNER(at, exchange, link), &err, NULL);
+    }
+}
+
+static void proceed(fl_timer *timer)
+{
+    exchange *x = FL_OWNER(timer, exchange, timer);
+    fl_session *s = x->session;
+
+    s->generation += fl_access_refresh(&s->access, fl_clock_now(s->with.clock), false);
+    if (!fl_access_plugin(&s->access) ||
+        (s->credential && fl_clock_wall(s->with.clock) < s->expires)) {
+        transmit(x);
+        return;
+    }
+    if (!s->plugin)
+        s->plugin = fl_plugin_run(&s->access, s->with.spawner, s->with.log, on_plugin_exit, s);
+    if (s->plugin)
+        fl_list_append(&s->waiting, &x->link);
+    else
+        fail_for_memory(x);
+}
+
+fl_call *fl_session_send(fl_session *session, const fl_exchange *given, fl_http_handler handler)
+{
+    exchange *x = malloc(sizeof *x);
+    fl_buf url = {0}, headers = {0};
+
+    if (!x)
+        return NULL;
+    fl_buf_printf(&url, "%s%s", session->access.server, given->path);
+    fl_buf_printf(&headers, "User-Agent: %s\nAccept: %s\n", session->user_agent, given->accept);
+    if (given->body)
+        fl_buf_printf(&headers, "Content-Type: %s\n", given->content_type);
+    *x = (exchange){.call = {cancel},
+                    .session = session,
+                    .handler = handler,
+                    .method = given->method,
+                    .url = fl_buf_take(&url),
+                    .headers = fl_buf_take(&headers),
+                    .timeout = given->timeout > 0 ? given->timeout : DEFAULT_TIMEOUT};
+    if (!x->url || !x->headers || !fl_text_replace(&x->body, given->body)) {
+        cancel(&x->call);
+        return NULL;
+    }
+    schedule(x, 0);
+    return &x->call;
+}
+
+fl_session *fl_session_new(const fl_session_options *options, fl_json *profile, fl_error *err)
+{
+    fl_session *s = calloc(1, sizeof *s);
+    const char *agent = fl_text_given(options->user_agent) ? options->user_agent : FL_USER_AGENT;
+
+    if (!s) {
+        fl_json_free(profile);
+        fl_error_no_memory(err);
+        return NULL;
+    }
+    s->with = *options;
+    s->with.burst = options->burst ? options->burst : (unsigned)ceil(fmin(options->qps, 1e6));
+    fl_list_init(&s->waiting);
+    if (!fl_access_init(&s->access, profile, fl_clock_now(options->clock), err) ||
+        (fl_access_plugin(&s->access) && !fl_plugin_check(&s->access, err))) {
+        fl_error_wrap(err, "%s", fl_json_get_string(profile, "origin"));
+    } else if (!fl_check_token(agent, err)) {
+        fl_error_set(err, FINLUA_ERR_INPUT, "the user agent must be one line of text");
+    } else if (!(s->user_agent = strdup(agent))) {
+        fl_error_no_memory(err);
+    } else {
+        if (fl_json_is_true(fl_json_get(s->access.cluster, "insecure-skip-tls-verify")))
+            fl_logf(options->log, FINLUA_WARN, FL_NO_SUBJECT,
+                    "the certificate of %s is not verified: insecure-skip-tls-verify is set",
+                    s->access.shown);
+        return s;
+    }
+    fl_session_free(s);
+    return NULL;
+}
+
+void fl_session_free(fl_session *session)
+{
+    if (!session)
+        return;
+    fl_call_cancel(&session->plugin);
+    fl_access_free(&session->access);
+    fl_json_free(session->credential);
+    free(session->user_agent);
+    free(session);
+}
