@@ -1,0 +1,59 @@
+/* What Lua sees. The C here is a small `native` table that scripts never get; the modules in lua/
+ * are built on it and compiled into the library. Every function throws. */
+#ifndef FL_BINDINGS_BINDINGS_H
+#define FL_BINDINGS_BINDINGS_H
+
+#include <lauxlib.h>
+
+#include "bindings/open.h"
+#include "script/host.h"
+#include "script/value.h"
+
+/* Puts every module into the state's preload table. `extra` adds to the native table. */
+void fl_bindings_open(lua_State *L, const luaL_Reg *extra);
+
+/* Pushes a cluster for finlua.kube, whose store the caller then sets and Lua owns. */
+fl_store **fl_cluster_new(lua_State *L);
+
+/* For the files of this folder */
+
+typedef struct fl_embedded {
+    const char *name; /* NULL ends the list */
+    const unsigned char *text;
+    size_t size;
+} fl_embedded;
+
+/* Generated from lua/. */
+extern const fl_embedded fl_embedded_modules[];
+
+/* Each adds to the native table, which is on top of the stack. */
+void fl_bind_http(lua_State *L);
+void fl_bind_informer(lua_State *L);
+void fl_bind_json(lua_State *L);
+void fl_bind_kube(lua_State *L);
+void fl_bind_log(lua_State *L);
+void fl_bind_object(lua_State *L);
+void fl_bind_registry(lua_State *L);
+void fl_bind_time(lua_State *L);
+
+int fl_print(lua_State *L);
+
+/* The value as JSON in a new box; raises if it cannot be. */
+fl_box *fl_check_json(lua_State *L, int index, const char *name);
+
+/* A string argument that holds no NUL. */
+const char *fl_check_text(lua_State *L, int index, const char *what);
+
+/* A raw member of the table at `index`, which keeps it alive: NULL or 0 if it is absent. */
+const char *fl_field_text(lua_State *L, int index, const char *name);
+lua_Number fl_field_number(lua_State *L, int index, const char *name);
+bool fl_field_flag(lua_State *L, int index, const char *name);
+
+/* Returns nil and a table with the error's message, code, reason and cause, and the Status. */
+int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status);
+
+/* Reads the arguments (cluster, order) that requests and informers share; the body stays NULL. */
+struct fl_order;
+fl_store *const *fl_check_order(lua_State *L, struct fl_order *order);
+
+#endif

@@ -1,0 +1,15 @@
+# Writes the Lua modules under ROOT/finlua into OUTPUT as C arrays.
+file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/finlua/*.lua)
+set(arrays "")
+set(entries "")
+foreach(file ${files})
+  string(REGEX REPLACE "(/init)?\\.lua$" "" name ${file})
+  string(REPLACE "/" "." name ${name})
+  string(MAKE_C_IDENTIFIER ${name} symbol)
+  file(READ ${ROOT}/${file} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes ${bytes})
+  string(APPEND arrays "static const unsigned char ${symbol}[] = {${bytes}};\n")
+  string(APPEND entries "    {\"${name}\", ${symbol}, sizeof ${symbol}},\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include \"bindings/bindings.h\"\n\n${arrays}
+const fl_embedded fl_embedded_modules[] = {\n${entries}    {NULL, NULL, 0}};\n")

@@ -1,0 +1,107 @@
+/* Under finlua.http, which has checked the options. */
+#include "base/text.h"
+#include "bindings/bindings.h"
+
+static void on_done(void *context, const fl_error *err, const fl_http_reply *reply)
+{
+    fl_operation *operation = context;
+
+    if (reply) {
+        operation->status = reply->status;
+        operation->bytes = *reply->body;
+        *reply->body = (fl_buf){0};
+        fl_buf_puts(&operation->headers, reply->headers);
+    }
+    fl_operation_end(operation, err);
+}
+
+static int answered(lua_State *L, int status, lua_KContext index)
+{
+    const fl_operation *operation = fl_operation_resumed(L, index);
+
+    (void)status;
+    if (operation->err.status)
+        return fl_return_failure(L, &operation->err, NULL);
+    if (operation->headers.failed)
+        return fl_raise(L, "not enough memory");
+    lua_pushinteger(L, operation->status);
+    lua_pushlstring(L, fl_buf_text(&operation->headers), operation->headers.size);
+    lua_pushlstring(L, fl_buf_text(&operation->bytes), operation->bytes.size);
+    return 3;
+}
+
+/* http(request) -> status, header lines and body; or nil and a failure */
+static int send_request(lua_State *L)
+{
+    const fl_host *host = fl_host_of(L);
+
+    luaL_checktype(L, 1, LUA_TTABLE);
+    fl_http_request request = {.method = fl_field_text(L, 1, "method"),
+                               .url = fl_field_text(L, 1, "url"),
+                               .headers = fl_field_text(L, 1, "headers"),
+                               .timeout = fl_field_number(L, 1, "timeout"),
+                               .body_limit = (size_t)fl_field_number(L, 1, "max_body"),
+                               .proxy = fl_field_text(L, 1, "proxy"),
+                               .tls = {.ca = fl_field_text(L, 1, "ca"),
+                                       .certificate = fl_field_text(L, 1, "certificate"),
+                                       .key = fl_field_text(L, 1, "key"),
+                                       .server_name = fl_field_text(L, 1, "server_name")},
+                               .about = host->scope->about};
+    lua_getfield(L, 1, "body");
+    request.body = lua_tolstring(L, -1, &request.body_size);
+
+    fl_http *http = host->services->http;
+    fl_operation *operation = fl_operation_new(L);
+    lua_toclose(L, -1);
+    if (!(operation->call =
+              http->send(http, &request, (fl_http_handler){.done = on_done, .context = operation})))
+        return fl_raise(L, "not enough memory");
+    return fl_operation_await(L, lua_gettop(L), answered);
+}
+
+static int transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, size_t size))
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    fl_buf *out = &fl_box_new(L)->buf;
+
+    write(out, bytes, size);
+    if (out->failed)
+        return fl_raise(L, "not enough memory");
+    lua_pushlstring(L, fl_buf_text(out), out->size);
+    return 1;
+}
+
+static void redact(fl_buf *out, const char *url, size_t size)
+{
+    (void)size;
+    fl_url_redact(out, url);
+}
+
+static int url_escape(lua_State *L)
+{
+    return transform(L, fl_text_url_escape);
+}
+
+static int url_redact(lua_State *L)
+{
+    return transform(L, redact);
+}
+
+static int base64(lua_State *L)
+{
+    return transform(L, fl_base64_encode);
+}
+
+void fl_bind_http(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"http", send_request},
+                                         {"url_escape", url_escape},
+                                         {"url_redact", url_redact},
+                                         {"base64", base64},
+                                         {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+    lua_pushliteral(L, FL_USER_AGENT);
+    lua_setfield(L, -2, "user_agent");
+}

@@ -1,0 +1,217 @@
+/* Under client:informer(). An informer outlives the attempt that made it: the registry anchors it
+ * until it is stopped or the state closes. */
+#include "core/informer.h"
+#include "bindings/bindings.h"
+
+#define INFORMER "finlua.informer"
+#define ANCHORS "finlua.informers"
+
+enum { MOST_INFORMERS = 64 };
+enum { CLUSTER_VALUE = 1, CALLBACK_VALUE };
+
+typedef struct informer {
+    fl_informer *core;
+    fl_host *host;
+    fl_link waiting; /* operations, until it syncs or fails */
+    bool stopped;
+    fl_complaint complaint;
+} informer;
+
+typedef struct change {
+    informer *informer;
+    fl_event_type type;
+    const fl_json *object, *old;
+} change;
+
+static int call_back(lua_State *L)
+{
+    const change *c = lua_touserdata(L, 1);
+
+    lua_getfield(L, LUA_REGISTRYINDEX, ANCHORS);
+    lua_rawgetp(L, -1, c->informer);
+    lua_getiuservalue(L, -1, CALLBACK_VALUE);
+    lua_pushstring(L, fl_event_name(c->type));
+    fl_value_push_object(L, c->object);
+    fl_value_push_object(L, c->old);
+    lua_call(L, 3, 0);
+    return 0;
+}
+
+static void on_changed(void *context, fl_event_type type, const fl_json *object, const fl_json *old)
+{
+    informer *i = context;
+    const fl_services *services = i->host->services;
+    fl_error err;
+
+    if (!i->host->call(i->host, "in an informer's callback", call_back,
+                       &(change){i, type, object, old}, &err) &&
+        fl_complaint_is_due(&i->complaint, services->clock, err.message))
+        fl_logf(services->log, FINLUA_ERROR, FL_NO_SUBJECT, "an informer's callback failed: %s",
+                err.message);
+}
+
+static void on_settled(void *context)
+{
+    fl_list_drain (at, &((informer *)context)->waiting)
+        fl_operation_end(FL_OWNER(at, fl_operation, waiting), NULL);
+}
+
+static int dispose(lua_State *L)
+{
+    informer *i = lua_touserdata(L, 1);
+
+    fl_informer_free(i->core);
+    i->core = NULL;
+    i->stopped = true;
+    on_settled(i);
+    return 0;
+}
+
+/* informer_new(cluster, order, callback or nil) -> informer */
+static int informer_new(lua_State *L)
+{
+    fl_order order;
+    fl_store *const *store = fl_check_order(L, &order);
+    fl_host *host = fl_host_of(L);
+    const bool calls_back = !lua_isnoneornil(L, 3);
+    int count = 0;
+
+    lua_settop(L, 3);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, ANCHORS);
+    for (lua_pushnil(L); lua_next(L, 4); lua_pop(L, 1))
+        count++;
+    if (count >= MOST_INFORMERS)
+        return fl_raise(L, "more than %d informers; make each once, as the script loads",
+                        MOST_INFORMERS);
+
+    informer *i = fl_userdata_new(L, INFORMER, sizeof *i, 2, dispose);
+    i->host = host;
+    fl_list_init(&i->waiting);
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, CLUSTER_VALUE);
+    lua_pushvalue(L, 3);
+    lua_setiuservalue(L, -2, CALLBACK_VALUE);
+    lua_pushvalue(L, -1);
+    lua_rawsetp(L, 4, i);
+    i->core = fl_informer_new(host->services->clock, store, &order,
+                              (fl_informer_events){.changed = calls_back ? on_changed : NULL,
+                                                   .settled = on_settled,
+                                                   .context = i});
+    i->stopped = !i->core;
+    return i->core ? 1 : fl_raise(L, "not enough memory");
+}
+
+static informer *check_running(lua_State *L)
+{
+    informer *i = luaL_checkudata(L, 1, INFORMER);
+
+    if (i->stopped)
+        fl_raise(L, "the informer is stopped");
+    return i;
+}
+
+/* informer_stop(informer) */
+static int informer_stop(lua_State *L)
+{
+    informer *i = luaL_checkudata(L, 1, INFORMER);
+
+    if (!i->stopped)
+        fl_informer_stop(i->core);
+    i->stopped = true;
+    on_settled(i);
+    lua_getfield(L, LUA_REGISTRYINDEX, ANCHORS);
+    lua_pushnil(L);
+    lua_rawsetp(L, -2, i);
+    return 0;
+}
+
+/* informer_synced(informer) -> boolean */
+static int informer_synced(lua_State *L)
+{
+    const informer *i = luaL_checkudata(L, 1, INFORMER);
+
+    lua_pushboolean(L, !i->stopped && fl_informer_is_synced(i->core));
+    return 1;
+}
+
+static int settled(lua_State *L, int status, lua_KContext index)
+{
+    (void)status;
+    if (index)
+        fl_operation_close(fl_operation_resumed(L, index));
+
+    const fl_informer *core = check_running(L)->core;
+    if (!fl_informer_is_synced(core) && fl_informer_failure(core))
+        return fl_return_failure(L, fl_informer_failure(core), NULL);
+    lua_pushboolean(L, fl_informer_is_synced(core));
+    return 1;
+}
+
+/* informer_settle(informer) -> whether it is synced; or nil and a failure */
+static int informer_settle(lua_State *L)
+{
+    informer *i = check_running(L);
+    fl_scope *scope = i->host->scope;
+
+    if (!fl_informer_is_synced(i->core))
+        scope->too_early = true;
+    if (fl_informer_is_synced(i->core) || fl_informer_failure(i->core))
+        return settled(L, LUA_OK, 0);
+    if (scope->cannot_wait)
+        return fl_raise(L, "the informer has not synced yet, and no waiting is possible %s",
+                        scope->cannot_wait);
+    fl_list_append(&i->waiting, &fl_operation_new(L)->waiting);
+    return fl_operation_await(L, lua_gettop(L), settled);
+}
+
+static const char *optional_text(lua_State *L, int index, const char *what)
+{
+    return lua_isnoneornil(L, index) ? NULL : fl_check_text(L, index, what);
+}
+
+/* informer_get(informer, name, namespace) -> the object or nil */
+static int informer_get(lua_State *L)
+{
+    fl_error err;
+    const fl_json *object =
+        fl_informer_get(check_running(L)->core, optional_text(L, 3, "namespace"),
+                        optional_text(L, 2, "name"), &err);
+
+    if (!object && err.status != FINLUA_ERR_NOT_FOUND)
+        return fl_raise(L, "%s", err.message);
+    fl_value_push_object(L, object);
+    return 1;
+}
+
+/* informer_list(informer, selector text, namespace) -> a list of tables */
+static int informer_list(lua_State *L)
+{
+    fl_informer *core = check_running(L)->core;
+    const char *text = optional_text(L, 2, "selector"),
+               *namespace = optional_text(L, 3, "namespace");
+    fl_box *box = fl_box_new(L);
+    fl_error err;
+    fl_selector *selector = text ? fl_selector_parse(text, &err) : NULL;
+
+    if (text && !selector)
+        return fl_raise(L, "%s", err.message);
+    box->json = fl_informer_list(core, namespace, selector, &err);
+    fl_selector_free(selector);
+    if (!box->json)
+        return fl_raise(L, "%s", err.message);
+    fl_value_push(L, box->json);
+    return 1;
+}
+
+void fl_bind_informer(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"informer_new", informer_new},
+                                         {"informer_stop", informer_stop},
+                                         {"informer_synced", informer_synced},
+                                         {"informer_settle", informer_settle},
+                                         {"informer_get", informer_get},
+                                         {"informer_list", informer_list},
+                                         {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+}

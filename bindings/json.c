@@ -1,0 +1,65 @@
+/* Under finlua.json. */
+#include "base/text.h"
+#include "bindings/bindings.h"
+
+/* encode(value, indent) -> text */
+static int encode(lua_State *L)
+{
+    const int indent = (int)luaL_optinteger(L, 2, 0);
+
+    lua_settop(L, 1);
+    fl_box *box = fl_check_json(L, 1, "value");
+    fl_json_write(&box->buf, box->json, indent);
+    if (box->buf.failed)
+        return fl_raise(L, "not enough memory");
+    lua_pushlstring(L, box->buf.data, box->buf.size);
+    return 1;
+}
+
+/* The tree is built outside the script's memory cap, so its size is bounded first. */
+static bool has_too_many_values(const char *text, size_t size)
+{
+    size_t count = 0;
+    bool in_string = false;
+
+    for (size_t i = 0; size > FL_VALUE_COUNT_LIMIT && i < size; i++) {
+        if (in_string && text[i] == '\\')
+            i++;
+        else if (text[i] == '"')
+            in_string = !in_string;
+        else
+            count += !in_string && (text[i] == ',' || text[i] == '[' || text[i] == '{');
+    }
+    return count > FL_VALUE_COUNT_LIMIT;
+}
+
+/* decode(text) -> value */
+static int decode(lua_State *L)
+{
+    size_t size;
+    fl_error err;
+
+    if (lua_type(L, 1) != LUA_TSTRING)
+        return fl_raise(L, "json.decode takes a string, not %s", luaL_typename(L, 1));
+    const char *text = lua_tolstring(L, 1, &size);
+    if (has_too_many_values(text, size))
+        return fl_raise(L, "the JSON is past the limit of 2,000,000 values");
+
+    const size_t mark = fl_text_starts(text, "\xEF\xBB\xBF") ? 3 : 0;
+    fl_box *box = fl_box_new(L);
+    if (!(box->json = fl_json_parse(text + mark, size - mark, &err)))
+        return fl_raise(L, "%s", err.message);
+    fl_value_push(L, box->json);
+    return 1;
+}
+
+void fl_bind_json(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"encode", encode}, {"decode", decode}, {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+    fl_value_push_shared(L, FL_NULL);
+    lua_setfield(L, -2, "null");
+    fl_value_push_shared(L, FL_ARRAY_METATABLE);
+    lua_setfield(L, -2, "array_metatable");
+}

@@ -1,0 +1,263 @@
+/* Under finlua.kube, which has checked the options: requests, watches and further clusters. */
+#include <string.h>
+
+#include "bindings/bindings.h"
+#include "core/client.h"
+#include "object/selector.h"
+
+#define CLUSTER "finlua.cluster"
+
+/* What may wait for a watch's reader. */
+enum { BACKLOG_LIMIT = 256 << 20 };
+
+enum { CLUSTER_ARGUMENT = 1, ORDER_ARGUMENT };
+
+static int dispose_cluster(lua_State *L)
+{
+    fl_store **store = lua_touserdata(L, 1);
+
+    if (*store)
+        (*store)->free(*store);
+    *store = NULL;
+    return 0;
+}
+
+fl_store **fl_cluster_new(lua_State *L)
+{
+    return fl_userdata_new(L, CLUSTER, sizeof(fl_store *), 0, dispose_cluster);
+}
+
+/* connect(options) -> cluster */
+static int connect_to(lua_State *L)
+{
+    const fl_host *host = fl_host_of(L);
+    const fl_json *options = fl_check_json(L, 1, "options")->json;
+    fl_store **store = fl_cluster_new(L);
+    fl_error err;
+
+    if (!(*store = host->services->connect(host->services, options, host->turn != NULL, &err)))
+        return fl_raise(L, "%s", err.message);
+    return 1;
+}
+
+static int choice(lua_State *L, const char *name, const char *const *choices)
+{
+    const char *text = fl_field_text(L, ORDER_ARGUMENT, name);
+    int index = 0;
+
+    while (text && choices[index] && strcmp(choices[index], text) != 0)
+        index++;
+    if (!choices[index])
+        luaL_error(L, "bad %s", name);
+    return index;
+}
+
+fl_store *const *fl_check_order(lua_State *L, fl_order *order)
+{
+    static const char *const verbs[] = {
+        "get", "list", "watch", "create", "update", "patch", "delete", "delete_collection", NULL};
+    static const char *const patch_types[] = {"merge", "json", "strategic", "apply", NULL};
+    const fl_services *services = fl_host_of(L)->services;
+    const bool own = lua_isnil(L, CLUSTER_ARGUMENT);
+    const int at = ORDER_ARGUMENT;
+
+    luaL_checktype(L, at, LUA_TTABLE);
+    *order = (fl_order){
+        .resource = fl_field_text(L, at, "resource"),
+        .default_namespace = own ? services->default_namespace : NULL,
+        .expected_kind = fl_field_text(L, at, "kind"),
+        .all = fl_field_flag(L, at, "all"),
+        .request = {.verb = (fl_verb)choice(L, "verb", verbs),
+                    .namespace = fl_field_text(L, at, "namespace"),
+                    .name = fl_field_text(L, at, "name"),
+                    .subresource = fl_field_text(L, at, "subresource"),
+                    .metadata_only = fl_field_flag(L, at, "metadata_only"),
+                    .patch_type = (fl_patch_type)choice(L, "type", patch_types),
+                    .label_selector = fl_field_text(L, at, "selector"),
+                    .field_selector = fl_field_text(L, at, "field_selector"),
+                    .resource_version = fl_field_text(L, at, "resource_version"),
+                    .resource_version_match = fl_field_text(L, at, "resource_version_match"),
+                    .continue_token = fl_field_text(L, at, "continue"),
+                    .limit = (int64_t)fl_field_number(L, at, "limit"),
+                    .timeout_seconds = (int64_t)fl_field_number(L, at, "timeout"),
+                    .bookmarks = fl_field_flag(L, at, "bookmarks"),
+                    .field_manager = fl_field_text(L, at, "field_manager"),
+                    .force = fl_field_flag(L, at, "force"),
+                    .dry_run = fl_field_flag(L, at, "dry_run")}};
+    return own ? &services->store : luaL_checkudata(L, CLUSTER_ARGUMENT, CLUSTER);
+}
+
+static void on_done(void *context, const fl_error *err, fl_json *body)
+{
+    fl_operation *operation = context;
+
+    operation->json = body;
+    fl_operation_end(operation, err);
+}
+
+static void on_opened(void *context)
+{
+    fl_operation *operation = context;
+
+    operation->status = 200;
+    fl_operation_signal(operation);
+}
+
+/* An event waits as one line: a digit for its type, then its object. */
+static void on_event(void *context, fl_event_type type, const fl_json *object)
+{
+    fl_operation *operation = context;
+    fl_buf *backlog = &operation->bytes;
+    fl_error err;
+
+    if (operation->offset > backlog->size / 2) {
+        fl_buf_consume(backlog, operation->offset);
+        operation->offset = 0;
+    }
+    fl_buf_putc(backlog, (char)('0' + type));
+    fl_json_write(backlog, object, 0);
+    fl_buf_putc(backlog, '\n');
+    if (!backlog->failed && backlog->size - operation->offset <= BACKLOG_LIMIT) {
+        fl_operation_signal(operation);
+        return;
+    }
+    fl_call_cancel(&operation->call);
+    fl_error_set(&err, FINLUA_ERR_MEMORY, "the watch's events come faster than they are read");
+    fl_operation_end(operation, &err);
+}
+
+/* Leaves the operation on top of the stack. It keeps the cluster alive. */
+static fl_operation *start(lua_State *L)
+{
+    fl_order order;
+    fl_store *store = *fl_check_order(L, &order);
+
+    lua_settop(L, ORDER_ARGUMENT);
+    if (lua_getfield(L, ORDER_ARGUMENT, "body") != LUA_TNIL)
+        order.request.body = fl_check_json(L, -1, "body")->json;
+
+    fl_operation *operation = fl_operation_new(L);
+    lua_pushvalue(L, CLUSTER_ARGUMENT);
+    lua_setiuservalue(L, -2, 1);
+    if (!store)
+        fl_raise(L, "there is no cluster");
+    operation->call = fl_client_send(
+        operation->clock, store, &order,
+        (fl_handler){
+            .done = on_done, .opened = on_opened, .event = on_event, .context = operation});
+    if (!operation->call)
+        fl_raise(L, "not enough memory");
+    return operation;
+}
+
+static int answered(lua_State *L, int status, lua_KContext index)
+{
+    const fl_operation *operation = fl_operation_resumed(L, index);
+
+    (void)status;
+    if (operation->err.status)
+        return fl_return_failure(L, &operation->err, operation->json);
+    fl_value_push_object(L, operation->json);
+    lua_pushboolean(L, fl_delete_is_pending(operation->json));
+    return 2;
+}
+
+/* request(cluster, order) -> the reply and whether it shows a deletion pending; or nil and a
+ * failure */
+static int request(lua_State *L)
+{
+    start(L);
+    lua_toclose(L, -1);
+    return fl_operation_await(L, lua_gettop(L), answered);
+}
+
+static int opened(lua_State *L, int status, lua_KContext index)
+{
+    fl_operation *operation = fl_operation_resumed(L, index);
+
+    (void)status;
+    if (!operation->status && operation->err.status)
+        return fl_return_failure(L, &operation->err, operation->json);
+    lua_pushvalue(L, (int)index);
+    return 1;
+}
+
+/* watch(cluster, order) -> a closable watch, once it is open; or nil and a failure */
+static int watch(lua_State *L)
+{
+    start(L);
+    return fl_operation_await(L, lua_gettop(L), opened);
+}
+
+static int read_event(lua_State *L, int status, lua_KContext index)
+{
+    fl_operation *operation = fl_operation_resumed(L, index);
+    const char *line = fl_buf_text(&operation->bytes) + operation->offset,
+               *end = strchr(line, '\n');
+    fl_error err;
+
+    (void)status;
+    if (!end)
+        return operation->err.status ? fl_return_failure(L, &operation->err, operation->json) : 0;
+    operation->offset += (size_t)(end + 1 - line);
+
+    fl_box *box = fl_box_new(L);
+    const char *type = fl_event_name((fl_event_type)(*line - '0'));
+    if (!(box->json = fl_json_parse(line + 1, (size_t)(end - line), &err)))
+        return fl_return_failure(L, &err, NULL);
+    lua_pushstring(L, type);
+    fl_value_push_object(L, box->json);
+    return 2;
+}
+
+/* next_event(watch) -> type and object; nothing at the end; or nil and a failure */
+static int next_event(lua_State *L)
+{
+    fl_operation *operation = luaL_checkudata(L, 1, FL_OPERATION);
+
+    operation->ready = operation->ended || operation->offset < operation->bytes.size;
+    return fl_operation_await(L, 1, read_event);
+}
+
+/* resource_name(value) -> the name as text */
+static int resource_name(lua_State *L)
+{
+    lua_settop(L, 1);
+    fl_box *box = fl_check_json(L, 1, "resource");
+    fl_error err;
+
+    if (!fl_resource_name(&box->buf, box->json, &err))
+        return fl_raise(L, "%s", err.message);
+    lua_pushstring(L, box->buf.data);
+    return 1;
+}
+
+/* selector_text(value) -> a checked selector as text */
+static int selector_text(lua_State *L)
+{
+    fl_box *box = fl_check_json(L, 1, "selector");
+    fl_error err;
+    fl_selector *selector = fl_selector_from_json(box->json, &err);
+
+    if (!selector)
+        return fl_raise(L, "%s", err.message);
+    fl_buf_puts(&box->buf, fl_selector_text(selector));
+    fl_selector_free(selector);
+    if (box->buf.failed)
+        return fl_raise(L, "not enough memory");
+    lua_pushstring(L, box->buf.data);
+    return 1;
+}
+
+void fl_bind_kube(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"connect", connect_to},
+                                         {"request", request},
+                                         {"watch", watch},
+                                         {"next_event", next_event},
+                                         {"resource_name", resource_name},
+                                         {"selector_text", selector_text},
+                                         {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+}

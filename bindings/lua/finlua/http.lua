@@ -1,0 +1,259 @@
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+
+---@alias finlua.Parameters table<string, string|number|boolean|(string|number|boolean)[]>
+
+---@class finlua.HttpOptions
+---@field expect? integer|integer[]|"any" The statuses that do not raise; any 2xx.
+---@field headers? table<string, string|number>
+---@field query? finlua.Parameters Escaped and added to the URL.
+---@field body? string
+---@field json? any A body, encoded as JSON.
+---@field form? finlua.Parameters A body, encoded as a form.
+---@field bearer? string A token.
+---@field basic? { username: string, password: string }
+---@field timeout? number Seconds; 30.
+---@field max_body? integer Bytes of the reply; 16 MiB.
+---@field tls? { ca: string?, certificate: string?, key: string?, server_name: string? } PEM text.
+---@field proxy? string A URL, or "" for none; else the environment decides.
+
+---@class finlua.Response
+---@field status integer
+---@field headers table<string, string> Names in any case; repeated ones are joined by ", ".
+---@field body string
+---@field json fun(): any The body, decoded.
+
+local RULES = {
+  basic = "table",
+  bearer = "text",
+  body = "string",
+  expect = "any",
+  form = "table",
+  headers = "table",
+  json = "any",
+  max_body = "positive",
+  proxy = "string",
+  query = "table",
+  timeout = "seconds",
+  tls = "table",
+}
+local TLS_RULES = { ca = "text", certificate = "text", key = "text", server_name = "text" }
+local TOKEN = "^[%w!#$%%&'*+.^_`|~-]+$"
+
+local http = {}
+
+---@param name string
+---@param value any
+---@return string
+local function scalar(name, value)
+  if type(value) ~= "string" and type(value) ~= "number" and type(value) ~= "boolean" then
+    check.raise("the value of %q must be a string, number or boolean, not %s", name, type(value))
+  end
+  return tostring(math.type(value) and math.tointeger(value) or value)
+end
+
+---@param parameters finlua.Parameters
+---@return string
+local function encode_parameters(parameters)
+  local parts = {}
+  for _, name in ipairs(check.sorted_keys(parameters)) do
+    local given = parameters[name]
+    local values = type(given) == "table" and given[1] ~= nil and given or { given }
+    for _, value in ipairs(values) do
+      parts[#parts + 1] = native.url_escape(name) .. "=" .. native.url_escape(scalar(name, value))
+    end
+  end
+  return table.concat(parts, "&")
+end
+
+---@param options finlua.HttpOptions
+---@return string? body
+---@return string? content_type
+local function encode_body(options)
+  if (options.body and 1 or 0) + (options.form and 1 or 0) + (options.json ~= nil and 1 or 0) > 1 then
+    check.raise "give only one of body, json and form"
+  elseif options.form then
+    return encode_parameters(options.form), "application/x-www-form-urlencoded"
+  elseif options.json ~= nil then
+    return native.encode(options.json), "application/json"
+  end
+  return options.body, nil
+end
+
+---@param options finlua.HttpOptions
+---@return string?
+local function authorization(options)
+  if not options.basic then
+    return options.bearer and "Bearer " .. options.bearer
+  end
+  local basic = check.options(options.basic, { username = "string", password = "string" }, "basic")
+  if options.bearer or not basic.username or not basic.password or basic.username:find ":" then
+    check.raise "basic needs a username without a colon and a password, and no bearer beside it"
+  end
+  return "Basic " .. native.base64(basic.username .. ":" .. basic.password)
+end
+
+---@param options finlua.HttpOptions
+---@param content_type string?
+---@return string
+local function encode_headers(options, content_type)
+  local lines, given = {}, {}
+  ---@param name string
+  ---@param value string?
+  local function add(name, value)
+    if not value or given[name:lower()] then
+      return
+    elseif not name:find(TOKEN) then
+      check.raise("%q is not a valid header name", name)
+    elseif value:find "[\0-\8\10-\31\127]" then
+      check.raise("the value of header %s has a line break or control character", name)
+    end
+    given[name:lower()] = true
+    lines[#lines + 1] = ("%s: %s\n"):format(name, value)
+  end
+
+  local credentials = authorization(options)
+  add("Authorization", credentials)
+  for _, name in ipairs(check.sorted_keys(options.headers or {})) do
+    if given[name:lower()] then
+      check.raise("header %s is given twice", name)
+    end
+    add(name, scalar(name, options.headers[name]))
+  end
+  add("Content-Type", content_type)
+  add("User-Agent", native.user_agent)
+  add("Accept-Encoding", "gzip")
+  return table.concat(lines)
+end
+
+---@param expect any
+---@return fun(status: integer): boolean accepts
+---@return string wanted
+local function expectation(expect)
+  if expect == nil or expect == "any" then
+    return function(status)
+      return expect == "any" or status // 100 == 2
+    end, "2xx"
+  end
+  local list, statuses, count = type(expect) == "table" and expect or { expect }, {}, 0
+  for _, status in pairs(list) do
+    count = count + 1
+    if math.type(status) ~= "integer" or status < 100 or status > 599 then
+      count = -1
+      break
+    end
+    statuses[status] = true
+  end
+  if count < 1 or count ~= #list then
+    check.raise 'expect must be a status, a list of statuses, or "any"'
+  end
+  return function(status)
+    return statuses[status] == true
+  end, table.concat(list, " or ")
+end
+
+local ANY_CASE = {
+  __index = function(headers, name)
+    return type(name) == "string" and rawget(headers, name:lower()) or nil
+  end,
+}
+
+---@param status integer
+---@param lines string
+---@param body string
+---@return finlua.Response
+local function make_response(status, lines, body)
+  local headers = {}
+  for name, value in lines:gmatch "([^:\n]*):[ \t]*([^\n]*)\n" do
+    headers[name] = headers[name] and headers[name] .. ", " .. value or value
+  end
+  local methods = {
+    json = function()
+      return native.decode(body)
+    end,
+  }
+  local response = { status = status, headers = setmetatable(headers, ANY_CASE), body = body }
+  return setmetatable(response, { __index = methods })
+end
+
+---@param url string
+---@param query finlua.Parameters?
+---@return string
+local function with_query(url, query)
+  local encoded = query and encode_parameters(query) or ""
+  if url:find "#" then
+    check.raise "the URL has a #, which would cut it short; use http.escape"
+  end
+  return encoded == "" and url or url .. (url:find "?" and "&" or "?") .. encoded
+end
+
+---Raises a `finlua.Error` when there is no response, or its status is not expected.
+---@param method string
+---@param url string
+---@param options? finlua.HttpOptions
+---@return finlua.Response
+function http.request(method, url, options)
+  check.value("the method", method, "text")
+  check.value("the URL", url, "text")
+  if not method:find(TOKEN) then
+    check.raise("%q is not a valid method", method)
+  end
+  options = check.options(options, RULES)
+  local accepts, wanted = expectation(options.expect)
+  local request = check.options(options.tls, TLS_RULES, "tls")
+  if not request.certificate ~= not request.key then
+    check.raise "tls.certificate and tls.key go together"
+  end
+  local body, content_type = encode_body(options)
+  request.method, request.url = method:upper(), with_query(url, options.query)
+  request.headers, request.body = encode_headers(options, content_type), body
+  request.timeout, request.max_body = options.timeout or 30, options.max_body or 16 << 20
+  request.proxy = options.proxy
+
+  local status, lines, text = native.http(request)
+  local doing = request.method .. " " .. native.url_redact(request.url)
+  if not status then
+    return check.fail(doing, lines --[[@as finlua.Failure]])
+  end
+  local response = make_response(status, lines --[[@as string]], text)
+  if not accepts(status) then
+    -- An error page tends to say why. Any other body may hold a secret.
+    local excerpt = status >= 400 and text:sub(1, 200):gsub("%s+", " "):match "^ ?(.-) ?$" or ""
+    local message = ("status %d, expected %s"):format(status, wanted)
+    if excerpt ~= "" then
+      message = ("%s: %s%s"):format(message, excerpt, #text > 200 and "..." or "")
+    end
+    check.fail(doing, { code = status, message = message, response = response })
+  end
+  return response
+end
+
+---@param method string
+---@return fun(url: string, options: finlua.HttpOptions?): finlua.Response
+local function shorthand(method)
+  return function(url, options)
+    return http.request(method, url, options)
+  end
+end
+
+http.get = shorthand "GET"
+http.head = shorthand "HEAD"
+http.post = shorthand "POST"
+http.put = shorthand "PUT"
+http.patch = shorthand "PATCH"
+http.delete = shorthand "DELETE"
+
+---Makes exactly one path segment. Raises on "", "." and "..", which would name another thing.
+---@param text string|integer
+---@return string
+function http.escape(text)
+  if type(text) ~= "string" and math.type(text) ~= "integer" then
+    check.raise("http.escape takes a string, not %s", type(text))
+  elseif text == "" or text == "." or text == ".." then
+    check.raise("%q cannot be a path segment", text)
+  end
+  return native.url_escape(tostring(text))
+end
+
+return http

@@ -1,0 +1,60 @@
+---@type finlua.native
+local native = ...
+
+---@class finlua.Context
+---@field key string
+---@field attempt integer From 1.
+---@field dry_run boolean
+---@field selected boolean Whether the object matches `namespaces`, `selector` and `when` now.
+
+---What `finlua.wait` gives, for `finalize` to return.
+---@class finlua.Wait
+
+---@alias finlua.Finalize fun(obj: finlua.Object, ctx: finlua.Context): (boolean|finlua.Wait|nil, any?)
+---@alias finlua.Resource string|{ group: string?, version: string?, resource: string }
+---@alias finlua.Expression { key: string, operator: "In"|"NotIn"|"Exists"|"DoesNotExist", values: string[]? }
+---@alias finlua.Selector string|{ matchLabels: table<string, string>?, matchExpressions: finlua.Expression[]? }
+
+---@class finlua.Options
+---@field resource finlua.Resource|finlua.Resource[] As kubectl takes it.
+---@field finalize finlua.Finalize Only a lone `true` releases the key.
+---@field selector? finlua.Selector
+---@field when? fun(obj: finlua.Object): any On the whole object, without I/O.
+---@field all? boolean
+---@field namespaces? string[]
+---@field metadata_only? boolean
+---@field timeout? number Seconds for one attempt; 60.
+---@field retry? { min: number?, max: number? } Seconds of backoff; 0.1 and 300.
+---@field concurrency? integer Attempts at one time; 32.
+
+local finlua = {}
+
+---JSON's null.
+finlua.null = native.null
+
+---The values of `--set` and `--set-file`.
+---@type table<string, string>
+finlua.config = native.config()
+
+---Makes an object from a copy of a table, or from JSON or YAML text.
+---@type fun(source: table|string): finlua.Object
+finlua.object = native.object
+
+---Return its result from `finalize` to keep the key and run again after that time.
+---@type fun(seconds: number, reason: string?): finlua.Wait
+finlua.wait = native.wait
+
+---Registers a key, which must be `domain/name`. Only while the engine loads a script.
+---@type fun(key: string, options: finlua.Options)
+finlua.register = native.register
+  or function()
+    error("finlua.register works only in a script that the engine loads; see finlua.registry", 2)
+  end
+
+---A registry by itself, for hosts and tests.
+---@return finlua.Registry
+function finlua.registry()
+  return require("finlua.internal.registry").new()
+end
+
+return finlua

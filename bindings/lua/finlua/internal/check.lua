@@ -1,0 +1,141 @@
+-- Checking arguments, and raising errors at the user's line.
+
+---@type finlua.native
+local native = ...
+
+local check = {}
+
+---What `finlua.http` and `finlua.kube` raise when a request fails.
+---@class finlua.Error
+---@field message string
+---@field code integer The HTTP status, or 0 if no server answered.
+---@field reason string The Kubernetes reason, such as "Forbidden", or "".
+---@field causes { reason: string?, message: string?, field: string? }[]
+---@field response? finlua.Response With a status that `expect` does not have.
+
+---@param format string
+---@param ... any
+---@return any never
+function check.raise(format, ...)
+  error(native.position() .. format:format(...), 0)
+end
+
+---@param a any
+---@param b any
+---@return string
+local function concat(a, b)
+  return tostring(a) .. tostring(b)
+end
+
+---Raises a `finlua.Error`, which reads as "file:line: doing: message".
+---@param doing string
+---@param failure finlua.Failure
+---@return any never
+function check.fail(doing, failure)
+  local text = ("%s%s: %s"):format(native.position(), doing, failure.message)
+  local details = failure.status and failure.status.details
+  error(setmetatable({
+    message = failure.message,
+    code = failure.code,
+    reason = failure.reason or "",
+    causes = type(details) == "table" and details.causes or setmetatable({}, native.array_metatable),
+    response = failure.response,
+  }, {
+    __concat = concat,
+    __tostring = function()
+      return text
+    end,
+  }))
+end
+
+---@param value any
+---@return integer?
+local function whole(value)
+  return type(value) == "number" and math.tointeger(value) or nil
+end
+
+---@type table<string, [string, fun(value: any): any]>
+local SPECIAL = {
+  text = {
+    "a string that is not empty",
+    function(value)
+      return type(value) == "string" and value ~= ""
+    end,
+  },
+  count = {
+    "a whole number from 0 to 2^53",
+    function(value)
+      return whole(value) and value >= 0 and value <= 1 << 53
+    end,
+  },
+  positive = {
+    "a whole number from 1 to 2^53",
+    function(value)
+      return whole(value) and value >= 1 and value <= 1 << 53
+    end,
+  },
+  seconds = {
+    "a number of seconds above 0 and at most 30 days",
+    function(value)
+      return type(value) == "number" and value > 0 and value <= 2592000
+    end,
+  },
+}
+
+---A Lua type, a key of SPECIAL, "any", or a list of the allowed values.
+---@alias finlua.Rule string|string[]
+
+---@param name string
+---@param value any
+---@param rule finlua.Rule
+function check.value(name, value, rule)
+  if type(rule) == "table" then
+    for _, allowed in ipairs(rule) do
+      if value == allowed then
+        return
+      end
+    end
+    check.raise("%s", native.unknown(name, tostring(value), rule))
+  elseif SPECIAL[rule] then
+    if not SPECIAL[rule][2](value) then
+      check.raise("%s must be %s", name, SPECIAL[rule][1])
+    end
+  elseif rule ~= "any" and type(value) ~= rule then
+    check.raise("%s must be a %s, not %s", name, rule, type(value))
+  end
+end
+
+---@param map table
+---@return string[]
+function check.sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    check.value("each name", key, "string")
+    keys[#keys + 1] = key
+  end
+  table.sort(keys)
+  return keys
+end
+
+---A checked copy of the options.
+---@param options table?
+---@param rules table<string, finlua.Rule>
+---@param what? string
+---@return table
+function check.options(options, rules, what)
+  local copy = {}
+  if options ~= nil then
+    check.value(what or "the options", options, "table")
+  end
+  for name, value in pairs(options or copy) do
+    if not rules[name] then
+      local kind = what and what .. " option" or "option"
+      check.raise("%s", native.unknown(kind, tostring(name), check.sorted_keys(rules)))
+    end
+    check.value(name, value, rules[name])
+    copy[name] = value
+  end
+  return copy
+end
+
+return check

@@ -1,0 +1,87 @@
+-- What client:informer() gives. A read waits for the cache and raises while it is failing, so an
+-- object that is not known never looks absent.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+
+---The callbacks run without I/O.
+---@class finlua.InformerOptions
+---@field selector? finlua.Selector
+---@field field_selector? string
+---@field on_add? fun(obj: finlua.Object)
+---@field on_update? fun(old: finlua.Object, new: finlua.Object)
+---@field on_delete? fun(obj: finlua.Object)
+
+---@class finlua.Informer
+---@field private core userdata
+---@field private resource string
+local Informer = {}
+Informer.__index = Informer
+
+---@param handle userdata?
+---@param order table
+---@return finlua.Informer
+function Informer.new(handle, order)
+  ---@param event string
+  ---@param obj finlua.Object
+  ---@param old finlua.Object?
+  local function dispatch(event, obj, old)
+    if event == "ADDED" and order.on_add then
+      order.on_add(obj)
+    elseif event == "MODIFIED" and order.on_update then
+      order.on_update(old, obj)
+    elseif event == "DELETED" and order.on_delete then
+      order.on_delete(obj)
+    end
+  end
+  local calls_back = order.on_add or order.on_update or order.on_delete
+  local core = native.informer_new(handle, order, calls_back and dispatch)
+  return setmetatable({ core = core, resource = order.resource }, Informer)
+end
+
+---Whether it has a complete list and an open watch. It never waits.
+---@return boolean
+function Informer:synced()
+  return native.informer_synced(self.core)
+end
+
+---Waits until it is synced.
+function Informer:wait()
+  repeat
+    local synced, failure = native.informer_settle(self.core)
+    if failure then
+      check.fail("informer of " .. self.resource, failure)
+    end
+  until synced
+end
+
+---@param name string
+---@param options? { namespace: string? }
+---@return finlua.Object?
+function Informer:get(name, options)
+  local namespace = check.options(options, { namespace = "text" }).namespace
+  self:wait()
+  return native.informer_get(self.core, name, namespace)
+end
+
+---By namespace and name.
+---@param options? { selector: finlua.Selector?, namespace: string? }
+---@return finlua.Object[]
+function Informer:list(options)
+  local given = check.options(options, { selector = "any", namespace = "text" })
+  local selector = given.selector ~= nil and native.selector_text(given.selector) or nil
+  self:wait()
+  local items = native.informer_list(self.core, selector, given.namespace)
+  for _, item in ipairs(items) do
+    setmetatable(item, native.object_metatable)
+  end
+  return items
+end
+
+---Ends the watch and frees the cache.
+function Informer:stop()
+  native.informer_stop(self.core)
+end
+
+return Informer

@@ -1,0 +1,55 @@
+---@meta _
+-- The C functions under the modules. Their comments are beside them in bindings/*.c.
+
+---@class finlua.Failure
+---@field message string
+---@field code integer
+---@field reason? string
+---@field cause? "memory"|"input"|"script"|"network"|"not_found"|"conflict"|"expired"|"unknown_kind"|"refused"
+---@field status? table
+---@field response? finlua.Response
+
+---@class finlua.native
+---@field array_metatable metatable
+---@field object_metatable metatable
+---@field null userdata
+---@field user_agent string
+---@field register? fun(key: string, options: finlua.Options) Only in a script.
+---@field memory? fun(): userdata Only in a plain Lua program.
+---@field config fun(): table<string, string>
+---@field position fun(): string
+---@field unknown fun(what: string, word: string, names: string[]): string
+---@field wait fun(seconds: number, reason: string?): finlua.Wait
+---@field object fun(source: table|string): finlua.Object
+---@field encode fun(value: any, indent: integer?): string
+---@field decode fun(text: string): any
+---@field log_debug fun(...: any)
+---@field log_info fun(...: any)
+---@field log_warn fun(...: any)
+---@field log_error fun(...: any)
+---@field now fun(): number
+---@field parse_time fun(text: string): integer?
+---@field format_time fun(seconds: integer): string?
+---@field sleep fun(seconds: number)
+---@field http fun(request: table): integer?, string|finlua.Failure, string
+---@field url_escape fun(text: string): string
+---@field url_redact fun(url: string): string
+---@field base64 fun(bytes: string): string
+---@field registry_new fun(): userdata
+---@field registry_add fun(registry: userdata, key: string): true?, string?
+---@field pass_begin fun(registry: userdata, obj: table): userdata
+---@field pass_next fun(pass: userdata): finlua.Object, string?
+---@field pass_report fun(pass: userdata, obj: table, returned: boolean, ...: any)
+---@field pass_result fun(pass: userdata): finlua.Result, string?
+---@field connect fun(options: table): userdata
+---@field request fun(cluster: userdata?, order: table): finlua.Object?, boolean|finlua.Failure
+---@field watch fun(cluster: userdata?, order: table): userdata?, finlua.Failure
+---@field next_event fun(watch: userdata): string?, finlua.Object|finlua.Failure|nil
+---@field resource_name fun(resource: finlua.Resource): string
+---@field selector_text fun(selector: finlua.Selector): string
+---@field informer_new fun(cluster: userdata?, order: table, callback: function?): userdata
+---@field informer_stop fun(informer: userdata)
+---@field informer_synced fun(informer: userdata): boolean
+---@field informer_settle fun(informer: userdata): boolean?, finlua.Failure?
+---@field informer_get fun(informer: userdata, name: string, namespace: string?): finlua.Object?
+---@field informer_list fun(informer: userdata, selector: string?, namespace: string?): table[]

@@ -1,0 +1,72 @@
+---@meta _
+-- The methods that bindings/object.c gives an object.
+
+---@alias finlua.GroupVersionKind { group: string, version: string, kind: string }
+
+---@class finlua.OwnerReference
+---@field apiVersion string
+---@field kind string
+---@field name string
+---@field uid string
+---@field controller? boolean
+---@field blockOwnerDeletion? boolean
+
+---A plain table that also has methods. Getters give copies.
+---@class finlua.Object
+---@field [string] any
+---@field get_api_version fun(self: finlua.Object): string
+---@field set_api_version fun(self: finlua.Object, value: string?)
+---@field get_kind fun(self: finlua.Object): string
+---@field set_kind fun(self: finlua.Object, value: string?)
+---@field get_gvk fun(self: finlua.Object): finlua.GroupVersionKind
+---@field set_gvk fun(self: finlua.Object, value: finlua.GroupVersionKind?)
+---@field get_namespace fun(self: finlua.Object): string
+---@field set_namespace fun(self: finlua.Object, value: string?)
+---@field get_name fun(self: finlua.Object): string
+---@field set_name fun(self: finlua.Object, value: string?)
+---@field get_generate_name fun(self: finlua.Object): string
+---@field set_generate_name fun(self: finlua.Object, value: string?)
+---@field get_uid fun(self: finlua.Object): string
+---@field set_uid fun(self: finlua.Object, value: string?)
+---@field get_resource_version fun(self: finlua.Object): string
+---@field set_resource_version fun(self: finlua.Object, value: string?)
+---@field get_generation fun(self: finlua.Object): integer
+---@field set_generation fun(self: finlua.Object, value: integer?)
+---@field get_self_link fun(self: finlua.Object): string
+---@field set_self_link fun(self: finlua.Object, value: string?)
+---@field get_creation_timestamp fun(self: finlua.Object): string?
+---@field set_creation_timestamp fun(self: finlua.Object, value: string?)
+---@field get_deletion_timestamp fun(self: finlua.Object): string?
+---@field set_deletion_timestamp fun(self: finlua.Object, value: string?)
+---@field get_deletion_grace_period_seconds fun(self: finlua.Object): integer?
+---@field set_deletion_grace_period_seconds fun(self: finlua.Object, value: integer?)
+---@field get_labels fun(self: finlua.Object): table<string, string>
+---@field set_labels fun(self: finlua.Object, value: table<string, string>?)
+---@field get_annotations fun(self: finlua.Object): table<string, string>
+---@field set_annotations fun(self: finlua.Object, value: table<string, string>?)
+---@field get_finalizers fun(self: finlua.Object): string[]
+---@field set_finalizers fun(self: finlua.Object, value: string[]?)
+---@field get_owner_references fun(self: finlua.Object): finlua.OwnerReference[]
+---@field set_owner_references fun(self: finlua.Object, value: finlua.OwnerReference[]?)
+---@field get_managed_fields fun(self: finlua.Object): table[]
+---@field set_managed_fields fun(self: finlua.Object, value: table[]?)
+---@field get_continue fun(self: finlua.Object): string
+---@field set_continue fun(self: finlua.Object, value: string?)
+---@field get_remaining_item_count fun(self: finlua.Object): integer?
+---@field set_remaining_item_count fun(self: finlua.Object, value: integer?)
+---@field has_finalizer fun(self: finlua.Object, key: string): boolean
+---@field add_finalizer fun(self: finlua.Object, key: string): boolean
+---@field remove_finalizer fun(self: finlua.Object, key: string): boolean
+---@field is_deleting fun(self: finlua.Object): boolean
+---@field get_controller fun(self: finlua.Object): finlua.OwnerReference?
+---@field is_owned_by fun(self: finlua.Object, owner: table): boolean
+---@field deep_copy fun(self: finlua.Object): finlua.Object
+
+---@class finlua.List
+---@field [integer] finlua.Object
+---@field get_resource_version fun(self: finlua.List): string
+---@field set_resource_version fun(self: finlua.List, value: string?)
+---@field get_continue fun(self: finlua.List): string
+---@field set_continue fun(self: finlua.List, value: string?)
+---@field get_remaining_item_count fun(self: finlua.List): integer?
+---@field set_remaining_item_count fun(self: finlua.List, value: integer?)

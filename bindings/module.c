@@ -1,0 +1,119 @@
+/* finlua.so: the modules for a plain Lua 5.4 program. It stands above the engine, like the CLI, and
+ * links no Lua of its own. Calls that wait block, and turn a private loop meanwhile. */
+#include <stdio.h>
+
+#include "api/runtime.h"
+#include "bindings/bindings.h"
+#include "script/outcome.h"
+#include "store/memory.h"
+
+#define PROGRAM "finlua.program"
+
+typedef struct program {
+    fl_host host;
+    fl_scope scope;
+    fl_runtime runtime;
+    lua_State *callbacks; /* a thread, kept as the user value */
+    bool is_open;
+} program;
+
+static void write_log(void *context, const finlua_log_record *record)
+{
+    (void)context;
+    fprintf(stderr, "finlua: %s\n", record->message);
+}
+
+static void turn(fl_host *host)
+{
+    fl_loop_turn(FL_OWNER(host, program, host)->runtime.loop);
+}
+
+static bool call_from_loop(fl_host *host, const char *where, lua_CFunction function, void *argument,
+                           fl_error *err)
+{
+    program *p = FL_OWNER(host, program, host);
+    fl_scope scope;
+
+    fl_scope_init(&scope, where);
+    host->scope = &scope;
+    lua_pushcfunction(p->callbacks, function);
+    lua_pushlightuserdata(p->callbacks, argument);
+    const bool ok = lua_pcall(p->callbacks, 1, 0, 0) == LUA_OK;
+    host->scope = &p->scope;
+    if (!ok)
+        fl_error_set(err, FINLUA_ERR_SCRIPT, "%s",
+                     lua_type(p->callbacks, -1) == LUA_TSTRING ? lua_tostring(p->callbacks, -1)
+                                                               : "the error is not a string");
+    lua_settop(p->callbacks, 0);
+    return ok;
+}
+
+/* It was marked for finalization first, so it goes after all that uses it. */
+static int dispose(lua_State *L)
+{
+    program *p = lua_touserdata(L, 1);
+
+    if (p->is_open) {
+        fl_scope_close(&p->scope);
+        fl_runtime_close(&p->runtime);
+    }
+    p->is_open = false;
+    p->scope.cannot_wait = "while Lua closes";
+    return 0;
+}
+
+/* memory() -> a cluster in memory */
+static int open_memory(lua_State *L)
+{
+    fl_store **store = fl_cluster_new(L);
+
+    return (*store = fl_memory_new(fl_host_of(L)->services->clock))
+               ? 1
+               : fl_raise(L, "not enough memory");
+}
+
+static void open_program(lua_State *L)
+{
+    static const luaL_Reg extra[] = {{"memory", open_memory}, {NULL, NULL}};
+    program *p = fl_userdata_new(L, PROGRAM, sizeof *p, 1, dispose);
+    fl_error err;
+
+    p->callbacks = lua_newthread(L);
+    lua_setiuservalue(L, -2, 1);
+    fl_scope_init(&p->scope, NULL);
+    p->is_open = true;
+    if (!fl_runtime_open(&p->runtime, write_log, NULL, FINLUA_INFO, &err))
+        luaL_error(L, "%s", err.message);
+    p->host = (fl_host){.services = &p->runtime.scripts.services,
+                        .scope = &p->scope,
+                        .turn = turn,
+                        .call = call_from_loop};
+    fl_host_attach(L, &p->host);
+    fl_bindings_open(L, extra);
+    lua_setfield(L, LUA_REGISTRYINDEX, PROGRAM ".instance");
+}
+
+static int open_module(lua_State *L, const char *name)
+{
+    if (lua_getfield(L, LUA_REGISTRYINDEX, PROGRAM ".instance") == LUA_TNIL)
+        open_program(L);
+    lua_getfield(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    lua_getfield(L, -1, name);
+    lua_call(L, 0, 1);
+    return 1;
+}
+
+/* Lua looks in finlua.so for any finlua.NAME, so each module can be the first one required. */
+#define ENTRY(symbol, name)                                                                        \
+    FINLUA_API int luaopen_##symbol(lua_State *L);                                                 \
+    int luaopen_##symbol(lua_State *L)                                                             \
+    {                                                                                              \
+        return open_module(L, name);                                                               \
+    }
+
+ENTRY(finlua, "finlua")
+ENTRY(finlua_http, "finlua.http")
+ENTRY(finlua_json, "finlua.json")
+ENTRY(finlua_kube, "finlua.kube")
+ENTRY(finlua_log, "finlua.log")
+ENTRY(finlua_time, "finlua.time")

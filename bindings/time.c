@@ -1,0 +1,65 @@
+/* Under finlua.time. */
+#include "base/timestamp.h"
+#include "bindings/bindings.h"
+
+/* now() -> seconds since 1970 */
+static int now(lua_State *L)
+{
+    lua_pushnumber(L, fl_clock_wall(fl_host_of(L)->services->clock));
+    return 1;
+}
+
+/* parse_time(text) -> whole seconds, or nothing */
+static int parse_time(lua_State *L)
+{
+    int64_t seconds;
+
+    if (!fl_timestamp_parse(fl_check_text(L, 1, "a timestamp"), &seconds))
+        return 0;
+    lua_pushinteger(L, seconds);
+    return 1;
+}
+
+/* format_time(whole seconds) -> text, or nothing */
+static int format_time(lua_State *L)
+{
+    char text[FL_TIMESTAMP_SIZE];
+
+    if (!fl_timestamp_format(text, luaL_checkinteger(L, 1)))
+        return 0;
+    lua_pushstring(L, text);
+    return 1;
+}
+
+static void wake(fl_timer *timer)
+{
+    fl_operation_end(FL_OWNER(timer, fl_operation, timer), NULL);
+}
+
+static int slept(lua_State *L, int status, lua_KContext index)
+{
+    (void)status;
+    fl_operation_close(fl_operation_resumed(L, index));
+    return 0;
+}
+
+/* sleep(seconds) */
+static int sleep_for(lua_State *L)
+{
+    const lua_Number seconds = luaL_checknumber(L, 1);
+    fl_operation *operation = fl_operation_new(L);
+
+    fl_timer_start(operation->clock, &operation->timer, seconds, wake);
+    return fl_operation_await(L, lua_gettop(L), slept);
+}
+
+void fl_bind_time(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"now", now},
+                                         {"parse_time", parse_time},
+                                         {"format_time", format_time},
+                                         {"sleep", sleep_for},
+                                         {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,65 @@
+#include "api/api.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+const char *finlua_version(void)
+{
+    return FINLUA_VERSION;
+}
+
+char *finlua_printable(const char *bytes, size_t size)
+{
+    fl_buf safe = {0};
+
+    if (bytes)
+        fl_text_printable(&safe, bytes, size);
+    return fl_buf_take(&safe);
+}
+
+void finlua_free(char *text)
+{
+    free(text);
+}
+
+finlua_status fl_api_result(bool ok, const fl_error *err, finlua_error *out)
+{
+    if (ok)
+        return FINLUA_OK;
+    if (out)
+        *out = *err;
+    return err->status;
+}
+
+finlua_status fl_api_misuse(finlua_error *out, const char *why)
+{
+    if (out)
+        fl_error_set(out, FINLUA_ERR_MISUSE, "%s", why);
+    return FINLUA_ERR_MISUSE;
+}
+
+bool fl_api_read_options(void *to, size_t size, size_t least, const void *from, fl_error *err)
+{
+    const size_t given = from ? *(const size_t *)from : size;
+
+    memset(to, 0, size);
+    if (given < least || given > size)
+        return fl_fail(err, FINLUA_ERR_MISUSE,
+                       "an options struct's size is %zu; set it to the struct's sizeof, %zu here",
+                       given, size);
+    if (from)
+        memcpy(to, from, given);
+    return true;
+}
+
+fl_json *fl_json_of(const finlua_object *object)
+{
+    return (fl_json *)object;
+}
+
+finlua_object *fl_object_of(const fl_json *json)
+{
+    return (finlua_object *)json;
+}

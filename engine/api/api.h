@@ -1,0 +1,27 @@
+/* What the public functions share. */
+#ifndef FL_API_API_H
+#define FL_API_API_H
+
+#include "base/json.h"
+#include "finlua/finlua.h"
+
+/* FINLUA_OK if `ok`; otherwise hands `err` to the caller, who may have given no error to fill. */
+finlua_status fl_api_result(bool ok, const fl_error *err, finlua_error *out);
+finlua_status fl_api_misuse(finlua_error *out, const char *why);
+
+/* Copies an options struct that starts with its size, which may be an older release's, and zeroes
+ * the rest. NULL gives all zeroes. `least` is its size in the first release. */
+bool fl_api_read_options(void *to, size_t size, size_t least, const void *from, fl_error *err);
+#define FL_SIZE_THROUGH(type, member) (offsetof(type, member) + sizeof(((type *)NULL)->member))
+
+/* A public object is a JSON tree under another name. */
+fl_json *fl_json_of(const finlua_object *object);
+finlua_object *fl_object_of(const fl_json *json);
+
+/* Adds a row to a JSON list of rows, with its cells made safe for a terminal. */
+bool fl_table_add_row(fl_json *rows, const char *const *cells, size_t count);
+
+/* The report as JSON, or the rows in columns. NULL when out of memory. */
+char *fl_render(finlua_format format, const fl_json *report, const fl_json *rows);
+
+#endif

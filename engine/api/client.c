@@ -1,0 +1,357 @@
+#include "api/client.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "object/meta.h"
+
+enum { PAGE_SIZE = 500 };
+
+#define IN_CALLBACK "a client cannot be used from inside one of its callbacks"
+
+finlua_status finlua_client_new(const finlua_cluster *cluster, finlua_log_fn log, void *log_context,
+                                finlua_client **client, finlua_error *error)
+{
+    fl_error err;
+
+    if (!client)
+        return fl_api_misuse(error, "the place for the client is NULL");
+    finlua_client *made = *client = calloc(1, sizeof *made);
+    if (!made)
+        return fl_api_result(fl_no_memory(&err), &err, error);
+    fl_list_init(&made->informers);
+    if (fl_runtime_open(&made->runtime, log, log_context, FINLUA_INFO, &err) &&
+        fl_runtime_connect(&made->runtime, cluster, &err))
+        return FINLUA_OK;
+    finlua_client_free(made);
+    *client = NULL;
+    return fl_api_result(false, &err, error);
+}
+
+finlua_status finlua_client_free(finlua_client *client)
+{
+    if (!client || client->busy)
+        return client ? FINLUA_ERR_MISUSE : FINLUA_OK;
+    fl_client_free_informers(client);
+    fl_runtime_close(&client->runtime);
+    free(client->last_status);
+    free(client);
+    return FINLUA_OK;
+}
+
+const char *finlua_client_last_status(const finlua_client *client)
+{
+    return client && client->last_status ? client->last_status : "";
+}
+
+void fl_client_turn(finlua_client *client)
+{
+    client->busy = true;
+    fl_loop_turn(client->runtime.loop);
+    client->busy = false;
+}
+
+bool fl_client_read_request(const finlua_client *client, const finlua_request *given, fl_verb verb,
+                            finlua_request *r, fl_order *order, fl_error *err)
+{
+    const bool many = verb == FL_LIST || verb == FL_WATCH || verb == FL_DELETE_COLLECTION;
+    const bool writes = verb == FL_CREATE || verb == FL_UPDATE || verb == FL_PATCH;
+
+    if (!client || !given || client->busy)
+        return fl_fail(err, FINLUA_ERR_MISUSE, "%s",
+                       client && given ? IN_CALLBACK : "the client and the request are required");
+    if (!fl_api_read_options(r, sizeof *r,
+                             FL_SIZE_THROUGH(finlua_request, precondition_resource_version), given,
+                             err))
+        return false;
+    if (!fl_text_given(r->resource) || (unsigned)r->patch_type > FINLUA_PATCH_APPLY ||
+        r->limit < 0 || r->timeout_seconds < 0)
+        return fl_fail(err, FINLUA_ERR_MISUSE,
+                       "a request needs a resource, a known patch type and no negative number");
+
+    *order = (fl_order){
+        .resource = r->resource,
+        .all = r->all,
+        .request = {.verb = verb,
+                    .namespace = r->ns,
+                    .name = many ? NULL : r->name,
+                    .subresource = many ? NULL : r->subresource,
+                    .metadata_only = !r->whole && verb != FL_CREATE && verb != FL_UPDATE,
+                    .patch_type = (fl_patch_type)r->patch_type,
+                    .resource_version = many || verb == FL_GET ? r->resource_version : NULL,
+                    .bookmarks = verb == FL_WATCH && r->bookmarks,
+                    .field_manager = writes ? r->field_manager : NULL,
+                    .force = verb == FL_PATCH && r->force,
+                    .dry_run = verb >= FL_CREATE && r->dry_run}};
+    if (many) {
+        order->request.label_selector = r->label_selector;
+        order->request.field_selector = r->field_selector;
+        order->request.resource_version_match = r->resource_version_match;
+        order->request.continue_token = r->continue_token;
+        order->request.limit = r->limit;
+        order->request.timeout_seconds = r->timeout_seconds;
+    }
+    return true;
+}
+
+typedef struct exchange {
+    fl_call *call;
+    fl_error *err;
+    fl_json *body;
+    bool failed;
+    finlua_watch_fn visit;
+    void *context;
+} exchange;
+
+static void on_done(void *context, const fl_error *err, fl_json *body)
+{
+    exchange *x = context;
+
+    x->call = NULL;
+    x->body = body;
+    if ((x->failed = err != NULL))
+        *x->err = *err;
+}
+
+static void on_event(void *context, fl_event_type type, const fl_json *object)
+{
+    exchange *x = context;
+
+    if (!x->visit(x->context, (finlua_event_type)type, fl_object_of(object)))
+        fl_call_cancel(&x->call);
+}
+
+/* Sends the order and waits for its end. `reply` may be NULL. */
+static bool perform(finlua_client *client, const fl_order *order, exchange *x,
+                    finlua_object **reply)
+{
+    fl_runtime *runtime = &client->runtime;
+
+    fl_text_replace(&client->last_status, NULL);
+    x->call = fl_client_send(&runtime->clock, runtime->scripts.services.store, order,
+                             (fl_handler){.done = on_done, .event = on_event, .context = x});
+    if (!x->call)
+        return fl_no_memory(x->err);
+    while (x->call)
+        fl_client_turn(client);
+    if (x->failed && x->body)
+        client->last_status = fl_json_print(x->body);
+    if (reply && !x->failed)
+        *reply = fl_object_of(x->body);
+    else
+        fl_json_free(x->body);
+    return !x->failed;
+}
+
+static finlua_status fetch(finlua_client *client, const finlua_request *given, fl_verb verb,
+                           finlua_object **reply, finlua_error *error)
+{
+    finlua_request request;
+    fl_order order;
+    fl_error err;
+
+    if (!reply)
+        return fl_api_misuse(error, "the place for the reply is NULL");
+    *reply = NULL;
+    return fl_api_result(fl_client_read_request(client, given, verb, &request, &order, &err) &&
+                             perform(client, &order, &(exchange){.err = &err}, reply),
+                         &err, error);
+}
+
+finlua_status finlua_client_get(finlua_client *client, const finlua_request *request,
+                                finlua_object **reply, finlua_error *error)
+{
+    return fetch(client, request, FL_GET, reply, error);
+}
+
+finlua_status finlua_client_list(finlua_client *client, const finlua_request *request,
+                                 finlua_object **reply, finlua_error *error)
+{
+    return fetch(client, request, FL_LIST, reply, error);
+}
+
+/* Whether there is a next page to visit. */
+static bool visit_page(finlua_client *client, const finlua_object *page, finlua_each_fn visit,
+                       void *context)
+{
+    const finlua_object *item = NULL;
+
+    client->busy = true;
+    while ((item = finlua_object_next_item(page, item)) && visit(context, item))
+        continue;
+    client->busy = false;
+    return !item && *finlua_object_get_continue(page);
+}
+
+finlua_status finlua_client_each(finlua_client *client, const finlua_request *request,
+                                 finlua_each_fn visit, void *context, finlua_error *error)
+{
+    finlua_object *page = NULL;
+    finlua_request own;
+    fl_order order;
+    fl_error err;
+
+    if (!visit)
+        return fl_api_misuse(error, "the callback is NULL");
+    bool ok = fl_client_read_request(client, request, FL_LIST, &own, &order, &err);
+    if (ok && !order.request.limit)
+        order.request.limit = PAGE_SIZE;
+    while (ok) {
+        finlua_object *last = page;
+
+        page = NULL;
+        ok = perform(client, &order, &(exchange){.err = &err}, &page);
+        finlua_object_free(last);
+        if (!ok || !visit_page(client, page, visit, context))
+            break;
+        order.request.continue_token = finlua_object_get_continue(page);
+        order.request.resource_version = order.request.resource_version_match = NULL;
+    }
+    finlua_object_free(page);
+    return fl_api_result(ok, &err, error);
+}
+
+finlua_status finlua_client_watch(finlua_client *client, const finlua_request *request,
+                                  finlua_watch_fn visit, void *context, finlua_error *error)
+{
+    finlua_request own;
+    fl_order order;
+    fl_error err;
+
+    if (!visit)
+        return fl_api_misuse(error, "the callback is NULL");
+    return fl_api_result(fl_client_read_request(client, request, FL_WATCH, &own, &order, &err) &&
+                             perform(client, &order,
+                                     &(exchange){.err = &err, .visit = visit, .context = context},
+                                     NULL),
+                         &err, error);
+}
+
+static finlua_status write_object(finlua_client *client, const finlua_request *given, fl_verb verb,
+                                  const finlua_object *object, finlua_object **reply,
+                                  finlua_error *error)
+{
+    finlua_request request;
+    fl_order order;
+    fl_error err;
+
+    if (reply)
+        *reply = NULL;
+    if (!object)
+        return fl_api_misuse(error, "the object is NULL");
+    if (!fl_client_read_request(client, given, verb, &request, &order, &err))
+        return fl_api_result(false, &err, error);
+    order.request.body = fl_json_of(object);
+    if (!request.ns && *finlua_object_get_namespace(object))
+        order.request.namespace = finlua_object_get_namespace(object);
+    if (verb == FL_CREATE && !request.subresource)
+        order.request.name = NULL;
+    else if (!request.name)
+        order.request.name = finlua_object_get_name(object);
+    return fl_api_result(perform(client, &order, &(exchange){.err = &err}, reply), &err, error);
+}
+
+finlua_status finlua_client_create(finlua_client *client, const finlua_request *request,
+                                   const finlua_object *object, finlua_object **reply,
+                                   finlua_error *error)
+{
+    return write_object(client, request, FL_CREATE, object, reply, error);
+}
+
+finlua_status finlua_client_update(finlua_client *client, const finlua_request *request,
+                                   const finlua_object *object, finlua_object **reply,
+                                   finlua_error *error)
+{
+    return write_object(client, request, FL_UPDATE, object, reply, error);
+}
+
+finlua_status finlua_client_patch(finlua_client *client, const finlua_request *request,
+                                  const char *patch, finlua_object **reply, finlua_error *error)
+{
+    fl_json *body = NULL;
+    finlua_request own;
+    fl_order order;
+    fl_error err;
+
+    if (reply)
+        *reply = NULL;
+    if (!patch)
+        return fl_api_misuse(error, "the patch is NULL");
+    if (fl_client_read_request(client, request, FL_PATCH, &own, &order, &err))
+        order.request.body = body = own.patch_type == FINLUA_PATCH_APPLY
+                                        ? fl_object_parse(patch, strlen(patch), &err)
+                                        : fl_json_parse(patch, strlen(patch), &err);
+    const bool ok = body && perform(client, &order, &(exchange){.err = &err}, reply);
+    fl_json_free(body);
+    return fl_api_result(ok, &err, error);
+}
+
+static bool add_precondition(fl_json *options, const char *name, const char *value)
+{
+    return !value || fl_json_set_string(fl_json_ensure(options, "preconditions", FL_JSON_OBJECT),
+                                        name, value);
+}
+
+static fl_json *delete_options(const finlua_request *r, fl_error *err)
+{
+    fl_json *options = fl_json_new_object();
+    const bool ok =
+        options &&
+        (!r->grace_period_seconds ||
+         fl_json_add(options, "gracePeriodSeconds", fl_json_new_int(*r->grace_period_seconds))) &&
+        (!r->propagation || fl_json_set_string(options, "propagationPolicy", r->propagation)) &&
+        add_precondition(options, "uid", r->precondition_uid) &&
+        add_precondition(options, "resourceVersion", r->precondition_resource_version);
+
+    return fl_json_keep_if(options, ok || fl_no_memory(err));
+}
+
+static finlua_status delete_some(finlua_client *client, const finlua_request *given, fl_verb verb,
+                                 bool *pending, finlua_error *error)
+{
+    finlua_object *reply = NULL;
+    fl_json *options = NULL;
+    finlua_request request;
+    fl_order order;
+    fl_error err;
+
+    if (fl_client_read_request(client, given, verb, &request, &order, &err))
+        order.request.body = options = delete_options(&request, &err);
+    const bool ok = options && perform(client, &order, &(exchange){.err = &err}, &reply);
+    if (pending)
+        *pending = fl_delete_is_pending(fl_json_of(reply));
+    finlua_object_free(reply);
+    fl_json_free(options);
+    return fl_api_result(ok, &err, error);
+}
+
+finlua_status finlua_client_delete(finlua_client *client, const finlua_request *request,
+                                   bool *pending, finlua_error *error)
+{
+    return delete_some(client, request, FL_DELETE, pending, error);
+}
+
+finlua_status finlua_client_delete_collection(finlua_client *client, const finlua_request *request,
+                                              finlua_error *error)
+{
+    return delete_some(client, request, FL_DELETE_COLLECTION, NULL, error);
+}
+
+static void ring(fl_timer *timer)
+{
+    (void)timer;
+}
+
+finlua_status finlua_client_wait(finlua_client *client, double seconds, finlua_error *error)
+{
+    fl_timer timer = {0};
+
+    if (!client || client->busy || !(seconds >= 0))
+        return fl_api_misuse(error, client && client->busy ? IN_CALLBACK
+                                                           : "the client and a time are required");
+    fl_timer_start(&client->runtime.clock, &timer, seconds, ring);
+    while (fl_timer_is_running(&timer))
+        fl_client_turn(client);
+    return FINLUA_OK;
+}

@@ -1,0 +1,123 @@
+#include "core/informer.h"
+
+#include <stdlib.h>
+
+#include "api/client.h"
+
+struct finlua_informer {
+    fl_link link;
+    finlua_client *client;
+    fl_informer *core;
+    finlua_change_fn changed;
+    void *context;
+};
+
+static void on_changed(void *context, fl_event_type type, const fl_json *object, const fl_json *old)
+{
+    const finlua_informer *informer = context;
+
+    informer->changed(informer->context, (finlua_event_type)type, fl_object_of(object),
+                      fl_object_of(old));
+}
+
+finlua_status finlua_informer_new(finlua_client *client, const finlua_request *request,
+                                  finlua_change_fn changed, void *context,
+                                  finlua_informer **informer, finlua_error *error)
+{
+    finlua_request own;
+    fl_order order;
+    fl_error err;
+
+    if (!informer)
+        return fl_api_misuse(error, "the place for the informer is NULL");
+    *informer = NULL;
+    if (!fl_client_read_request(client, request, FL_WATCH, &own, &order, &err))
+        return fl_api_result(false, &err, error);
+
+    finlua_informer *made = malloc(sizeof *made);
+    fl_informer *core =
+        made ? fl_informer_new(
+                   &client->runtime.clock, &client->runtime.scripts.services.store, &order,
+                   (fl_informer_events){.changed = changed ? on_changed : NULL, .context = made})
+             : NULL;
+    if (!core) {
+        free(made);
+        return fl_api_result(fl_no_memory(&err), &err, error);
+    }
+    *made =
+        (finlua_informer){.client = client, .core = core, .changed = changed, .context = context};
+    fl_list_append(&client->informers, &made->link);
+    *informer = made;
+    return FINLUA_OK;
+}
+
+finlua_status finlua_informer_free(finlua_informer *informer)
+{
+    if (!informer || informer->client->busy)
+        return informer ? FINLUA_ERR_MISUSE : FINLUA_OK;
+    fl_list_remove(&informer->link);
+    fl_informer_free(informer->core);
+    free(informer);
+    return FINLUA_OK;
+}
+
+void fl_client_free_informers(finlua_client *client)
+{
+    fl_list_drain (at, &client->informers)
+        finlua_informer_free(FL_OWNER(at, finlua_informer, link));
+}
+
+bool finlua_informer_is_synced(const finlua_informer *informer)
+{
+    return informer && fl_informer_is_synced(informer->core);
+}
+
+static bool begin_read(const finlua_informer *informer, finlua_object **reply, fl_error *err)
+{
+    if (!informer || !reply)
+        return fl_fail(err, FINLUA_ERR_MISUSE,
+                       "the informer and the place for the reply are required");
+    *reply = NULL;
+    while (!fl_informer_is_synced(informer->core)) {
+        if (fl_informer_failure(informer->core)) {
+            *err = *fl_informer_failure(informer->core);
+            return false;
+        }
+        if (informer->client->busy)
+            return fl_fail(err, FINLUA_ERR_MISUSE,
+                           "the informer has not synced, and a callback cannot wait");
+        fl_client_turn(informer->client);
+    }
+    return true;
+}
+
+finlua_status finlua_informer_get(finlua_informer *informer, const char *ns, const char *name,
+                                  finlua_object **reply, finlua_error *error)
+{
+    fl_error err;
+    const fl_json *object =
+        begin_read(informer, reply, &err) ? fl_informer_get(informer->core, ns, name, &err) : NULL;
+
+    return fl_api_result(object &&
+                             ((*reply = fl_object_of(fl_json_copy(object))) || fl_no_memory(&err)),
+                         &err, error);
+}
+
+finlua_status finlua_informer_list(finlua_informer *informer, const char *ns, const char *selector,
+                                   finlua_object **reply, finlua_error *error)
+{
+    fl_error err;
+    fl_selector *parsed = begin_read(informer, reply, &err)
+                              ? fl_selector_parse(selector ? selector : "", &err)
+                              : NULL;
+    fl_json *items = parsed ? fl_informer_list(informer->core, ns, parsed, &err) : NULL;
+
+    fl_selector_free(parsed);
+    if (!items)
+        return fl_api_result(false, &err, error);
+    fl_json *list = fl_json_new_object();
+    *reply = fl_object_of(fl_json_keep_if(list, fl_json_add(list, "items", items) &&
+                                                    fl_json_set_string(list, "apiVersion", "v1") &&
+                                                    fl_json_set_string(list, "kind", "List")));
+    return fl_api_result(*reply || fl_no_memory(&err), &err, error);
+}

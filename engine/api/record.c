@@ -1,0 +1,210 @@
+#include "api/record.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "core/registry.h"
+#include "object/meta.h"
+
+void fl_record_init(fl_record *record, finlua_engine *engine)
+{
+    *record = (fl_record){.engine = engine};
+    fl_list_init(&record->cases);
+}
+
+void fl_record_free(fl_record *record)
+{
+    fl_list_drain (at, &record->cases) {
+        fl_case *c = FL_OWNER(at, fl_case, link);
+
+        fl_json_free(c->object);
+        fl_json_free(c->outcomes);
+        free(c);
+    }
+    fl_map_free(&record->by_uid);
+}
+
+static fl_case *find(const fl_record *record, const char *uid)
+{
+    fl_map_node *node = fl_map_find(&record->by_uid, uid);
+
+    return node ? FL_OWNER(node, fl_case, node) : NULL;
+}
+
+bool fl_record_add(fl_record *record, const fl_json *object, const fl_kind *kind, bool is_subject,
+                   fl_error *err)
+{
+    const char *uid = fl_meta_string(object, FL_META_uid);
+    const size_t size = strlen(uid) + 1;
+
+    if (find(record, uid))
+        return fl_bad_input(err, "metadata.uid \"%s\" is also that of \"%s\"", uid,
+                            fl_meta_string(find(record, uid)->object, FL_META_name));
+    fl_case *c = malloc(sizeof *c + size);
+    if (!c)
+        return fl_no_memory(err);
+    *c = (fl_case){.kind = kind,
+                   .object = fl_json_copy(object),
+                   .outcomes = fl_json_new_object(),
+                   .is_subject = is_subject};
+    c->node.key = memcpy(c->uid, uid, size);
+    fl_list_append(&record->cases, &c->link);
+    return (c->object && c->outcomes && fl_map_insert(&record->by_uid, &c->node)) ||
+           fl_no_memory(err);
+}
+
+static void write_label(fl_buf *out, const fl_json *object)
+{
+    fl_object_label(out, fl_meta_string(object, FL_META_kind),
+                    fl_meta_string(object, FL_META_namespace),
+                    fl_meta_string(object, FL_META_name));
+}
+
+void fl_record_change(void *context, fl_event_type type, const fl_json *object)
+{
+    fl_record *record = context;
+    fl_case *c = find(record, fl_meta_string(object, FL_META_uid));
+    const bool starts_deleting =
+        c && fl_meta_is_deleting(object) && !fl_meta_is_deleting(c->object);
+    fl_buf label = {0};
+
+    write_label(&label, object);
+    if (type != FL_MODIFIED || starts_deleting)
+        fl_logf(&record->engine->runtime.log, FINLUA_INFO, (fl_subject){NULL, label.data}, "%s",
+                type == FL_ADDED     ? "created"
+                : type == FL_DELETED ? "gone"
+                                     : "being deleted");
+    fl_buf_free(&label);
+    if (!c)
+        return;
+    fl_json_free(c->object);
+    c->gone = type == FL_DELETED;
+    if (!(c->object = fl_json_copy(object)))
+        record->out_of_memory = true;
+}
+
+void fl_record_outcome(void *context, const fl_report *report)
+{
+    fl_record *record = context;
+    fl_case *c = find(record, report->uid);
+    fl_buf message = {0};
+
+    if (!c)
+        return;
+    c->updated = c->updated || report->updated;
+    c->status_updated = c->status_updated || report->status_updated;
+    fl_log_mask(&record->engine->runtime.log, &message, report->message, strlen(report->message));
+
+    fl_json *entry = fl_json_ensure(c->outcomes, report->key, FL_JSON_OBJECT);
+    if (message.failed || !fl_json_set(entry, "outcome", fl_json_new_int(report->outcome)) ||
+        !fl_json_set_string(entry, "message", fl_buf_text(&message)) ||
+        !fl_json_set(entry, "attempts", fl_json_new_int(report->attempts)))
+        record->out_of_memory = true;
+    fl_buf_free(&message);
+}
+
+typedef struct rendering {
+    const fl_case *current;
+    const char *label;
+    fl_json *keys, *finalizers, *rows;
+    size_t held;
+} rendering;
+
+static bool collect_key(void *keys, fl_finalizer *finalizer)
+{
+    return fl_json_add(keys, finalizer->key, fl_json_new_null());
+}
+
+static void write_fate(fl_buf *out, const fl_case *c)
+{
+    fl_json_each (key, c->gone ? NULL : fl_meta_get(c->object, FL_META_finalizers))
+        fl_buf_printf(out, "%s%s", out->size ? ", " : "no, held by ", fl_json_string(key));
+    if (!out->size)
+        fl_buf_puts(out, c->gone ? "yes" : "no");
+}
+
+static bool add_row(rendering *r, const char *key, const char *outcome, int64_t attempts,
+                    const char *message)
+{
+    char count[FL_NUMBER_SIZE];
+    fl_buf fate = {0};
+
+    snprintf(count, sizeof count, "%" PRId64, attempts);
+    write_fate(&fate, r->current);
+    const char *const cells[] = {r->label, key, outcome, count, fl_buf_text(&fate), message};
+    const bool ok = !fate.failed && fl_table_add_row(r->rows, cells, FL_COUNT(cells));
+    fl_buf_free(&fate);
+    return ok;
+}
+
+static bool render_key(rendering *r, const char *key)
+{
+    const fl_json *noted = fl_json_get(r->current->outcomes, key);
+    finlua_outcome outcome =
+        noted ? (finlua_outcome)fl_json_get_int(noted, "outcome") : FINLUA_SKIPPED;
+    const char *message = fl_json_get_string(noted, "message");
+    fl_json *entry = fl_json_new_object();
+
+    if (outcome == FINLUA_ADDED ||
+        (outcome == FINLUA_SKIPPED && fl_meta_has_finalizer(r->current->object, key))) {
+        message = outcome == FINLUA_ADDED
+                      ? "its cleanup did not finish"
+                      : "the object has the key, but is not of the key's resource";
+        outcome = FINLUA_FAILED;
+    }
+    r->held += outcome == FINLUA_FAILED || outcome == FINLUA_WAITING;
+    const bool ok =
+        fl_json_set_string(entry, "key", key) &&
+        fl_json_set_string(entry, "outcome", fl_outcome_name(outcome)) &&
+        fl_json_set_string(entry, "message", message) &&
+        (outcome == FINLUA_SKIPPED ||
+         add_row(r, key, fl_outcome_name(outcome), fl_json_get_int(noted, "attempts"), message));
+    return fl_json_append(r->finalizers, fl_json_keep_if(entry, ok));
+}
+
+static fl_json *render_case(rendering *r, const fl_case *c)
+{
+    const fl_json *last_row = fl_json_last(r->rows);
+    fl_json *entry = fl_json_new_object();
+    fl_buf label = {0};
+    bool ok = fl_json_add(entry, "object", fl_json_copy(c->object)) &&
+              fl_json_add(entry, "gone", fl_json_new_bool(c->gone)) &&
+              fl_json_add(entry, "updated", fl_json_new_bool(c->updated)) &&
+              fl_json_add(entry, "statusUpdated", fl_json_new_bool(c->status_updated)) &&
+              (r->finalizers = fl_json_ensure(entry, "finalizers", FL_JSON_ARRAY));
+
+    write_label(&label, c->object);
+    r->current = c;
+    r->label = fl_buf_text(&label);
+    fl_json_each (key, r->keys)
+        ok = ok && render_key(r, fl_json_key(key));
+    if (ok && fl_json_last(r->rows) == last_row)
+        ok = add_row(r, "-", "skipped", 0, "no key selects it");
+    ok = ok && !label.failed;
+    fl_buf_free(&label);
+    return fl_json_keep_if(entry, ok);
+}
+
+char *fl_record_render(const fl_record *record, finlua_format format, size_t *held)
+{
+    static const char *const heads[] = {"OBJECT", "KEY", "OUTCOME", "ATTEMPTS", "GONE", "MESSAGE"};
+    fl_json *report = fl_json_new_object(),
+            *objects = fl_json_ensure(report, "objects", FL_JSON_ARRAY);
+    rendering r = {.keys = fl_json_new_object(), .rows = fl_json_new_array()};
+    bool ok = !record->out_of_memory && fl_table_add_row(r.rows, heads, FL_COUNT(heads)) &&
+              fl_script_set_each(&record->engine->scripts, collect_key, r.keys) &&
+              fl_json_sort(r.keys);
+
+    fl_list_each (at, &record->cases)
+        if (ok && FL_OWNER(at, fl_case, link)->is_subject)
+            ok = fl_json_append(objects, render_case(&r, FL_OWNER(at, fl_case, link)));
+    char *text = ok ? fl_render(format, report, r.rows) : NULL;
+    *held = r.held;
+    fl_json_free(report);
+    fl_json_free(r.keys);
+    fl_json_free(r.rows);
+    return text;
+}

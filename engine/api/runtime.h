@@ -1,0 +1,29 @@
+/* The parts that an engine, a client and the plain Lua module all stand on. It must not move. */
+#ifndef FL_API_RUNTIME_H
+#define FL_API_RUNTIME_H
+
+#include "finlua/client.h"
+#include "io/outbound.h"
+#include "io/process.h"
+#include "script/script.h"
+
+typedef struct fl_runtime {
+    fl_clock clock;
+    fl_log log;
+    fl_loop *loop;
+    fl_http *curl;
+    fl_outbound outbound; /* over `curl`, for scripts */
+    fl_processes processes;
+    fl_script_options scripts; /* its services' store and settings belong to the runtime */
+    char *own_namespace;       /* in a Pod */
+} fl_runtime;
+
+/* Close it whatever happens, after everything that uses it. */
+bool fl_runtime_open(fl_runtime *runtime, finlua_log_fn log, void *context, finlua_level level,
+                     fl_error *err);
+void fl_runtime_close(fl_runtime *runtime);
+
+/* Makes the runtime's own store. `cluster` is the caller's, of any release, or NULL. */
+bool fl_runtime_connect(fl_runtime *runtime, const finlua_cluster *cluster, fl_error *err);
+
+#endif

@@ -1,0 +1,110 @@
+/* The finlua program. It uses the public headers and nothing else of the library. */
+#ifndef FINLUA_CLI_H
+#define FINLUA_CLI_H
+
+#include "finlua/finlua.h"
+
+enum { EXIT_DONE = 0, EXIT_FAULT = 1, EXIT_USAGE = 2 };
+
+typedef enum option_id {
+    OPT_FILE,
+    OPT_WITH,
+    OPT_REPLY,
+    OPT_LIVE,
+    OPT_ATTEMPTS,
+    OPT_EXECUTE,
+    OPT_OUTPUT,
+    OPT_KUBECONFIG,
+    OPT_CONTEXT,
+    OPT_NAMESPACE,
+    OPT_QPS,
+    OPT_BURST,
+    OPT_SET,
+    OPT_SET_FILE,
+    OPT_ALLOW_HOST,
+    OPT_SCRIPT_MEMORY,
+    OPT_SCRIPT_CPU,
+    OPT_ATTEMPT_TIMEOUT,
+    OPT_LOG_LEVEL,
+    OPT_HELP,
+    OPT_COUNT,
+    OPT_OPERAND = OPT_COUNT /* an argument that is not an option */
+} option_id;
+
+#define OPTION(name) (1U << OPT_##name)
+#define CLUSTER_OPTIONS                                                                            \
+    (OPTION(KUBECONFIG) | OPTION(CONTEXT) | OPTION(NAMESPACE) | OPTION(QPS) | OPTION(BURST))
+#define SCRIPT_OPTIONS                                                                             \
+    (OPTION(SET) | OPTION(SET_FILE) | OPTION(SCRIPT_MEMORY) | OPTION(LOG_LEVEL) | OPTION(HELP))
+#define ATTEMPT_OPTIONS (OPTION(ALLOW_HOST) | OPTION(SCRIPT_CPU) | OPTION(ATTEMPT_TIMEOUT))
+
+typedef struct argument {
+    option_id id;
+    const char *value;
+} argument;
+
+typedef struct command command;
+
+/* A command line, in its order. */
+typedef struct arguments {
+    const command *command;
+    argument *list;
+    size_t count;
+} arguments;
+
+struct command {
+    const char *name, *operands, *summary, *description;
+    unsigned options;
+    bool is_daemon; /* its log lines have dates, and a slow reader never holds it up */
+
+    /* The engine is configured, and has no scripts yet. Returns the exit status. */
+    int (*run)(finlua_engine *engine, const arguments *args);
+};
+
+extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, EVAL_COMMAND;
+
+/* Each function below that can fail has said why, and returns an exit status. */
+
+/* arguments.c */
+
+int parse_arguments(arguments *args, int argc, char **argv);
+void print_help(const command *self);
+
+/* The last value of an option, or NULL; "" for a flag that is given. */
+const char *value_of(const arguments *args, option_id id);
+size_t count_of(const arguments *args, option_id id);
+
+/* Both leave `*out` alone if the option is not given. A number is above 0 and at most `most`. */
+int number_of(const arguments *args, option_id id, bool whole, double most, double *out);
+int choice_of(const arguments *args, option_id id, const char *const *choices, int *out);
+int format_of(const arguments *args, finlua_format *format);
+
+/* setup.c */
+
+int make_engine(const arguments *args, finlua_engine **engine);
+int load_scripts(finlua_engine *engine, const arguments *args);
+int connect_cluster(finlua_engine *engine, const arguments *args);
+
+/* input.c */
+
+/* "-" is standard input. Free the input whatever happens. */
+int read_input(const char *path, finlua_input *input);
+void free_input(finlua_input *input);
+
+/* Makes a file of one line into its text alone. */
+void trim_single_line(finlua_input *input);
+
+/* output.c */
+
+void write_log(void *command, const finlua_log_record *record);
+
+/* Waits a little for a slow reader of the log. */
+void flush_log(void);
+
+int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int fail_with(const finlua_error *error);
+
+/* Writes and frees a result. */
+void print_result(char *text);
+
+#endif

@@ -1,0 +1,76 @@
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+static const command *const COMMANDS[] = {&RUN_COMMAND, &TRY_COMMAND, &CHECK_COMMAND, &EVAL_COMMAND,
+                                          NULL};
+
+static void print_overview(FILE *to)
+{
+    fputs("finlua runs Kubernetes finalizers that are written in Lua.\n\nUsage:\n", to);
+    for (const command *const *at = COMMANDS; *at; at++)
+        fprintf(to, "  finlua %-5s %-16s %s\n", (*at)->name, (*at)->operands, (*at)->summary);
+    fputs("  finlua COMMAND --help\n  finlua --version\n\n"
+          "PATH is a script, or a folder of *.lua files.\n"
+          "Exit status: 0 done, 1 a key is still held or a script is at fault, 2 bad usage or "
+          "input.\n",
+          to);
+}
+
+static int run_command(const command *self, int argc, char **argv)
+{
+    arguments args = {.command = self};
+    finlua_engine *engine = NULL;
+    int status = parse_arguments(&args, argc, argv);
+
+    if (!status && value_of(&args, OPT_HELP))
+        print_help(self);
+    else if (!status && !(status = make_engine(&args, &engine)))
+        status = self->run(engine, &args);
+    finlua_engine_free(engine);
+    free(args.list);
+    return status;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *word = argc > 1 ? argv[1] : NULL;
+    const bool helps =
+        word && (!strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help"));
+
+    if (!word || (helps && argc == 2)) {
+        print_overview(word ? stdout : stderr);
+        return word ? EXIT_DONE : EXIT_USAGE;
+    }
+    if (!strcmp(word, "--version") || !strcmp(word, "version")) {
+        printf("finlua %s\n", finlua_version());
+        return EXIT_DONE;
+    }
+    for (const command *const *at = COMMANDS; *at; at++) {
+        if (strcmp((*at)->name, argv[1 + helps]) != 0)
+            continue;
+        if (!helps)
+            return run_command(*at, argc - 2, argv + 2);
+        print_help(*at);
+        return EXIT_DONE;
+    }
+    return fail(EXIT_USAGE,
+                *word == '-' && !helps ? "the command comes before %s; see finlua --help"
+                                       : "unknown command \"%s\"; see finlua --help",
+                argv[1 + helps]);
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGPIPE, SIG_IGN);
+    const int status = dispatch(argc, argv);
+
+    flush_log();
+    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
+        return fail(EXIT_USAGE, "cannot write the result: %s", strerror(errno));
+    return status;
+}

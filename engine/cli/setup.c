@@ -1,0 +1,104 @@
+/* From the options that commands share to an engine. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+#define THIRTY_DAYS 2592000.0
+
+static int set_value(finlua_engine *engine, const argument *given)
+{
+    const char *equals = strchr(given->value, '=');
+    const bool from_file = given->id == OPT_SET_FILE;
+    finlua_input input = {0};
+    finlua_error error;
+
+    /* The word may be a secret that lacks its name, so it is not shown. */
+    if (!equals || equals == given->value)
+        return fail(EXIT_USAGE,
+                    from_file ? "--set-file needs NAME=FILE" : "--set needs NAME=VALUE");
+    char *name = strndup(given->value, (size_t)(equals - given->value));
+    int status = !name       ? fail(EXIT_FAULT, "out of memory")
+                 : from_file ? read_input(equals + 1, &input)
+                             : EXIT_DONE;
+    if (!status && from_file)
+        trim_single_line(&input);
+    if (!status &&
+        finlua_engine_set(engine, name, from_file ? input.bytes : equals + 1,
+                          from_file ? input.size : strlen(equals + 1), from_file, &error))
+        status = fail_with(&error);
+    free_input(&input);
+    free(name);
+    return status;
+}
+
+static int apply(finlua_engine *engine, const argument *given)
+{
+    finlua_error error;
+
+    if (given->id == OPT_SET || given->id == OPT_SET_FILE)
+        return set_value(engine, given);
+    if ((given->id == OPT_ALLOW_HOST && finlua_engine_allow_host(engine, given->value, &error)) ||
+        (given->id == OPT_NAMESPACE && finlua_engine_add_namespace(engine, given->value, &error)))
+        return fail_with(&error);
+    return EXIT_DONE;
+}
+
+int make_engine(const arguments *args, finlua_engine **engine)
+{
+    static const char *const levels[] = {"debug", "info", "warn", "error", NULL};
+    finlua_options options = {
+        .size = sizeof options, .log = write_log, .log_context = (void *)args->command};
+    int level = FINLUA_INFO - FINLUA_DEBUG, status = EXIT_DONE;
+    double memory = 0;
+    finlua_error error;
+
+    if (choice_of(args, OPT_LOG_LEVEL, levels, &level) ||
+        number_of(args, OPT_SCRIPT_MEMORY, true, 1 << 20, &memory) ||
+        number_of(args, OPT_SCRIPT_CPU, false, THIRTY_DAYS, &options.script_cpu) ||
+        number_of(args, OPT_ATTEMPT_TIMEOUT, false, THIRTY_DAYS, &options.attempt_timeout))
+        return EXIT_USAGE;
+    options.log_level = (finlua_level)(level + FINLUA_DEBUG);
+    options.script_memory = (size_t)memory << 20;
+    if (finlua_engine_new(&options, engine, &error))
+        return fail_with(&error);
+    for (size_t i = 0; i < args->count && !status; i++)
+        status = apply(*engine, &args->list[i]);
+    return status;
+}
+
+int load_scripts(finlua_engine *engine, const arguments *args)
+{
+    int status = EXIT_DONE;
+    finlua_error error;
+
+    if (!count_of(args, OPT_OPERAND))
+        return fail(EXIT_USAGE, "name a script or a folder of scripts; see finlua %s --help",
+                    args->command->name);
+    for (size_t i = 0; i < args->count; i++) {
+        if (args->list[i].id != OPT_OPERAND ||
+            !finlua_engine_load(engine, args->list[i].value, &error))
+            continue;
+        if (error.status != FINLUA_ERR_SCRIPT)
+            return fail_with(&error);
+        status = EXIT_FAULT; /* the log has said why; go on, to show every mistake */
+    }
+    return status;
+}
+
+int connect_cluster(finlua_engine *engine, const arguments *args)
+{
+    finlua_cluster cluster = {.size = sizeof cluster,
+                              .kubeconfig = value_of(args, OPT_KUBECONFIG),
+                              .context = value_of(args, OPT_CONTEXT)};
+    double burst = 0;
+    finlua_error error;
+
+    if (number_of(args, OPT_QPS, false, 1e6, &cluster.qps) ||
+        number_of(args, OPT_BURST, true, 1e6, &burst))
+        return EXIT_USAGE;
+    if (burst > 0 && cluster.qps == 0)
+        return fail(EXIT_USAGE, "--burst needs --qps");
+    cluster.burst = (size_t)burst;
+    return finlua_engine_connect(engine, &cluster, &error) ? fail_with(&error) : EXIT_DONE;
+}

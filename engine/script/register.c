@@ -1,0 +1,183 @@
+/* finlua.register. It gathers every mistake, so that one check shows them all and no pcall hides
+ * one. */
+#include <lauxlib.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "core/registry.h"
+#include "object/names.h"
+#include "script/script.h"
+#include "script/value.h"
+
+static const char *const OPTIONS[] = {
+    "resource",      "selector", "when",  "all",         "namespaces", "finalize",
+    "metadata_only", "timeout",  "retry", "concurrency", NULL};
+
+enum { KEY = 1, TABLE, FUNCTIONS, POSITION };
+
+typedef struct call {
+    lua_State *L;
+    fl_script *script;
+    const char *key;
+    const char *origin; /* "file:line", or just the file */
+    bool ok;
+} call;
+
+/* Lua knows only the line of the call. An option's own line is the next that sets that name. */
+static long line_of(const fl_source_file *file, long from, const char *option)
+{
+    const char *text = fl_buf_text(&file->text);
+    const size_t size = strlen(option);
+    long line = 1;
+
+    for (const char *at = text; size && *at; line += *at++ == '\n') {
+        if (line < from || strncmp(at, option, size) != 0 ||
+            (at > text && strchr(FL_ALNUM "_.", at[-1])))
+            continue;
+        const char *after = at + size + strspn(at + size, " \t");
+        if (after[0] == '=' && after[1] != '=')
+            return line;
+    }
+    return from;
+}
+
+static void complain(call *c, const char *option, const char *message)
+{
+    const char *colon = strrchr(c->origin, ':');
+    const size_t size = colon ? (size_t)(colon - c->origin) : 0;
+
+    c->ok = false;
+    for (const fl_source_file *file = c->script->sources; option && colon && file;
+         file = file->next) {
+        if (strlen(file->path) == size && strncmp(file->path, c->origin, size) == 0) {
+            fl_script_complain(c->script, "%s:%ld: %s", file->path,
+                               line_of(file, strtol(colon + 1, NULL, 10), option), message);
+            return;
+        }
+    }
+    fl_script_complain(c->script, "%s: %s", c->origin, message);
+}
+
+static void refuse_option(call *c, const char *option, fl_error *err)
+{
+    fl_error_wrap(err, "key \"%s\"", c->key);
+    complain(c, option, err->message);
+}
+
+static void refuse_unknown(call *c, const char *option)
+{
+    const char *closest = fl_text_closest(option, OPTIONS);
+    fl_error err;
+
+    fl_error_set(&err, FINLUA_ERR_INPUT, "unknown option \"%s\" for key \"%s\"%s%s%s", option,
+                 c->key, closest ? "; did you mean \"" : "", closest ? closest : "",
+                 closest ? "\"?" : "");
+    complain(c, option, err.message);
+}
+
+/* The option's value is on top of the stack, and its name below. Nothing here throws. */
+static void set_option(call *c, fl_finalizer *finalizer)
+{
+    lua_State *L = c->L;
+    const char *option = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : NULL;
+    fl_error err;
+
+    if (!option) {
+        fl_error_set(&err, FINLUA_ERR_INPUT,
+                     "every option needs a name, as in finalize = function(obj) ... end");
+        refuse_option(c, NULL, &err);
+    } else if (!fl_text_among(option, OPTIONS)) {
+        refuse_unknown(c, option);
+    } else if (strcmp(option, "when") == 0 || strcmp(option, "finalize") == 0) {
+        fl_error_set(&err, FINLUA_ERR_INPUT, "%s must be a function, not a %s", option,
+                     luaL_typename(L, -1));
+        if (!lua_isfunction(L, -1))
+            refuse_option(c, option, &err);
+    } else {
+        fl_json *value = fl_value_to_json(L, -1, option, &err);
+
+        if (!value || !fl_finalizer_set(finalizer, option, value, &err))
+            refuse_option(c, option, &err);
+        fl_json_free(value);
+    }
+}
+
+/* It joins the script's list even with mistakes, which then fail the whole script. */
+static void add_finalizer(call *c, bool has_finalize, bool has_when)
+{
+    fl_script *script = c->script;
+    fl_finalizer **list =
+        realloc(script->finalizers, (script->finalizer_count + 1) * sizeof(fl_finalizer *));
+    fl_runner *runner = list ? fl_script_runner(script, c->key, has_when) : NULL;
+    fl_finalizer *finalizer = runner ? fl_finalizer_new(c->key, c->origin, runner) : NULL;
+    fl_error err;
+
+    if (list)
+        script->finalizers = list;
+    if (!finalizer) {
+        complain(c, NULL, "out of memory");
+        return;
+    }
+    list[script->finalizer_count++] = finalizer;
+    finalizer->timeout = script->options->limits.timeout;
+    c->ok = true;
+    for (lua_pushnil(c->L); lua_next(c->L, TABLE); lua_pop(c->L, 1))
+        set_option(c, finalizer);
+
+    /* An option that seems to be missing may be one that was misspelt. */
+    if (!c->ok)
+        return;
+    if (!fl_finalizer_check(finalizer, &err))
+        refuse_option(c, NULL, &err);
+    if (!has_finalize) {
+        fl_error_set(&err, FINLUA_ERR_INPUT, "finalize is required");
+        refuse_option(c, NULL, &err);
+    }
+}
+
+/* Copies a function option to the table of functions, and says whether there is one. */
+static bool keep_function(lua_State *L, const char *name)
+{
+    lua_pushstring(L, name);
+    const bool given = lua_rawget(L, TABLE) != LUA_TNIL;
+    lua_setfield(L, FUNCTIONS, name);
+    return given;
+}
+
+int fl_script_register(lua_State *L)
+{
+    call c = {.L = L, .script = fl_vm_of(L)->script};
+    size_t size = 0;
+    fl_error err;
+
+    if (!c.script->loading)
+        return fl_raise(L, "finlua.register works only while a script loads");
+    lua_settop(L, TABLE);
+    lua_newtable(L);
+    fl_push_position(L);
+    const char *position = lua_tolstring(L, POSITION, &size);
+    c.origin = size ? lua_pushlstring(L, position, size - strlen(": ")) : c.script->sources->path;
+    if (lua_type(L, KEY) != LUA_TSTRING || !lua_istable(L, TABLE)) {
+        complain(&c, NULL, "finlua.register takes a key and a table of options");
+        return 0;
+    }
+    c.key = lua_tolstring(L, KEY, &size);
+    const bool has_finalize = keep_function(L, "finalize"), has_when = keep_function(L, "when");
+    lua_getfield(L, LUA_REGISTRYINDEX, FL_FUNCTIONS);
+    lua_pushvalue(L, FUNCTIONS);
+    lua_setfield(L, -2, c.key);
+    if (c.script->reviving)
+        return 0;
+
+    if (strlen(c.key) != size) {
+        complain(&c, NULL, "the key holds a NUL");
+    } else if (!fl_check_finalizer_key(c.key, &err)) {
+        complain(&c, NULL, err.message);
+    } else if (fl_script_find(c.script, c.key)) {
+        fl_error_taken(&err, c.key);
+        complain(&c, NULL, err.message);
+    }
+    add_finalizer(&c, has_finalize, has_when);
+    return 0;
+}

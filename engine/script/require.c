@@ -1,0 +1,99 @@
+/* `require` in a sandbox: finlua's own modules, and Lua text in the lib folder beside the script.
+ */
+#include <lauxlib.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "script/script.h"
+#include "script/value.h"
+
+/* Stands in the table of loaded modules while one loads. */
+static const char LOADING;
+
+static bool is_module_name(const char *name)
+{
+    return *name && !name[strspn(name, FL_ALNUM "_-.")] && *name != '.' && !strstr(name, "..") &&
+           !fl_text_ends(name, ".");
+}
+
+/* Whether the file, with its links followed, is still under the script's folder. */
+static bool stays_inside(const char *script, const char *path)
+{
+    char folder[PATH_MAX], real[PATH_MAX];
+    fl_buf here = {0};
+
+    fl_path_beside(&here, script, ".");
+    const bool ok = !here.failed && realpath(here.data, folder);
+    fl_buf_free(&here);
+
+    /* A file that has gone since it was read was checked then. */
+    return !realpath(path, real) ||
+           (ok && fl_text_starts(real, folder) && (!folder[1] || real[strlen(folder)] == '/'));
+}
+
+/* Pushes the compiled module, and returns 1. */
+static int compile_module(lua_State *L)
+{
+    static const char *const endings[] = {".lua", "/init.lua"};
+    fl_script *script = fl_vm_of(L)->script;
+    const char *name = lua_tostring(L, 1), *stem = luaL_gsub(L, name, ".", "/");
+    fl_buf *path = &fl_box_new(L)->buf;
+
+    for (size_t i = 0; i < FL_COUNT(endings); i++) {
+        fl_buf_free(path);
+        fl_path_beside(path, script->sources->path, "lib/");
+        fl_buf_printf(path, "%s%s", stem, endings[i]);
+        if (!path->failed && !stays_inside(script->sources->path, path->data))
+            return fl_raise(L, "module \"%s\" is a link that leaves the script's folder", name);
+        const fl_source_file *file =
+            path->failed ? NULL : fl_sources_read(&script->sources, path->data);
+        if (!file)
+            return fl_raise(L, "not enough memory");
+        if (file->exists) {
+            fl_script_compile(L, file);
+            return 1;
+        }
+    }
+    return fl_raise(L,
+                    "module \"%s\" not found: it is not one of finlua's, and there is no "
+                    "lib/%s.lua beside the script",
+                    name, stem);
+}
+
+int fl_script_require(lua_State *L)
+{
+    size_t size;
+    const char *name = luaL_checklstring(L, 1, &size);
+
+    if (strlen(name) != size || !is_module_name(name))
+        return fl_raise(L, "\"%s\" is not a module name; write lib/a/b.lua as \"a.b\"", name);
+    lua_settop(L, 1);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    if (lua_getfield(L, 2, name) == LUA_TLIGHTUSERDATA && lua_touserdata(L, -1) == &LOADING)
+        return fl_raise(L, "module \"%s\" requires itself, directly or through another", name);
+    if (!lua_isnil(L, -1))
+        return 1;
+
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+    if (lua_getfield(L, -1, name) == LUA_TNIL) {
+        lua_pushcfunction(L, compile_module);
+        lua_pushvalue(L, 1);
+        lua_call(L, 1, 1);
+    }
+    lua_pushlightuserdata(L, (void *)&LOADING);
+    lua_setfield(L, 2, name);
+    lua_pushvalue(L, 1);
+    if (lua_pcall(L, 1, 1, 0) != LUA_OK) {
+        lua_pushnil(L);
+        lua_setfield(L, 2, name);
+        return lua_error(L);
+    }
+    if (lua_isnil(L, -1))
+        lua_pushboolean(L, true);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, 2, name);
+    return 1;
+}

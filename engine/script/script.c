@@ -1,0 +1,224 @@
+#include "script/script.h"
+
+#include <lauxlib.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "script/sandbox.h"
+
+void fl_script_complain(fl_script *script, const char *format, ...)
+{
+    char line[2048];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    fl_buf_add(&script->problems, line, strlen(line) + 1);
+}
+
+void fl_script_compile(lua_State *L, const fl_source_file *file)
+{
+    const char *text = fl_buf_text(&file->text);
+    const size_t skipped = *text == '#' ? strcspn(text, "\r\n") : 0;
+
+    if (file->problem)
+        luaL_error(L, "%s", file->problem);
+    if (*text == LUA_SIGNATURE[0])
+        luaL_error(L, "%s: this is bytecode, and only source text is loaded", file->path);
+    lua_pushfstring(L, "@%s", file->path);
+    if (luaL_loadbufferx(L, text + skipped, file->text.size - skipped, lua_tostring(L, -1), "t") !=
+        LUA_OK)
+        lua_error(L);
+    lua_remove(L, -2);
+}
+
+void fl_script_push_function(lua_State *L, const char *key, const char *name)
+{
+    lua_getfield(L, LUA_REGISTRYINDEX, FL_FUNCTIONS);
+    if (lua_getfield(L, -1, key) != LUA_TTABLE || lua_getfield(L, -1, name) != LUA_TFUNCTION)
+        luaL_error(L, "the script no longer registers %s for this key", name);
+    lua_replace(L, -3);
+    lua_pop(L, 1);
+}
+
+static void furnish(lua_State *L, const fl_script *script)
+{
+    fl_sandbox_open(L);
+    lua_pushcfunction(L, fl_script_require);
+    lua_setglobal(L, "require");
+    lua_newtable(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, FL_FUNCTIONS);
+    lua_pushcfunction(L, script->options->open_modules);
+    lua_call(L, 0, 0);
+}
+
+static int run_script(lua_State *L)
+{
+    const fl_script *script = lua_touserdata(L, 1);
+
+    furnish(L, script);
+    for (const fl_source_file *file = script->sources->next; file && !script->reviving;
+         file = file->next) {
+        if (file->exists) {
+            fl_script_compile(L, file);
+            lua_pop(L, 1);
+        }
+    }
+    fl_script_compile(L, script->sources);
+    lua_call(L, 0, 0);
+    return 0;
+}
+
+/* A state in which `main` has run, or NULL with the cause among the problems. */
+static fl_vm *start_vm(fl_script *script, const fl_limits *limits, lua_CFunction main)
+{
+    const char *path = script->sources->path, *slash = strrchr(path, '/');
+    fl_vm *vm = fl_vm_new(&script->options->services, limits, script);
+    fl_scope scope;
+    fl_error err;
+
+    fl_scope_init(&scope, "while a script loads");
+    scope.about.object = path;
+    fl_error_no_memory(&err);
+    script->loading = true;
+    const bool ok = vm && fl_vm_call(vm, &scope, FL_STALL_SECONDS, main, script, &err);
+    script->loading = false;
+    if (ok)
+        return vm;
+    if (!strstr(err.message, slash ? slash + 1 : path))
+        fl_error_wrap(&err, "%s", path);
+    fl_script_complain(script, "%s", err.message);
+    fl_vm_release(vm);
+    return NULL;
+}
+
+static void drop_finalizers(fl_script *script)
+{
+    while (script->finalizer_count)
+        fl_finalizer_release(script->finalizers[--script->finalizer_count]);
+}
+
+static fl_script *new_script(const fl_script_options *options, fl_source_file *sources)
+{
+    fl_script *script = sources ? malloc(sizeof *script) : NULL;
+
+    if (script)
+        *script = (fl_script){.references = 1, .options = options, .sources = sources};
+    else
+        fl_sources_free(sources);
+    return script;
+}
+
+fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sources)
+{
+    fl_script *script = new_script(options, sources);
+
+    if (!script)
+        return NULL;
+    script->vm = start_vm(script, &options->limits, run_script);
+    if (script->vm && !script->finalizer_count && !script->problems.size)
+        fl_script_complain(script, "%s: it never calls finlua.register; a module belongs in lib/",
+                           sources->path);
+    if (script->problems.failed) {
+        fl_script_drop(script);
+        return NULL;
+    }
+    if (script->problems.size) {
+        drop_finalizers(script);
+        fl_vm_release(script->vm);
+        script->vm = NULL;
+    }
+    return script;
+}
+
+fl_vm *fl_script_vm(fl_script *script)
+{
+    if (fl_vm_recover(script->vm))
+        return script->vm;
+    script->reviving = true;
+    fl_vm *fresh = start_vm(script, &script->vm->limits, run_script);
+    script->reviving = false;
+    fl_buf_free(&script->problems);
+    if (fresh) {
+        fl_logf(script->options->services.log, FINLUA_WARN, FL_NO_SUBJECT,
+                "%s filled its memory, and starts afresh", script->sources->path);
+        fl_vm_release(script->vm);
+        script->vm = fresh;
+    }
+    return script->vm;
+}
+
+void fl_script_release(fl_script *script)
+{
+    if (--script->references)
+        return;
+    fl_vm_release(script->vm);
+    fl_sources_free(script->sources);
+    fl_buf_free(&script->problems);
+    free(script->finalizers);
+    free(script);
+}
+
+void fl_script_drop(fl_script *script)
+{
+    if (!script)
+        return;
+    drop_finalizers(script);
+    fl_script_release(script);
+}
+
+const fl_finalizer *fl_script_find(const fl_script *script, const char *key)
+{
+    for (size_t i = 0; script && i < script->finalizer_count; i++)
+        if (strcmp(script->finalizers[i]->key, key) == 0)
+            return script->finalizers[i];
+    return NULL;
+}
+
+/* The code is tried as an expression first. A module makes a finalize of it. */
+static int prepare_eval(lua_State *L)
+{
+    const fl_script *script = lua_touserdata(L, 1);
+    const fl_source_file *file = script->sources;
+
+    furnish(L, script);
+    lua_getfield(L, LUA_REGISTRYINDEX, FL_FUNCTIONS);
+    lua_newtable(L);
+    lua_pushcfunction(L, fl_script_require);
+    lua_pushliteral(L, "finlua.internal.eval");
+    lua_call(L, 1, 1);
+
+    const char *name = lua_pushfstring(L, "@%s", file->path);
+    const char *expression = lua_pushfstring(L, "return %s", fl_buf_text(&file->text));
+    if (file->problem || strlen(expression) < file->text.size + strlen("return ") ||
+        luaL_loadbufferx(L, expression, strlen(expression), name, "t") != LUA_OK)
+        fl_script_compile(L, file);
+    lua_copy(L, -1, 5);
+    lua_settop(L, 5);
+    lua_call(L, 1, 1);
+    lua_setfield(L, -2, "finalize");
+    lua_setfield(L, -2, "");
+    return 0;
+}
+
+fl_call *fl_script_eval(const fl_script_options *options, fl_source_file *sources,
+                        fl_result_fn done, void *context)
+{
+    fl_script *script = new_script(options, sources);
+    const fl_limits limits = {.memory = options->limits.memory, .cpu = INFINITY};
+    fl_call *call = NULL;
+
+    if (!script)
+        return NULL;
+    if ((script->vm = start_vm(script, &limits, prepare_eval)))
+        call = fl_attempt_start(script, "", &(fl_attempt){0}, NULL, done, context);
+    else
+        done(context, &(fl_result){.message = fl_buf_text(&script->problems)});
+    fl_script_drop(script);
+    return call;
+}

@@ -1,0 +1,69 @@
+/* One version of one script: its sources, its Lua state and the finalizers it registered. */
+#ifndef FL_SCRIPT_SCRIPT_H
+#define FL_SCRIPT_SCRIPT_H
+
+#include "core/finalizer.h"
+#include "script/sources.h"
+#include "script/vm.h"
+
+/* It must outlive the scripts. */
+typedef struct fl_script_options {
+    fl_services services;
+    fl_limits limits;
+
+    /* Puts finlua's modules into the state's preload table, and sets `print`. */
+    lua_CFunction open_modules;
+} fl_script_options;
+
+typedef struct fl_script {
+    unsigned references; /* its owner's, and one for each finalizer */
+    const fl_script_options *options;
+    fl_source_file *sources; /* the script first, then the modules it has asked for */
+    fl_vm *vm;               /* NULL if it has problems */
+    fl_finalizer **finalizers;
+    size_t finalizer_count;
+    fl_buf problems; /* each ends in a NUL; none means that it can serve */
+    bool loading;
+    bool reviving; /* it is being loaded again, and keeps its finalizers */
+} fl_script;
+
+/* Takes the sources over and loads the first. Those after it are checked for syntax. It returns
+ * NULL only when out of memory: look at `problems`. */
+fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sources);
+
+/* The owner lets go. The state lasts until the attempts on it have ended. */
+void fl_script_drop(fl_script *script);
+
+const fl_finalizer *fl_script_find(const fl_script *script, const char *key);
+
+/* For finlua.register(key, options). Mistakes are gathered rather than raised. */
+int fl_script_register(lua_State *L);
+
+/* Runs a piece of Lua as one attempt that has no object and no limit of time. The result has a
+ * message if it raised; what it returns is printed. Takes the sources over. If the code does not
+ * compile, `done` is called at once and there is no call. */
+fl_call *fl_script_eval(const fl_script_options *options, fl_source_file *sources,
+                        fl_result_fn done, void *context);
+
+/* For the rest of this folder */
+
+#define FL_FUNCTIONS "finlua.functions" /* in the registry: key -> { finalize = f, when = g } */
+
+void fl_script_release(fl_script *script);
+void fl_script_complain(fl_script *script, const char *format, ...) FL_PRINTF(2);
+
+/* The state to run on: a fresh one if the last has filled its memory for good. */
+fl_vm *fl_script_vm(fl_script *script);
+
+/* Pushes a file's compiled text, or raises. */
+void fl_script_compile(lua_State *L, const fl_source_file *file);
+int fl_script_require(lua_State *L);
+
+/* Pushes a registered function, or raises. */
+void fl_script_push_function(lua_State *L, const char *key, const char *name);
+
+fl_runner *fl_script_runner(fl_script *script, const char *key, bool has_when);
+fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *facts,
+                          const fl_json *object, fl_result_fn done, void *context);
+
+#endif

@@ -1,0 +1,407 @@
+#include "script/set.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "core/registry.h"
+
+#define POLL_SECONDS 0.25
+#define SETTLE_SECONDS                                                                             \
+    0.1 /* files must hold still this long, so a save in progress is not loaded */
+
+typedef struct entry {
+    fl_link link;
+    fl_script *serving; /* may be NULL */
+    fl_script *latest;  /* what the file holds, if that is not serving */
+    bool present;       /* the file is there */
+    bool accepted; /* in this round: `latest` is to serve or, if the file has gone, nothing is */
+    bool told;     /* the log has said why `latest` does not serve */
+    char path[];
+} entry;
+
+#define each_entry(at, set) fl_list_each (at, &(set)->entries)
+#define ENTRY(at) FL_OWNER(at, entry, link)
+
+static fl_log *log_of(const fl_script_set *set)
+{
+    return set->options->services.log;
+}
+
+static const fl_script *newest(const entry *e)
+{
+    return e->latest ? e->latest : e->serving;
+}
+
+/* What will serve if the round ends as it stands. */
+static const fl_script *planned(const entry *e)
+{
+    return !e->accepted ? e->serving : e->present ? e->latest : NULL;
+}
+
+static entry *entry_for(fl_script_set *set, const char *path)
+{
+    each_entry (at, set)
+        if (strcmp(ENTRY(at)->path, path) == 0)
+            return ENTRY(at);
+
+    const size_t size = strlen(path) + 1;
+    entry *e = calloc(1, sizeof *e + size);
+    if (e) {
+        memcpy(e->path, path, size);
+        fl_list_append(&set->entries, &e->link);
+    }
+    return e;
+}
+
+static void free_entry(entry *e)
+{
+    fl_list_remove(&e->link);
+    fl_script_drop(e->serving);
+    fl_script_drop(e->latest);
+    free(e);
+}
+
+/* Looking */
+
+/* A folder that cannot be read is being replaced, as far as we can tell, and changes nothing. */
+static bool mark_present(fl_script_set *set, fl_error *err)
+{
+    fl_json *paths = fl_json_new_object();
+    bool ok = paths || fl_no_memory(err), is_folder;
+
+    fl_json_each (root, set->roots)
+        ok = ok && (fl_sources_list(paths, fl_json_key(root), &is_folder, err) ||
+                    (err->status == FINLUA_ERR_NOT_FOUND && !fl_json_is_true(root)));
+    ok = ok && (fl_json_sort(paths) || fl_no_memory(err));
+    each_entry (at, set)
+        ENTRY(at)->present = ENTRY(at)->present && !ok;
+    fl_json_each (path, ok ? paths : NULL) {
+        entry *e = entry_for(set, fl_json_key(path));
+
+        if (e)
+            e->present = true;
+        ok = ok && (e || fl_no_memory(err));
+    }
+    fl_json_free(paths);
+    return ok;
+}
+
+static uint64_t hash_disk(const fl_script_set *set)
+{
+    uint64_t hash = 0;
+
+    each_entry (at, set) {
+        const entry *e = ENTRY(at);
+        fl_source_file *fresh = NULL;
+
+        if (!e->present)
+            continue;
+        const uint64_t content = newest(e) ? fl_sources_hash_now(newest(e)->sources)
+                                           : fl_sources_hash(fl_sources_read(&fresh, e->path));
+        hash = fl_hash_bytes(hash ^ content, e->path, strlen(e->path));
+        fl_sources_free(fresh);
+    }
+    return hash;
+}
+
+/* If only modules have changed, the new version starts with those the old one had asked for, so
+ * that one it requires late is checked now too. */
+static fl_source_file *read_sources(const entry *e)
+{
+    const fl_source_file *old = e->serving ? e->serving->sources : NULL;
+    fl_source_file *sources = NULL;
+    bool ok = fl_sources_read(&sources, e->path);
+
+    if (ok && old && strcmp(fl_buf_text(&old->text), fl_buf_text(&sources->text)) == 0)
+        for (old = old->next; old && ok; old = old->next)
+            ok = fl_sources_read(&sources, old->path);
+    if (ok)
+        return sources;
+    fl_sources_free(sources);
+    return NULL;
+}
+
+static bool is_current(const fl_script *script)
+{
+    return script && fl_sources_hash(script->sources) == fl_sources_hash_now(script->sources);
+}
+
+static bool load_changed(const fl_script_set *set, entry *e, bool forced)
+{
+    const bool is_fixed = newest(e) && newest(e)->sources->is_fixed;
+
+    if (!e->present || is_fixed || (!forced && is_current(newest(e))))
+        return true;
+    fl_script_drop(e->latest);
+    e->latest = NULL;
+    e->told = false;
+    if (!forced && is_current(e->serving)) {
+        fl_logf(log_of(set), FINLUA_INFO, FL_NO_SUBJECT, "%s is back to the version that serves",
+                e->path);
+        return true;
+    }
+    return (e->latest = fl_script_load(set->options, read_sources(e))) != NULL;
+}
+
+/* Deciding */
+
+static void tell(const fl_script_set *set, entry *e, const char *problem)
+{
+    const char *consequence = !set->reconciler ? ""
+                              : e->serving     ? " (the old version keeps serving)"
+                                               : " (not loaded)";
+
+    if (!e->told)
+        fl_logf(log_of(set), FINLUA_ERROR, FL_NO_SUBJECT, "%s%s", problem, consequence);
+}
+
+/* Of two that claim a key, the one that has it keeps it, and otherwise the first. */
+static bool takes_anothers_key(const fl_script_set *set, entry *e)
+{
+    bool takes = false;
+    fl_error err;
+
+    for (size_t i = 0; e->present && i < e->latest->finalizer_count; i++) {
+        const fl_finalizer *own = e->latest->finalizers[i];
+        bool earlier = true;
+
+        each_entry (at, set) {
+            const entry *other = ENTRY(at);
+            const fl_finalizer *theirs = fl_script_find(planned(other), own->key);
+
+            earlier = earlier && other != e;
+            if (other == e || !theirs || fl_script_find(e->serving, own->key) ||
+                !(earlier || fl_script_find(other->serving, own->key)))
+                continue;
+            fl_error_taken(&err, own->key);
+            fl_error_set(&err, err.status, "%s: %s, at %s", own->origin, err.message,
+                         theirs->origin);
+            tell(set, e, err.message);
+            takes = true;
+            break;
+        }
+    }
+    return takes;
+}
+
+/* A key on its way to a file that does not load stays where it is. */
+static bool drops_key_in_transit(const fl_script_set *set, entry *e)
+{
+    fl_error err;
+
+    for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
+        const char *key = e->serving->finalizers[i]->key;
+        const entry *heir = NULL;
+        bool kept = false;
+
+        each_entry (at, set) {
+            const entry *other = ENTRY(at);
+            const char *text =
+                other->latest && other->present ? fl_buf_text(&other->latest->sources->text) : "";
+
+            kept = kept || fl_script_find(planned(other), key);
+            for (const char *in = text; !other->accepted && (in = strstr(in, key)); in++)
+                if (strspn(in + strlen(key), "\"'") > 0)
+                    heir = other;
+        }
+        if (heir && !kept) {
+            fl_error_set(&err, FINLUA_ERR_SCRIPT, "%s: key \"%s\" moves to %s, which does not load",
+                         e->path, key, heir->path);
+            tell(set, e, err.message);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void decide(fl_script_set *set)
+{
+    each_entry (at, set) {
+        entry *e = ENTRY(at);
+        const fl_buf *problems = e->present && e->latest ? &e->latest->problems : NULL;
+
+        e->accepted = !e->present || (problems && !problems->size);
+        if (!problems || !problems->size)
+            continue;
+        for (size_t i = 0; i < problems->size; i += strlen(problems->data + i) + 1)
+            tell(set, e, problems->data + i);
+        e->told = true;
+    }
+
+    /* Each refusal brings an old version back, whose keys may refuse another. */
+    for (bool again = true; again;) {
+        again = false;
+        each_entry (at, set) {
+            entry *e = ENTRY(at);
+
+            if (e->accepted && (takes_anothers_key(set, e) || drops_key_in_transit(set, e))) {
+                e->accepted = false;
+                e->told = again = true;
+            }
+        }
+    }
+}
+
+/* Swapping */
+
+static void retire_keys(const fl_script_set *set, const entry *e)
+{
+    for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
+        const char *key = e->serving->finalizers[i]->key;
+        bool kept = false;
+
+        each_entry (at, set)
+            kept = kept || fl_script_find(planned(ENTRY(at)), key);
+        if (kept)
+            continue;
+        fl_reconciler_remove(set->reconciler, key);
+        fl_logf(log_of(set), FINLUA_WARN, (fl_subject){key, NULL},
+                "the key has no owner now that %s %s: objects that have it keep it, and will not "
+                "finish deleting",
+                e->path, e->present ? "no longer registers it" : "is gone");
+    }
+}
+
+static bool put(void *set, fl_finalizer *finalizer)
+{
+    fl_error ignored;
+
+    return fl_reconciler_put(((fl_script_set *)set)->reconciler, finalizer, &ignored);
+}
+
+static bool swap(fl_script_set *set)
+{
+    each_entry (at, set)
+        if (set->reconciler && ENTRY(at)->accepted)
+            retire_keys(set, ENTRY(at));
+    each_entry (at, set) {
+        entry *e = ENTRY(at);
+
+        if (e->accepted && !e->present) {
+            free_entry(e);
+        } else if (e->accepted) {
+            if (set->reconciler)
+                fl_logf(log_of(set), FINLUA_INFO, FL_NO_SUBJECT, "%s %s",
+                        e->serving ? "reloaded" : "loaded", e->path);
+            fl_script_drop(e->serving);
+            e->serving = e->latest;
+            e->latest = NULL;
+            e->accepted = false;
+        }
+    }
+    return !set->reconciler || fl_script_set_each(set, put, set);
+}
+
+/* False when out of memory, and the next round then finishes the work. */
+static bool apply(fl_script_set *set, bool forced)
+{
+    bool ok = true;
+
+    each_entry (at, set)
+        ok = load_changed(set, ENTRY(at), forced) && ok;
+    decide(set);
+    return swap(set) && ok;
+}
+
+static void poll_files(fl_timer *timer);
+
+static void look(fl_script_set *set, bool forced)
+{
+    fl_clock *clock = set->options->services.clock;
+    fl_error err;
+    const bool listed = mark_present(set, &err);
+    const uint64_t hash = listed ? hash_disk(set) : 1;
+    const bool settled = forced || hash == set->seen;
+
+    set->seen = hash;
+    if (settled && !listed && fl_complaint_is_due(&set->complaint, clock, err.message))
+        fl_logf(log_of(set), FINLUA_WARN, FL_NO_SUBJECT, "%s (its scripts keep serving)",
+                err.message);
+    if (settled && listed && (forced || hash != set->applied))
+        set->applied = apply(set, forced) ? hash : 0;
+    fl_timer_start(clock, &set->timer, settled ? POLL_SECONDS : SETTLE_SECONDS, poll_files);
+}
+
+static void poll_files(fl_timer *timer)
+{
+    look(FL_OWNER(timer, fl_script_set, timer), false);
+}
+
+void fl_script_set_reload(fl_script_set *set)
+{
+    look(set, true);
+}
+
+static size_t count_refused(const fl_script_set *set)
+{
+    size_t count = 0;
+
+    each_entry (at, set)
+        count += ENTRY(at)->latest != NULL;
+    return count;
+}
+
+bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err)
+{
+    const size_t refused = count_refused(set);
+    fl_json *found = fl_json_new_object();
+    bool is_folder = false;
+    bool ok = found ? fl_sources_list(found, path, &is_folder, err) : fl_no_memory(err);
+
+    if (!ok && err->status == FINLUA_ERR_NOT_FOUND)
+        err->status = FINLUA_ERR_INPUT;
+    if (ok && !fl_json_first(found))
+        ok = fl_bad_input(err, "%s holds no scripts (*.lua)", path);
+    fl_json_free(found);
+    if (!set->roots)
+        set->roots = fl_json_new_object();
+    if (!ok ||
+        !((fl_json_set(set->roots, path, fl_json_new_bool(is_folder)) || fl_no_memory(err)) &&
+          mark_present(set, err) && (apply(set, false) || fl_no_memory(err))))
+        return false;
+    return count_refused(set) <= refused ||
+           fl_fail(err, FINLUA_ERR_SCRIPT, "%s does not load; the log has every mistake", path);
+}
+
+bool fl_script_set_each(const fl_script_set *set,
+                        bool (*visit)(void *context, fl_finalizer *finalizer), void *context)
+{
+    each_entry (at, set) {
+        const fl_script *script = ENTRY(at)->serving;
+
+        for (size_t i = 0; script && i < script->finalizer_count; i++)
+            if (!visit(context, script->finalizers[i]))
+                return false;
+    }
+    return true;
+}
+
+bool fl_script_set_serve(fl_script_set *set, fl_reconciler *reconciler, bool follow, fl_error *err)
+{
+    set->reconciler = reconciler;
+    if (follow)
+        fl_timer_start(set->options->services.clock, &set->timer, POLL_SECONDS, poll_files);
+    return fl_script_set_each(set, put, set) || fl_no_memory(err);
+}
+
+void fl_script_set_leave(fl_script_set *set)
+{
+    fl_timer_stop(set->options->services.clock, &set->timer);
+    set->reconciler = NULL;
+}
+
+void fl_script_set_init(fl_script_set *set, const fl_script_options *options)
+{
+    *set = (fl_script_set){.options = options};
+    fl_list_init(&set->entries);
+}
+
+void fl_script_set_free(fl_script_set *set)
+{
+    fl_script_set_leave(set);
+    fl_list_drain (at, &set->entries)
+        free_entry(ENTRY(at));
+    fl_json_free(set->roots);
+}

@@ -1,0 +1,42 @@
+/* The scripts an engine serves, kept in step with their files.
+ *
+ * A reload is a transaction for each script: its new version serves only if it loads and its keys
+ * are free, and until then the old one does. Changes are noticed by content.
+ */
+#ifndef FL_SCRIPT_SET_H
+#define FL_SCRIPT_SET_H
+
+#include "core/reconciler.h"
+#include "script/script.h"
+
+typedef struct fl_script_set {
+    const fl_script_options *options;
+    fl_json *roots; /* each path given, to whether it is a folder */
+    fl_link entries;
+    fl_reconciler *reconciler; /* NULL until they serve */
+    fl_timer timer;
+    uint64_t seen, applied; /* hashes of everything on disk */
+    fl_complaint complaint;
+} fl_script_set;
+
+void fl_script_set_init(fl_script_set *set, const fl_script_options *options);
+void fl_script_set_free(fl_script_set *set);
+
+/* Loads a script or a folder. Every mistake in a script is logged; the error is then
+ * FINLUA_ERR_SCRIPT, and the scripts without one are loaded all the same. */
+bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err);
+
+/* Calls `visit` for each finalizer that serves, until that returns false. */
+bool fl_script_set_each(const fl_script_set *set,
+                        bool (*visit)(void *context, fl_finalizer *finalizer), void *context);
+
+/* Hands the finalizers to the reconciler. With `follow`, it does so again as the files change. */
+bool fl_script_set_serve(fl_script_set *set, fl_reconciler *reconciler, bool follow, fl_error *err);
+
+/* Stops following the files, and forgets the reconciler. */
+void fl_script_set_leave(fl_script_set *set);
+
+/* Loads every script again now, changed or not. */
+void fl_script_set_reload(fl_script_set *set);
+
+#endif

@@ -1,0 +1,139 @@
+#include "script/sources.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/map.h"
+#include "base/text.h"
+
+static fl_source_file *new_file(const char *path)
+{
+    const size_t size = strlen(path) + 1;
+    fl_source_file *file = calloc(1, sizeof *file + size);
+
+    if (file)
+        memcpy(file->path, path, size);
+    return file;
+}
+
+/* Opening a pipe blocks, so only the first read may do that. */
+static fl_source_file *read_file(const char *path, bool is_first)
+{
+    fl_source_file *file = new_file(path);
+    struct stat info;
+    fl_error err;
+
+    if (!file)
+        return NULL;
+    file->exists = stat(path, &info) == 0;
+    file->is_fixed = file->exists && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
+    if (file->is_fixed && !is_first)
+        return file;
+    if (!fl_file_read_text(&file->text, path, &err) &&
+        (err.status == FINLUA_ERR_MEMORY || !(file->problem = strdup(err.message)))) {
+        fl_sources_free(file);
+        return NULL;
+    }
+    return file;
+}
+
+fl_source_file *fl_sources_read(fl_source_file **list, const char *path)
+{
+    const bool is_script = !*list;
+
+    while (*list && strcmp((*list)->path, path) != 0)
+        list = &(*list)->next;
+    return *list ? *list : (*list = read_file(path, is_script));
+}
+
+fl_source_file *fl_sources_put(fl_source_file **list, const char *name, const char *text,
+                               size_t size)
+{
+    fl_source_file *file = new_file(name);
+    fl_error err;
+
+    if (!file || !fl_file_decode(&file->text, text, size, &err)) {
+        fl_sources_free(file);
+        return NULL;
+    }
+    file->exists = file->is_fixed = true;
+    file->next = *list;
+    return *list = file;
+}
+
+void fl_sources_free(fl_source_file *list)
+{
+    for (fl_source_file *next; list; list = next) {
+        next = list->next;
+        fl_buf_free(&list->text);
+        free(list->problem);
+        free(list);
+    }
+}
+
+static uint64_t mix(uint64_t hash, const fl_source_file *file)
+{
+    if (!file)
+        return hash + 1;
+    return fl_hash_bytes(hash ^ fl_hash(file->problem ? file->problem : ""), file->text.data,
+                         file->text.size);
+}
+
+uint64_t fl_sources_hash(const fl_source_file *list)
+{
+    uint64_t hash = 0;
+
+    for (; list; list = list->next)
+        hash = mix(hash, list);
+    return hash;
+}
+
+uint64_t fl_sources_hash_now(const fl_source_file *list)
+{
+    uint64_t hash = 0;
+
+    for (; list; list = list->next) {
+        fl_source_file *now = list->is_fixed ? NULL : read_file(list->path, false);
+
+        hash = mix(hash, list->is_fixed ? list : now);
+        fl_sources_free(now);
+    }
+    return hash;
+}
+
+static bool add_entry(fl_json *paths, const char *folder, const char *name)
+{
+    fl_buf path = {0};
+    struct stat info;
+
+    if (*name == '.' || !fl_text_ends(name, ".lua") || fl_text_ends(name, "_spec.lua"))
+        return true;
+    fl_buf_printf(&path, "%s%s%s", folder, fl_text_ends(folder, "/") ? "" : "/", name);
+
+    /* A link that leads nowhere is kept, to be reported. */
+    const bool ok = !path.failed && ((stat(path.data, &info) == 0 && !S_ISREG(info.st_mode)) ||
+                                     fl_json_add(paths, path.data, fl_json_new_null()));
+    fl_buf_free(&path);
+    return ok;
+}
+
+bool fl_sources_list(fl_json *paths, const char *path, bool *is_folder, fl_error *err)
+{
+    DIR *folder = opendir(path);
+    bool ok = true;
+
+    if (!folder && errno != ENOTDIR)
+        return fl_fail(err, errno == ENOENT ? FINLUA_ERR_NOT_FOUND : FINLUA_ERR_INPUT,
+                       "cannot read %s: %s", path, strerror(errno));
+    *is_folder = folder != NULL;
+    if (!folder)
+        return fl_json_add(paths, path, fl_json_new_null()) || fl_no_memory(err);
+    for (const struct dirent *entry; ok && (entry = readdir(folder));)
+        ok = add_entry(paths, path, entry->d_name);
+    closedir(folder);
+    return ok || fl_no_memory(err);
+}

@@ -1,0 +1,30 @@
+/* The files that make up one version of a script, as they were when it read them. */
+#ifndef FL_SCRIPT_SOURCES_H
+#define FL_SCRIPT_SOURCES_H
+
+#include "base/json.h"
+
+typedef struct fl_source_file {
+    struct fl_source_file *next;
+    fl_buf text;   /* UTF-8, without a byte-order mark */
+    char *problem; /* why it could not be read, or NULL */
+    bool exists;
+    bool is_fixed; /* given in memory or through a pipe, so never read again */
+    char path[];
+} fl_source_file;
+
+/* Finds the file in the list, or reads it and adds it at the end. NULL when out of memory. */
+fl_source_file *fl_sources_read(fl_source_file **list, const char *path);
+fl_source_file *fl_sources_put(fl_source_file **list, const char *name, const char *text,
+                               size_t size);
+void fl_sources_free(fl_source_file *list);
+
+/* Hashes of the files as they were read, and as they are now: equal while nothing has changed. */
+uint64_t fl_sources_hash(const fl_source_file *list);
+uint64_t fl_sources_hash_now(const fl_source_file *list);
+
+/* Adds the scripts at a path to a JSON map whose keys are their paths: the file itself, or a
+ * folder's *.lua without hidden files, subfolders and *_spec.lua. */
+bool fl_sources_list(fl_json *paths, const char *path, bool *is_folder, fl_error *err);
+
+#endif

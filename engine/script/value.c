@@ -1,0 +1,357 @@
+#include "script/value.h"
+
+#include <lauxlib.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* Their addresses are keys in the registry. */
+static const char SHARED[FL_SHARED_COUNT], ARRAY_KEY;
+
+static int null_to_string(lua_State *L)
+{
+    lua_pushliteral(L, "null");
+    return 1;
+}
+
+void fl_value_open(lua_State *L)
+{
+    lua_newuserdatauv(L, 0, 0);
+    lua_createtable(L, 0, 3);
+    lua_pushcfunction(L, null_to_string);
+    lua_setfield(L, -2, "__tostring");
+    lua_pushliteral(L, "null");
+    lua_setfield(L, -2, "__name");
+    lua_pushboolean(L, false);
+    lua_setfield(L, -2, "__metatable");
+    lua_setmetatable(L, -2);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &SHARED[FL_NULL]);
+
+    lua_pushliteral(L, "__array");
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &ARRAY_KEY);
+    lua_newtable(L);
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, "__array");
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &SHARED[FL_ARRAY_METATABLE]);
+    lua_newtable(L);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, &SHARED[FL_OBJECT_METATABLE]);
+}
+
+void fl_value_push_shared(lua_State *L, fl_shared which)
+{
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &SHARED[which]);
+}
+
+/* To JSON. Nothing here allocates in Lua, so nothing throws. */
+
+typedef struct reading {
+    lua_State *L;
+    const void *open[FL_JSON_DEPTH_LIMIT]; /* the tables being read */
+    int depth;
+    size_t values, text;
+    const char *problem; /* NULL for a failure means out of memory */
+    char path[160];      /* to the problem, filled from its end */
+    size_t path_at;
+} reading;
+
+static fl_json *refuse(reading *r, const char *problem)
+{
+    r->problem = problem;
+    return NULL;
+}
+
+/* Puts a step before the path so far. Of a path that is too long the innermost part stays. */
+static bool note_step(reading *r, const char *key, lua_Integer index)
+{
+    char step[48];
+    const size_t size = (size_t)(key ? snprintf(step, sizeof step, ".%.40s", key)
+                                     : snprintf(step, sizeof step, "[" LUA_INTEGER_FMT "]", index));
+
+    if (size <= r->path_at)
+        memcpy(r->path + (r->path_at -= size), step, size);
+    return false;
+}
+
+static bool is_text(reading *r, const char *bytes, size_t size)
+{
+    if ((r->text += size) > FL_VALUE_TEXT_LIMIT)
+        return refuse(r, "is past the limit of 64 MiB of text");
+    return fl_utf8_valid(bytes, size) || refuse(r, "is not UTF-8; encode bytes as base64");
+}
+
+static fl_json *read_value(reading *r);
+
+static bool is_marked(lua_State *L)
+{
+    if (!lua_getmetatable(L, -1))
+        return false;
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &ARRAY_KEY);
+    lua_rawget(L, -2);
+    const bool marked = lua_toboolean(L, -1);
+    lua_pop(L, 2);
+    return marked;
+}
+
+/* The length of a list, 0 for a map or an empty table, -1 for what is neither. */
+static lua_Integer measure(lua_State *L)
+{
+    lua_Integer names = 0, numbers = 0, highest = 0;
+
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+        const lua_Integer index = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
+
+        names += lua_type(L, -2) == LUA_TSTRING;
+        numbers += lua_type(L, -2) != LUA_TSTRING;
+        highest = index < 1 && lua_type(L, -2) != LUA_TSTRING ? LUA_MAXINTEGER
+                  : index > highest                           ? index
+                                                              : highest;
+    }
+    return highest != numbers || (names && (numbers || is_marked(L))) ? -1 : numbers;
+}
+
+static fl_json *read_list(reading *r, lua_Integer length)
+{
+    fl_json *array = fl_json_new_array();
+    bool ok = array != NULL;
+
+    for (lua_Integer i = 1; ok && i <= length; i++) {
+        lua_rawgeti(r->L, -1, i);
+        ok = fl_json_append(array, read_value(r)) || note_step(r, NULL, i);
+        lua_pop(r->L, 1);
+    }
+    return fl_json_keep_if(array, ok);
+}
+
+static bool read_member(reading *r, fl_json *object)
+{
+    size_t size;
+    const char *key = lua_tolstring(r->L, -2, &size);
+    fl_buf packed = {0};
+
+    if (strlen(key) != size)
+        fl_json_pack(&packed, key, size);
+    const bool ok = !packed.failed && is_text(r, key, size) &&
+                    fl_json_add(object, packed.data ? packed.data : key, read_value(r));
+    fl_buf_free(&packed);
+    return ok || note_step(r, key, 0);
+}
+
+static fl_json *read_map(reading *r)
+{
+    fl_json *object = fl_json_new_object();
+
+    for (lua_pushnil(r->L); lua_next(r->L, -2); lua_pop(r->L, 1)) {
+        if (!read_member(r, object)) {
+            lua_pop(r->L, 2);
+            return fl_json_keep_if(object, false);
+        }
+    }
+    return fl_json_keep_if(object, fl_json_sort(object));
+}
+
+static fl_json *read_table(reading *r)
+{
+    const void *table = lua_topointer(r->L, -1);
+
+    for (int i = 0; i < r->depth; i++)
+        if (r->open[i] == table)
+            return refuse(r, "is a table that holds itself");
+    if (r->depth == FL_JSON_DEPTH_LIMIT)
+        return refuse(r, "is nested more than 1000 deep");
+    if (!lua_checkstack(r->L, 5))
+        return NULL;
+
+    const lua_Integer length = measure(r->L);
+    if (length < 0)
+        return refuse(r, "is neither a list (keys 1 to n, no gaps) nor a map (string keys)");
+    r->open[r->depth++] = table;
+    fl_json *value = length || is_marked(r->L) ? read_list(r, length) : read_map(r);
+    r->depth--;
+    return value;
+}
+
+static bool is_null(lua_State *L)
+{
+    fl_value_push_shared(L, FL_NULL);
+    const bool same = lua_rawequal(L, -1, -2);
+    lua_pop(L, 1);
+    return same || lua_isnil(L, -1);
+}
+
+/* Reads the top of the stack, and leaves it there. */
+static fl_json *read_value(reading *r)
+{
+    lua_State *L = r->L;
+    const char *bytes;
+    size_t size;
+
+    if (++r->values > FL_VALUE_COUNT_LIMIT)
+        return refuse(r, "is past the limit of 2,000,000 values");
+    switch (lua_type(L, -1)) {
+    case LUA_TBOOLEAN:
+        return fl_json_new_bool(lua_toboolean(L, -1));
+    case LUA_TNUMBER:
+        if (lua_isinteger(L, -1))
+            return fl_json_new_int(lua_tointeger(L, -1));
+        return isfinite(lua_tonumber(L, -1)) ? fl_json_new_double(lua_tonumber(L, -1))
+                                             : refuse(r, "is infinite or NaN");
+    case LUA_TSTRING:
+        bytes = lua_tolstring(L, -1, &size);
+        if (!is_text(r, bytes, size))
+            return NULL;
+        return strlen(bytes) == size ? fl_json_new_string(bytes) : fl_json_new_text(bytes, size);
+    case LUA_TTABLE:
+        return read_table(r);
+    case LUA_TFUNCTION:
+        return refuse(r, "is a function, which JSON cannot hold");
+    default:
+        return is_null(L) ? fl_json_new_null() : refuse(r, "is of a type that JSON cannot hold");
+    }
+}
+
+fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *err)
+{
+    reading r; /* too large to zero */
+    fl_json *value = NULL;
+
+    r.L = L;
+    r.depth = 0;
+    r.values = r.text = 0;
+    r.problem = NULL;
+    r.path[r.path_at = sizeof r.path - 1] = '\0';
+    if (lua_checkstack(L, 3)) {
+        lua_pushvalue(L, index);
+        value = read_value(&r);
+        lua_pop(L, 1);
+    }
+    if (r.problem)
+        fl_error_set(err, FINLUA_ERR_INPUT, "%s%s %s", name, r.path + r.path_at, r.problem);
+    else if (!value)
+        fl_error_no_memory(err);
+    return value;
+}
+
+/* To Lua */
+
+static void push_text(lua_State *L, const char *packed)
+{
+    const char *nul = strstr(packed, FL_PACKED_NUL);
+    luaL_Buffer buffer;
+
+    if (!nul) {
+        lua_pushstring(L, packed);
+        return;
+    }
+    luaL_buffinit(L, &buffer);
+    for (; nul; packed = nul + 2, nul = strstr(packed, FL_PACKED_NUL)) {
+        luaL_addlstring(&buffer, packed, (size_t)(nul - packed));
+        luaL_addlstring(&buffer, "", 1);
+    }
+    luaL_addstring(&buffer, packed);
+    luaL_pushresult(&buffer);
+}
+
+/* Scripts can reach these metatables, and a __gc would run where no budget stops it. */
+static void set_metatable(lua_State *L, fl_shared which)
+{
+    fl_value_push_shared(L, which);
+    lua_pushliteral(L, "__gc");
+    lua_pushnil(L);
+    lua_rawset(L, -3);
+    lua_setmetatable(L, -2);
+}
+
+static void push_container(lua_State *L, const fl_json *value, bool is_array)
+{
+    const int count = (int)fl_json_count(value);
+    lua_Integer index = 0;
+
+    luaL_checkstack(L, 6, "a JSON value is nested too deep");
+    lua_createtable(L, is_array ? count : 0, is_array ? 0 : count);
+    fl_json_each (item, value) {
+        if (is_array)
+            lua_pushinteger(L, ++index);
+        else
+            push_text(L, fl_json_key(item));
+        fl_value_push(L, item);
+        lua_rawset(L, -3);
+    }
+    if (is_array)
+        set_metatable(L, FL_ARRAY_METATABLE);
+}
+
+void fl_value_push(lua_State *L, const fl_json *value)
+{
+    const fl_json_type type = fl_json_type_of(value);
+    int64_t integer;
+    double real;
+
+    if (type == FL_JSON_STRING)
+        push_text(L, fl_json_string(value));
+    else if (type == FL_JSON_ARRAY || type == FL_JSON_OBJECT)
+        push_container(L, value, type == FL_JSON_ARRAY);
+    else if (type == FL_JSON_BOOL)
+        lua_pushboolean(L, fl_json_is_true(value));
+    else if (fl_json_to_int(value, &integer))
+        lua_pushinteger(L, integer);
+    else if (fl_json_to_double(value, &real))
+        lua_pushnumber(L, real);
+    else if (type == FL_JSON_NULL)
+        fl_value_push_shared(L, FL_NULL);
+    else
+        lua_pushnil(L);
+}
+
+void fl_value_push_object(lua_State *L, const fl_json *object)
+{
+    fl_value_push(L, object);
+    if (lua_istable(L, -1))
+        set_metatable(L, FL_OBJECT_METATABLE);
+}
+
+void *fl_userdata_new(lua_State *L, const char *type, size_t size, int values,
+                      lua_CFunction dispose)
+{
+    void *data = memset(lua_newuserdatauv(L, size, values), 0, size);
+
+    /* Registered only when complete, in case memory runs out half way. */
+    if (luaL_getmetatable(L, type) == LUA_TNIL) {
+        lua_pop(L, 1);
+        lua_createtable(L, 0, 4);
+        lua_pushstring(L, type);
+        lua_setfield(L, -2, "__name");
+        lua_pushboolean(L, false);
+        lua_setfield(L, -2, "__metatable");
+        if (dispose) {
+            lua_pushcfunction(L, dispose);
+            lua_setfield(L, -2, "__gc");
+            lua_pushcfunction(L, dispose);
+            lua_setfield(L, -2, "__close");
+        }
+        lua_pushvalue(L, -1);
+        lua_setfield(L, LUA_REGISTRYINDEX, type);
+    }
+    lua_setmetatable(L, -2);
+    return data;
+}
+
+static int dispose_box(lua_State *L)
+{
+    fl_box *box = lua_touserdata(L, 1);
+
+    fl_json_free(box->json);
+    box->json = NULL;
+    fl_buf_free(&box->buf);
+    return 0;
+}
+
+/* The collector cannot see what a box holds, so it is also closed when its function ends. */
+fl_box *fl_box_new(lua_State *L)
+{
+    fl_box *box = fl_userdata_new(L, "finlua.box", sizeof *box, 0, dispose_box);
+
+    lua_toclose(L, -1);
+    return box;
+}

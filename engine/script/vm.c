@@ -1,0 +1,300 @@
+#include "script/vm.h"
+
+#include <lauxlib.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "script/outcome.h"
+#include "script/value.h"
+
+enum {
+    HOOK_INSTRUCTIONS = 64, /* few, since one may work through megabytes of text */
+    LOG_BURST = 2 * FL_LOG_LINES_LIMIT,
+    LOG_RATE = 2000 /* lines a second, where 256 bytes count as one more line */
+};
+
+static void *allocate(void *context, void *block, size_t old_size, size_t size)
+{
+    fl_vm *vm = context;
+    const size_t had = block ? old_size : 0;
+
+    if (!size) {
+        free(block);
+        vm->memory -= had;
+        return NULL;
+    }
+    if (size > had && size - had > vm->limits.memory - vm->memory) {
+        vm->hit_cap = true;
+        return NULL;
+    }
+    void *moved = realloc(block, size);
+    if (moved)
+        vm->memory = vm->memory - had + size;
+    return moved;
+}
+
+fl_vm *fl_vm_of(lua_State *L)
+{
+    void *vm;
+
+    lua_getallocf(L, &vm);
+    return vm;
+}
+
+static double thread_cpu(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* Past its slice a run is measured in CPU time, so that a throttled or paused process is not
+ * blamed. That clock is a system call, so while the real time is within `enough` it stands in. */
+static double spent(fl_vm *vm, double enough)
+{
+    const double elapsed = fl_monotonic() - vm->entered_at;
+
+    /* One long instruction may have run past the slice's end. It counts up to a point. */
+    if (elapsed >= FL_SLICE_SECONDS && !vm->has_cpu_mark) {
+        vm->cpu_mark = thread_cpu() - fmin(elapsed, 10 * FL_SLICE_SECONDS);
+        vm->has_cpu_mark = true;
+    }
+    return vm->has_cpu_mark && elapsed > enough ? thread_cpu() - vm->cpu_mark : elapsed;
+}
+
+/* Gives the verdict if a limit is passed, and says whether the slice is over. */
+static bool judge(fl_vm *vm)
+{
+    if (*vm->verdict)
+        return true;
+    const double seconds = spent(vm, vm->may_suspend ? fmin(vm->cpu_left, vm->stall) : vm->stall);
+    if (vm->may_suspend && seconds > vm->cpu_left)
+        snprintf(vm->verdict, sizeof vm->verdict,
+                 "stopped: the attempt used more than %gs of CPU (--script-cpu)", vm->limits.cpu);
+    else if (vm->may_suspend && seconds > vm->stall)
+        snprintf(vm->verdict, sizeof vm->verdict,
+                 "stopped: it ran for more than %gs inside one pattern match, sort, error handler "
+                 "or other call that cannot be paused",
+                 vm->stall);
+    else if (seconds > vm->stall)
+        snprintf(vm->verdict, sizeof vm->verdict, "stopped: it ran for more than %gs %s", vm->stall,
+                 vm->host.scope->cannot_wait);
+    return *vm->verdict || vm->has_cpu_mark;
+}
+
+static void hook(lua_State *L, lua_Debug *unused);
+
+static int raise_verdict(lua_State *L)
+{
+    lua_sethook(L, hook, LUA_MASKCOUNT, 1);
+    return fl_raise(L, "%s", fl_vm_of(L)->verdict);
+}
+
+static void hook(lua_State *L, lua_Debug *unused)
+{
+    fl_vm *vm = fl_vm_of(L);
+
+    (void)unused;
+    if (!*vm->verdict && lua_gethookcount(L) == 1)
+        lua_sethook(L, hook, LUA_MASKCOUNT, HOOK_INSTRUCTIONS);
+    if (!judge(vm))
+        return;
+    if (vm->may_suspend && lua_isyieldable(L)) {
+        vm->host.suspending = true;
+        lua_yield(L, 0);
+    } else if (*vm->verdict) {
+        raise_verdict(L);
+    }
+}
+
+void fl_vm_poll(lua_State *L)
+{
+    fl_vm *vm = fl_vm_of(L);
+
+    if (judge(vm) && *vm->verdict)
+        raise_verdict(L);
+}
+
+void fl_vm_enter(fl_vm *vm, fl_scope *scope, bool may_suspend, double cpu_left, double stall)
+{
+    vm->host.scope = scope;
+    vm->host.suspending = false;
+    vm->may_suspend = may_suspend;
+    vm->cpu_left = cpu_left;
+    vm->stall = stall;
+    vm->has_cpu_mark = false;
+    vm->verdict[0] = '\0';
+    vm->entered_at = fl_monotonic();
+}
+
+double fl_vm_leave(fl_vm *vm)
+{
+    const double seconds = spent(vm, 0);
+
+    vm->host.scope = NULL;
+    if (seconds > 20 * FL_SLICE_SECONDS)
+        vm->rest_until = fl_clock_now(vm->host.services->clock) + seconds;
+    return seconds;
+}
+
+double fl_vm_rest(const fl_vm *vm)
+{
+    return fmax(0, vm->rest_until - fl_clock_now(vm->host.services->clock));
+}
+
+void fl_vm_explain(const fl_vm *vm, fl_buf *message)
+{
+    if (*vm->verdict && !strstr(fl_buf_text(message), vm->verdict)) {
+        fl_buf_free(message);
+        fl_buf_puts(message, vm->verdict);
+    } else if (vm->hit_cap && strstr(fl_buf_text(message), "not enough memory")) {
+        fl_buf_printf(message, ": the script may use %zu MiB (--script-memory)",
+                      vm->limits.memory >> 20);
+    }
+}
+
+bool fl_vm_recover(fl_vm *vm)
+{
+    if (!vm->hit_cap)
+        return true;
+    lua_gc(vm->L, LUA_GCCOLLECT);
+    vm->hit_cap = false;
+    return vm->memory < vm->limits.memory / 4;
+}
+
+typedef struct protected_call {
+    lua_CFunction function;
+    void *argument;
+    fl_buf message;
+    bool ok;
+} protected_call;
+
+static int run_protected(lua_State *L)
+{
+    protected_call *call = lua_touserdata(L, 1);
+
+    lua_pushcfunction(L, fl_outcome_locate);
+    lua_pushcfunction(L, call->function);
+    lua_pushlightuserdata(L, call->argument);
+    call->ok = lua_pcall(L, 1, 0, 2) == LUA_OK;
+    if (!call->ok)
+        fl_outcome_describe(L, -1, &call->message);
+    return 0;
+}
+
+bool fl_vm_call(fl_vm *vm, fl_scope *scope, double seconds, lua_CFunction function, void *argument,
+                fl_error *err)
+{
+    protected_call call = {.function = function, .argument = argument};
+
+    fl_vm_enter(vm, scope, false, 0, seconds);
+    lua_pushcfunction(vm->L, run_protected);
+    lua_pushlightuserdata(vm->L, &call);
+    if (lua_pcall(vm->L, 1, 0, 0) != LUA_OK) {
+        lua_pop(vm->L, 1);
+        fl_buf_puts(&call.message, "not enough memory");
+    }
+    fl_vm_leave(vm);
+    if (call.ok && !*vm->verdict)
+        return true;
+    fl_vm_explain(vm, &call.message);
+    const bool for_memory =
+        call.message.failed || strstr(fl_buf_text(&call.message), "not enough memory");
+    fl_error_set(err, for_memory ? FINLUA_ERR_MEMORY : FINLUA_ERR_SCRIPT, "%s",
+                 fl_buf_text(&call.message));
+    fl_buf_free(&call.message);
+    return false;
+}
+
+static bool call_from_loop(fl_host *host, const char *where, lua_CFunction function, void *argument,
+                           fl_error *err)
+{
+    fl_scope scope;
+
+    fl_scope_init(&scope, where);
+    return fl_vm_call(FL_OWNER(host, fl_vm, host), &scope, FL_CALLBACK_SECONDS, function, argument,
+                      err);
+}
+
+static bool admit_log(lua_State *L, size_t size)
+{
+    fl_vm *vm = fl_vm_of(L);
+    fl_scope *scope = vm->host.scope;
+    const double now = fl_monotonic();
+
+    if (vm->host.services->output)
+        return true;
+    if (++scope->log_lines > FL_LOG_LINES_LIMIT) {
+        snprintf(vm->verdict, sizeof vm->verdict, "stopped: it logged more than %d lines",
+                 FL_LOG_LINES_LIMIT);
+        raise_verdict(L);
+    }
+    vm->log_debt = fmax(0, vm->log_debt - (now - vm->log_paid_at) * LOG_RATE);
+    vm->log_paid_at = now;
+    const bool was_muted = vm->log_muted;
+    vm->log_muted = vm->log_debt > (was_muted ? LOG_BURST / 2 : LOG_BURST);
+    if (vm->log_muted && !was_muted)
+        fl_logf(vm->host.services->log, FINLUA_WARN, scope->about,
+                "the script logs too fast; its lines are dropped for a few seconds");
+    if (!vm->log_muted)
+        vm->log_debt += 1 + floor(fmin((double)size, FL_LOG_LINE_LIMIT) / 256);
+    return !vm->log_muted;
+}
+
+static int attach(lua_State *L)
+{
+    fl_host_attach(L, &fl_vm_of(L)->host);
+    return 0;
+}
+
+fl_vm *fl_vm_new(const fl_services *services, const fl_limits *limits, struct fl_script *script)
+{
+    fl_vm *vm = malloc(sizeof *vm);
+
+    if (!vm)
+        return NULL;
+    *vm = (fl_vm){.host = {.services = services, .call = call_from_loop, .admit_log = admit_log},
+                  .references = 1,
+                  .limits = *limits,
+                  .script = script};
+    fl_list_init(&vm->runnable);
+    if ((vm->L = lua_newstate(allocate, vm))) {
+        *fl_thread_mark_of(vm->L) = FL_THREAD_SCRIPT; /* new threads copy it */
+        lua_sethook(vm->L, hook, LUA_MASKCOUNT, HOOK_INSTRUCTIONS);
+        lua_pushcfunction(vm->L, attach);
+        if (lua_pcall(vm->L, 0, 0, 0) == LUA_OK)
+            return vm;
+    }
+    fl_vm_release(vm);
+    return NULL;
+}
+
+void fl_vm_release(fl_vm *vm)
+{
+    if (!vm || --vm->references)
+        return;
+    fl_timer_stop(vm->host.services->clock, &vm->timer);
+    if (vm->L)
+        lua_close(vm->L);
+    free(vm);
+}
+
+fl_thread_mark *fl_thread_mark_of(lua_State *thread)
+{
+    _Static_assert(sizeof(fl_thread_mark) <= LUA_EXTRASPACE, "Lua has no room for the mark");
+    return lua_getextraspace(thread);
+}
+
+int fl_thread_close(lua_State *thread, lua_State *from)
+{
+#if LUA_VERSION_RELEASE_NUM >= 50406
+    return lua_closethread(thread, from);
+#else
+    (void)from;
+    return lua_resetthread(thread);
+#endif
+}

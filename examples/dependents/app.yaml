@@ -1,0 +1,5 @@
+apiVersion: example.com/v1
+kind: App
+metadata:
+  name: shop
+  namespace: default
