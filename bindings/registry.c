@@ -100,10 +100,10 @@ static int pass_report(lua_State *L)
     return 0;
 }
 
-/* pass_result(pass) -> result, and the errors if there are any */
+/* pass_result(pass) -> result, and the errors if there are any. It ends the pass. */
 static int pass_result(lua_State *L)
 {
-    const fl_pass *p = &((pass *)luaL_checkudata(L, 1, PASS))->core;
+    fl_pass *p = &((pass *)luaL_checkudata(L, 1, PASS))->core;
 
     lua_createtable(L, 0, 4);
     lua_pushboolean(L, p->updated);
@@ -117,6 +117,7 @@ static int pass_result(lua_State *L)
         lua_setfield(L, -2, "retry_after");
     }
     lua_pushstring(L, p->errors.data);
+    fl_pass_free(p);
     return 2;
 }
 

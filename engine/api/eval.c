@@ -27,7 +27,8 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
     fl_source_file *sources = NULL;
     fl_error err;
 
-    if (!fl_engine_enter(engine, code && code->name && code->bytes && output, error))
+    const finlua_input given = code ? *code : (finlua_input){0};
+    if (!fl_engine_enter(engine, given.name && given.bytes && output, error))
         return FINLUA_ERR_MISUSE;
 
     fl_runtime *runtime = &engine->runtime;
@@ -43,7 +44,7 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
         fl_error_set(&err, FINLUA_ERR_INPUT, "eval takes one namespace at most");
     else
         e.call = fl_script_eval(&runtime->scripts,
-                                fl_sources_put(&sources, code->name, code->bytes, code->size),
+                                fl_sources_put(&sources, given.name, given.bytes, given.size),
                                 on_done, &e);
     while (e.call && !e.ended && !engine->stops)
         fl_loop_turn(runtime->loop);

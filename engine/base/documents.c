@@ -76,7 +76,7 @@ static bool discard(void *context, fl_json *document, fl_error *err)
 }
 
 /* What starts like JSON but is not may still be YAML in flow style. If it is neither, it was
- * meant as JSON and gets that error. */
+ * meant as JSON and gets that error, unless it has YAML's separator. */
 static bool read_text(const fl_documents *reader, const fl_buf *text, fl_error *err)
 {
     const char *start = fl_buf_text(text);
@@ -86,7 +86,7 @@ static bool read_text(const fl_documents *reader, const fl_buf *text, fl_error *
     if (start[strspn(start, " \t\r\n")] == '{') {
         if (read_json(NULL, text, err))
             return read_json(reader, text, err);
-        if (!fl_yaml_read(&check, start, text->size, &ignored))
+        if (!strstr(start, "\n---") && !fl_yaml_read(&check, start, text->size, &ignored))
             return false;
     }
     return fl_yaml_read(reader, start, text->size, err);

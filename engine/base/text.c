@@ -8,11 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool fl_text_given(const char *text)
-{
-    return text && *text;
-}
-
 bool fl_text_equal(const char *a, const char *b)
 {
     return strcmp(a ? a : "", b ? b : "") == 0;

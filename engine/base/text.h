@@ -9,7 +9,10 @@
 #define FL_ALNUM FL_DIGITS FL_LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 /* True for text that is neither NULL nor "". */
-bool fl_text_given(const char *text);
+static inline bool fl_text_given(const char *text)
+{
+    return text && *text;
+}
 
 /* NULL equals "". */
 bool fl_text_equal(const char *a, const char *b);

@@ -47,19 +47,19 @@ void free_input(finlua_input *input)
 /* As PowerShell's > writes it. What does not convert stays as it is. */
 static void decode_utf16(finlua_input *input)
 {
-    char *from = (char *)input->bytes, *text = malloc(2 * input->size), *to = text;
+    char *from = (char *)input->bytes, *text = malloc(2 * input->size), *to = text, *spare = text;
     size_t left = input->size, room = 2 * input->size;
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
 
     if ((intptr_t)converter != -1) {
         if (text && iconv(converter, &from, &left, &to, &room) != (size_t)-1) {
-            free_input(input);
-            *input = (finlua_input){input->name, text, (size_t)(to - text)};
-            text = NULL;
+            spare = (char *)input->bytes;
+            input->bytes = text;
+            input->size = (size_t)(to - text);
         }
         iconv_close(converter);
     }
-    free(text);
+    free(spare);
 }
 
 static bool has_mark(const finlua_input *input, const char *mark)

@@ -14,7 +14,7 @@ static int read_all(const arguments *args, option_id id, finlua_input **next)
     return status;
 }
 
-static int run_trial(finlua_engine *engine, const arguments *args, finlua_trial *trial,
+static int run_trial(finlua_engine *engine, const arguments *args, finlua_trial trial,
                      finlua_input *inputs)
 {
     const char *reply = value_of(args, OPT_REPLY);
@@ -24,14 +24,14 @@ static int run_trial(finlua_engine *engine, const arguments *args, finlua_trial 
     finlua_error error;
     char *report = NULL;
 
-    trial->objects = inputs;
-    trial->others = inputs + trial->object_count;
-    trial->replies = !reply ? NULL : is_status ? &status_only : trial->others + trial->other_count;
+    trial.objects = inputs;
+    trial.others = inputs + trial.object_count;
+    trial.replies = !reply ? NULL : is_status ? &status_only : trial.others + trial.other_count;
     if (read_all(args, OPT_FILE, &next) || read_all(args, OPT_WITH, &next) ||
         (!is_status && read_all(args, OPT_REPLY, &next)))
         return EXIT_USAGE;
 
-    const finlua_status status = finlua_engine_try(engine, trial, &report, &error);
+    const finlua_status status = finlua_engine_try(engine, &trial, &report, &error);
     if (!report)
         return fail_with(&error);
     print_result(report);
@@ -59,7 +59,7 @@ static int try_out(finlua_engine *engine, const arguments *args)
         return fail(EXIT_FAULT, "out of memory");
     int status = load_scripts(engine, args);
     if (!status)
-        status = run_trial(engine, args, &trial, inputs);
+        status = run_trial(engine, args, trial, inputs);
     for (size_t i = 0; i < args->count; i++)
         free_input(&inputs[i]);
     free(inputs);

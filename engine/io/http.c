@@ -41,19 +41,23 @@ typedef struct transfer {
     bool added, ended, delivering, cancelled;
 } transfer;
 
-static void cancel(fl_call *call)
+static void halt(transfer *t)
 {
-    transfer *t = FL_OWNER(call, transfer, call);
-
     t->cancelled = true;
     fl_list_remove(&t->link);
     fl_timer_stop(t->client->clock, &t->deadline);
     if (t->added)
         curl_multi_remove_handle(t->client->multi, t->easy.curl);
     t->added = false;
+}
+
+static void cancel(fl_call *call)
+{
+    transfer *t = FL_OWNER(call, transfer, call);
+
+    halt(t);
     if (t->delivering)
         return;
-    fl_list_remove(&t->link);
     fl_easy_close(&t->easy);
     free(t->refusal);
     free(t);
@@ -64,7 +68,7 @@ static void finish(transfer *t, const fl_error *err)
     const fl_http_reply reply = err ? (fl_http_reply){0} : fl_easy_reply(&t->easy);
 
     t->delivering = true;
-    cancel(&t->call);
+    halt(t);
     t->handler.done(t->handler.context, err, err ? NULL : &reply);
     t->delivering = false;
     cancel(&t->call);

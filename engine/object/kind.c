@@ -156,13 +156,15 @@ static void list_once(fl_buf *list, const char *name)
 
 static void refuse_unknown(const fl_catalog *catalog, const char *name, fl_error *err)
 {
+    enum { SUGGESTIONS_SIZE = 160 };
     fl_buf near = {0}, word = {0};
 
     fl_buf_add(&word, name, strcspn(name, "."));
     for (const fl_kind *kind = catalog->first; kind; kind = kind->next) {
         const char *const names[] = {kind->resource, kind->kind, NULL};
 
-        if (kind->rank && fl_text_closest(fl_buf_text(&word), names))
+        if (kind->rank && near.size < SUGGESTIONS_SIZE &&
+            fl_text_closest(fl_buf_text(&word), names))
             list_once(&near, kind->name);
     }
     fl_error_set(err, FINLUA_ERR_UNKNOWN_KIND, "there is no resource \"%s\"%s%s%s", name,

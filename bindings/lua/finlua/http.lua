@@ -71,7 +71,9 @@ end
 ---@return string? body
 ---@return string? content_type
 local function encode_body(options)
-  if (options.body and 1 or 0) + (options.form and 1 or 0) + (options.json ~= nil and 1 or 0) > 1 then
+  if
+    (options.body and 1 or 0) + (options.form and 1 or 0) + (options.json ~= nil and 1 or 0) > 1
+  then
     check.raise "give only one of body, json and form"
   elseif options.form then
     return encode_parameters(options.form), "application/x-www-form-urlencoded"
@@ -133,8 +135,9 @@ end
 local function expectation(expect)
   if expect == nil or expect == "any" then
     return function(status)
-      return expect == "any" or status // 100 == 2
-    end, "2xx"
+      return expect == "any" or status >= 200 and status < 300
+    end,
+      "2xx"
   end
   local list, statuses, count = type(expect) == "table" and expect or { expect }, {}, 0
   for _, status in pairs(list) do
@@ -202,13 +205,13 @@ function http.request(method, url, options)
   options = check.options(options, RULES)
   local accepts, wanted = expectation(options.expect)
   local request = check.options(options.tls, TLS_RULES, "tls")
-  if not request.certificate ~= not request.key then
+  if (request.certificate == nil) ~= (request.key == nil) then
     check.raise "tls.certificate and tls.key go together"
   end
   local body, content_type = encode_body(options)
   request.method, request.url = method:upper(), with_query(url, options.query)
   request.headers, request.body = encode_headers(options, content_type), body
-  request.timeout, request.max_body = options.timeout or 30, options.max_body or 16 << 20
+  request.timeout, request.max_body = options.timeout or 30, options.max_body or 16 * 1024 * 1024
   request.proxy = options.proxy
 
   local status, lines, text = native.http(request)

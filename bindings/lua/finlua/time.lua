@@ -23,7 +23,7 @@ end
 ---@param seconds number
 ---@return string
 function time.format(seconds)
-  local whole = type(seconds) == "number" and math.tointeger(seconds // 1)
+  local whole = type(seconds) == "number" and math.tointeger(math.floor(seconds))
   return whole and native.format_time(whole)
     or check.raise "time.format takes seconds since 1970, within the years 0 to 9999"
 end

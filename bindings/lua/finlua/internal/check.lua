@@ -65,13 +65,13 @@ local SPECIAL = {
   count = {
     "a whole number from 0 to 2^53",
     function(value)
-      return whole(value) and value >= 0 and value <= 1 << 53
+      return whole(value) and value >= 0 and value <= 2 ^ 53
     end,
   },
   positive = {
     "a whole number from 1 to 2^53",
     function(value)
-      return whole(value) and value >= 1 and value <= 1 << 53
+      return whole(value) and value >= 1 and value <= 2 ^ 53
     end,
   },
   seconds = {

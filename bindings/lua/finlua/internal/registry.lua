@@ -68,7 +68,7 @@ end
 ---@return finlua.Result
 ---@return string? err Every failure, as `finalizer "k" failed: message`.
 function Registry:finalize(obj)
-  local pass <close> = native.pass_begin(self.core, obj)
+  local pass = native.pass_begin(self.core, obj)
   repeat
     local current, key = native.pass_next(pass)
     assign(obj, current, {})

@@ -1,0 +1,14 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB tests CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${tests})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE ../engine)
+  target_link_libraries(${name} PRIVATE finlua PkgConfig::CMOCKA)
+endforeach()
+
+# Runs busted. Unlike the system's lua5.4, it can load a module built with sanitizers.
+add_executable(spec_lua support/lua.c)
+target_link_libraries(spec_lua PRIVATE PkgConfig::LUA)
+set_target_properties(spec_lua PROPERTIES OUTPUT_NAME lua)

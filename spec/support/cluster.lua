@@ -1,0 +1,192 @@
+-- The real API server that ./dev test started, and a proxy that can spoil its requests.
+local assert = require "luassert"
+local json = require "finlua.json"
+local kube = require "finlua.kube"
+local server = require "spec.support.server"
+local support = require "spec.support.init"
+local uv = require "luv"
+
+local cluster = { dir = os.getenv "FINLUA_TEST_CLUSTER" }
+
+if cluster.dir then
+  cluster.kubeconfig = cluster.dir .. "/kubeconfig"
+  cluster.ca = cluster.dir .. "/certs/apiserver.crt"
+  cluster.url = support.read(cluster.dir .. "/server"):match "%S+"
+  cluster.port = tonumber(cluster.url:match "%d+$")
+  cluster.admin = kube.connect { kubeconfig = cluster.kubeconfig }
+end
+
+-- `describe`, or without a server `pending`.
+function cluster.suite(describe, pending)
+  return cluster.dir and describe or pending
+end
+
+function cluster.token(user)
+  return support.read(("%s/%s.token"):format(cluster.dir, user)):match "%S+"
+end
+
+-- One server serves several runs, so names must differ between them too.
+function cluster.unique(prefix)
+  return ("%s-%08x"):format(prefix, math.random(0, 0xFFFFFFFF))
+end
+
+function cluster.namespace(api, labels)
+  local metadata = { name = cluster.unique "t", labels = labels }
+  return (api or cluster.admin).resource("namespaces"):create({ metadata = metadata }):get_name()
+end
+
+function cluster.kubectl(args, options)
+  local result =
+    support.run("kubectl", { "--kubeconfig", cluster.kubeconfig, table.unpack(args) }, options)
+  assert.equal(0, result.status, result.stderr)
+  return result.stdout
+end
+
+-- options: group, kind, scope, status, schema
+function cluster.crd_for(options)
+  local kind = options.kind or "Widget"
+  local plural = kind:lower() .. "s"
+  local open = { type = "object", ["x-kubernetes-preserve-unknown-fields"] = true }
+  return {
+    metadata = { name = plural .. "." .. options.group },
+    spec = {
+      group = options.group,
+      scope = options.scope or "Namespaced",
+      names = { kind = kind, plural = plural },
+      versions = {
+        {
+          name = "v1",
+          served = true,
+          storage = true,
+          subresources = options.status ~= false and { status = {} } or nil,
+          schema = { openAPIV3Schema = options.schema or open },
+        },
+      },
+    },
+  }
+end
+
+-- Installs a custom kind until the test ends, and gives its resource name once it is served.
+function cluster.crd(options, api)
+  options, api = options or {}, api or cluster.admin
+  options.group = options.group or cluster.unique "g" .. ".example.com"
+  local name = api.resource("crd"):create(cluster.crd_for(options)):get_name()
+  support.defer(function()
+    -- The server has few workers for deleting CRDs, and a held object would occupy one for good.
+    pcall(function()
+      for obj in api.metadata(name):each() do
+        local client = obj:get_namespace() == "" and api.metadata(name)
+          or api.metadata(name):namespace(obj:get_namespace())
+        pcall(client.patch, client, obj:get_name(), { metadata = { finalizers = json.null } })
+      end
+    end)
+    api.resource("crd"):delete(name)
+  end)
+  support.eventually(function()
+    return pcall(api.metadata(name).list, api.metadata(name))
+  end)
+  return name
+end
+
+function cluster.grant(user, namespace, rules)
+  local name = cluster.unique "role"
+  local api_group = "rbac.authorization.k8s.io"
+  cluster.admin
+    .resource("roles")
+    :namespace(namespace)
+    :create { metadata = { name = name }, rules = rules }
+  cluster.admin.resource("rolebindings"):namespace(namespace):create {
+    metadata = { name = name },
+    roleRef = { apiGroup = api_group, kind = "Role", name = name },
+    subjects = { { apiGroup = api_group, kind = "User", name = user } },
+  }
+end
+
+function cluster.config_text(entry, user)
+  return json.encode({
+    apiVersion = "v1",
+    kind = "Config",
+    ["current-context"] = "c",
+    contexts = { { name = "c", context = { cluster = "c", user = "u" } } },
+    clusters = {
+      {
+        name = "c",
+        cluster = entry or { server = cluster.url, ["certificate-authority"] = cluster.ca },
+      },
+    },
+    users = { { name = "u", user = user or { token = cluster.token "admin" } } },
+  }, { indent = 2 })
+end
+
+-- A kubeconfig file; by default the real server's, as its administrator.
+function cluster.config(entry, user)
+  return support.file("kubeconfig", cluster.config_text(entry, user))
+end
+
+function cluster.status(code, reason, message, details)
+  local status = { kind = "Status", apiVersion = "v1", status = "Failure", details = details }
+  status.code, status.reason, status.message = code, reason, message or reason
+  return json.encode(status)
+end
+
+cluster.JSON = { ["Content-Type"] = "application/json" }
+
+-- Plain HTTP in front of the server, through kubectl proxy. `proxy.intercept(request)` may take a
+-- request over by returning true; `proxy.forward(request, spoil)` sends one on, and with `spoil`
+-- gives that the whole reply and a function that delivers it.
+function cluster.proxy()
+  local socket = support.folder() .. "/socket"
+  local upstream =
+    support.spawn("kubectl", { "--kubeconfig", cluster.kubeconfig, "proxy", "-u", socket })
+  support.eventually(function()
+    return upstream:text("stdout"):find "Starting to serve"
+  end)
+
+  local proxy = server.service()
+  function proxy.forward(request, spoil)
+    local pipe, client, reply = proxy.track(uv.new_pipe()), request.client, {}
+    pipe:connect(socket, function()
+      pipe:write(request.head .. "Connection: close\r\n\r\n" .. request.body)
+      if not spoil then
+        return server.pump(pipe, client)
+      end
+      pipe:read_start(function(_, data)
+        reply[#reply + 1] = data
+        if not data then
+          server.close(pipe)
+          spoil(table.concat(reply), function()
+            if not server.is_closed(client) then
+              client:write(table.concat(reply), function()
+                server.close(client)
+              end)
+            end
+          end)
+        end
+      end)
+    end)
+  end
+  function proxy.watches()
+    return proxy:matching(function(request)
+      return request.query.watch
+    end)
+  end
+  function proxy.lists()
+    return proxy:matching(function(request)
+      return request.query.limit == "500"
+    end)
+  end
+  function proxy.patches()
+    return proxy:matching(function(request)
+      return request.method == "PATCH"
+    end)
+  end
+  proxy:answer(function(request)
+    if not (proxy.intercept and proxy.intercept(request)) then
+      proxy.forward(request)
+    end
+  end)
+  proxy.kubeconfig = cluster.config { server = proxy.url }
+  return proxy
+end
+
+return cluster

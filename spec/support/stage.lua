@@ -1,0 +1,111 @@
+-- What most cluster specs start from: a namespace of their own, a service, and scripts to run.
+local cluster = require "spec.support.cluster"
+local server = require "spec.support.server"
+local support = require "spec.support.init"
+
+local Stage = { KEY = "example.com/k", FOREIGN = "other.io/f" }
+Stage.__index = Stage
+
+Stage.CALL = 'http.delete(finlua.config.url .. "/" .. obj:get_name()) '
+
+function Stage.new(resource)
+  local self = setmetatable({ namespace = cluster.namespace(), service = server.service() }, Stage)
+  self.resource = resource or "configmaps"
+  self.objects = cluster.admin.resource(self.resource):namespace(self.namespace)
+  self.folder = support.folder()
+  return self
+end
+
+-- A script's text. By default it selects by label and calls the service. options: key, body, extra
+function Stage:script(options)
+  options = options or {}
+  return support.PRELUDE
+    .. support.fill(
+      'finlua.register("$KEY", { resource = "$RESOURCE", $SELECT, $EXTRA finalize = function(obj, ctx) $BODY\nend })\n',
+      {
+        KEY = options.key or Stage.KEY,
+        RESOURCE = options.resource or self.resource,
+        SELECT = options.select or 'selector = "managed=yes"',
+        EXTRA = options.extra and options.extra .. "," or "",
+        BODY = options.body or Stage.CALL .. "return true",
+      }
+    )
+end
+
+function Stage:save(name, options)
+  return support.write(
+    self.folder .. "/" .. name,
+    type(options) == "string" and options or self:script(options)
+  )
+end
+
+-- Starts an engine on the stage's folder, and does not wait for it.
+function Stage:launch(kubeconfig, ...)
+  local url = "url=" .. self.service.url
+  kubeconfig = kubeconfig or cluster.kubeconfig
+  return support.daemon {
+    self.folder,
+    "--kubeconfig",
+    kubeconfig,
+    "-n",
+    self.namespace,
+    "--set",
+    url,
+    ...,
+  }
+end
+
+-- Saves a script, starts an engine, and waits until it watches.
+function Stage:start(options, kubeconfig, ...)
+  self:save("main.lua", options)
+  local engine = self:launch(kubeconfig, ...)
+  engine:logs("[" .. (type(options) == "table" and options.key or Stage.KEY) .. "] watching")
+  return engine
+end
+
+function Stage:create(name, finalizers, fields)
+  local obj = fields or {}
+  obj.metadata = obj.metadata or { labels = { managed = "yes" } }
+  obj.metadata.name, obj.metadata.finalizers = name, finalizers
+  return self.objects:create(obj)
+end
+
+function Stage:keys(name)
+  local obj = self.objects:get(name)
+  return obj and obj:get_finalizers()
+end
+
+function Stage:set_keys(name, finalizers)
+  self.objects:patch(name, { metadata = { finalizers = require("finlua.json").array(finalizers) } })
+end
+
+-- Waits until the object has exactly these keys.
+function Stage:has_keys(name, wanted)
+  support.eventually(function()
+    return table.concat(self:keys(name) or { "gone" }, " ") == table.concat(wanted, " ")
+  end)
+end
+
+function Stage:is_gone(name, seconds)
+  support.eventually(function()
+    return not self.objects:get(name)
+  end, seconds)
+end
+
+-- Creates an object that has the key, and deletes it.
+function Stage:doom(name, finalizers, fields)
+  local obj = self:create(name, finalizers or { Stage.KEY }, fields)
+  self.objects:delete(name)
+  return obj
+end
+
+-- Once a new object has the key, the engine has seen everything that happened before.
+function Stage:catch_up(key)
+  local name = cluster.unique "marker"
+  self:create(name)
+  support.eventually(function()
+    return self.objects:get(name):has_finalizer(key or Stage.KEY)
+  end)
+end
+
+return Stage
