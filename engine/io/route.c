@@ -121,7 +121,7 @@ static bool parse_origin(fl_origin *origin, CURLU *url, const char *text, fl_err
     if (ok && host.size >= sizeof origin->host)
         ok = fl_bad_input(err, "not a valid URL: the host is too long");
     if (ok) {
-        const char *bare = host.data + (host.data[0] == '[');
+        const char *bare = fl_buf_text(&host) + fl_text_starts(fl_buf_text(&host), "[");
 
         snprintf(origin->host, sizeof origin->host, "%.*s", (int)strcspn(bare, "]"), bare);
         snprintf(origin->port, sizeof origin->port, "%s", port.data);

@@ -130,7 +130,7 @@ static void add_segment(fl_buf *path, const char *text)
 
 static void add_parameter(fl_buf *path, const char *name, const char *value)
 {
-    if (!fl_text_given(value))
+    if (!value || !*value)
         return;
     fl_buf_printf(path, "%c%s=", strchr(fl_buf_text(path), '?') ? '&' : '?', name);
     fl_text_url_escape(path, value, strlen(value));

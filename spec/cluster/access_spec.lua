@@ -355,16 +355,13 @@ cluster.suite(describe, pending)("getting in", function()
       FINLUA_SERVICE_ACCOUNT_DIR = account,
     }
     own:create "ours"
-    local engine = support.daemon(
-      {
-        stage:save("main.lua", { body = "return true" }),
-        "-n",
-        stage.namespace,
-        "-n",
-        own.namespace,
-      },
-      { env = env }
-    )
+    local engine = support.daemon({
+      stage:save("main.lua", { body = "return true" }),
+      "-n",
+      stage.namespace,
+      "-n",
+      own.namespace,
+    }, { env = env })
     engine:logs "watching"
     stage:catch_up()
     assert.same({}, own:keys "ours")

@@ -82,12 +82,9 @@ cluster.suite(describe, pending)("the client", function()
             { wanted, wanted, wanted, wanted },
             json.decode(eval(code, proxy.kubeconfig).stdout)
           )
-          assert.same(
-            {
-              encoding == "protobuf" and "application/vnd.kubernetes.protobuf" or "application/json",
-            },
-            types
-          )
+          assert.same({
+            encoding == "protobuf" and "application/vnd.kubernetes.protobuf" or "application/json",
+          }, types)
         end
       end
     end

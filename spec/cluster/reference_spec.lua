@@ -216,15 +216,12 @@ cluster.suite(REFERENCE and describe or pending, pending)("beside client-go", fu
       local their_requests = on_the_wire(proxy.requests)
 
       proxy.requests = {}
-      local code = support.fill(
-        OURS,
-        {
-          CALL = support.fill(
-            call[1],
-            { VERSION = version, BODY = ("%q"):format(json.encode(theirs.Body)) }
-          ),
-        }
-      )
+      local code = support.fill(OURS, {
+        CALL = support.fill(
+          call[1],
+          { VERSION = version, BODY = ("%q"):format(json.encode(theirs.Body)) }
+        ),
+      })
       local resource = "resource=" .. (call.custom and crd or "configmaps")
       local got = decoded(support.finlua({
         "eval",
