@@ -22,7 +22,10 @@ static void the_environment_chooses_a_proxy_as_it_does_for_go(void **state)
                  {"2001:db8::/32", "2001:db8::1", true}};
 
     (void)state;
-    clearenv();
+    unsetenv("HTTPS_PROXY");
+    unsetenv("HTTP_PROXY");
+    unsetenv("http_proxy");
+    unsetenv("no_proxy");
     setenv("https_proxy", "http://p", 1);
     assert_string_equal(fl_proxy_from_environment(false, "a.example", "80"), "");
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
