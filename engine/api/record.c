@@ -94,6 +94,7 @@ void fl_record_outcome(void *context, const fl_report *report)
 
     if (!c)
         return;
+    record->outcomes++;
     c->updated = c->updated || report->updated;
     c->status_updated = c->status_updated || report->status_updated;
     fl_log_mask(&record->engine->runtime.log, &message, report->message, strlen(report->message));

@@ -21,6 +21,7 @@ typedef struct fl_record {
     finlua_engine *engine;
     fl_link cases; /* in the files' order */
     fl_map by_uid;
+    size_t outcomes; /* how many were reported */
     bool out_of_memory;
 } fl_record;
 

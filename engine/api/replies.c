@@ -34,6 +34,9 @@ static bool check_answer(const fl_json *answer, fl_error *err)
     fl_json_each (header, fl_json_get(answer, "headers"))
         if (fl_json_type_of(header) >= FL_JSON_ARRAY || strchr(fl_json_string(header), '\n'))
             return fl_bad_input(err, "header %s must be one line of text", fl_json_key(header));
+    const char *method = fl_json_get_string(answer, "method");
+    if (method[strspn(method, FL_ALNUM "-")])
+        return fl_bad_input(err, "method must be one word, such as DELETE");
     if (status < 200 || status > 599)
         return fl_bad_input(err, "status must be a number from 200 to 599");
     if (fl_json_get(answer, "times") && fl_json_get_int(answer, "times") < 1)

@@ -94,6 +94,7 @@ bool fl_runtime_open(fl_runtime *runtime, finlua_log_fn log, void *context, finl
         .scripts.services = {.clock = &runtime->clock,
                              .log = &runtime->log,
                              .http = &runtime->outbound.http,
+                             .rest_until = &runtime->rest_until,
                              .connect = connect_for_lua}};
     fl_clock_init(&runtime->clock);
     if (!(runtime->loop = fl_loop_new(&runtime->clock)) ||

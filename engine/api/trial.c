@@ -123,9 +123,17 @@ static bool run_trial(fl_record *record, const finlua_trial *trial, char **repor
     delete_subjects(record, store);
     settle(engine, reconciler);
     fl_memory_observe(store, NULL, NULL);
+
+    /* Among many scripts, some are for custom kinds that these files do not have. */
+    const char *unknown = record->outcomes ? NULL : fl_reconciler_unknown_resource(reconciler);
+    if (unknown)
+        fl_error_set(err, FINLUA_ERR_SCRIPT, "no key was tried, and there is no resource \"%s\"",
+                     unknown);
     fl_engine_finish(engine, reconciler);
     if (!(*report = fl_record_render(record, trial->format, &held)))
         return fl_no_memory(err);
+    if (unknown)
+        return false;
     return !held || fl_fail(err, FINLUA_ERR_SCRIPT, "%zu key%s not released", held,
                             held == 1 ? " was" : "s were");
 }

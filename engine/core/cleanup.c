@@ -1,6 +1,6 @@
 /* One run of one key on one deleted object: read it, attempt the cleanup, save the status, save
- * the other changes, release the key. A run that fails after the attempt is taken up there by the
- * next, so a refused write never repeats a cleanup. */
+ * the other changes, release the key. A run that fails after a successful attempt is taken up
+ * there by the next, so a refused write never repeats a cleanup. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -67,9 +67,18 @@ static void fail(fl_run *run, const char *what, const char *why)
 /* A step of the engine's own has failed, rather than the script. */
 static void stumble(fl_run *run, const char *step, const fl_error *err)
 {
+    const fl_unsaved *unsaved = run->task->unsaved;
     fl_error told = *err;
 
     fl_error_wrap(&told, "cannot %s", step);
+
+    /* The cleanup has to run again anyway, and must not wait for a write that may never pass. */
+    if (unsaved && !run->task->cleaned) {
+        fl_error_set(&told, told.status, "attempt %u %s: %.400s; and %s", run->task->attempts,
+                     unsaved->outcome == FINLUA_WAITING ? "waits" : "failed", unsaved->message,
+                     told.message);
+        fl_task_forget_unsaved(run->task);
+    }
     fail(run, "key held", told.message);
 }
 

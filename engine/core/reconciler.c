@@ -49,12 +49,41 @@ static bool is_bound_to(const fl_slot *slot, const fl_kind *kind)
     return false;
 }
 
-static void on_resolved(void *context, const fl_error *err, const fl_kind *kind)
+static void warn_of_abandoned(fl_slot *slot)
 {
-    fl_binding *binding = context;
+    fl_list_each (at, &slot->bindings) {
+        const fl_binding *binding = FL_OWNER(at, fl_binding, in_slot);
+
+        if (binding->source)
+            fl_json_remove(slot->former, binding->source->kind->name);
+        else if (!binding->asked)
+            return;
+    }
+    fl_json_each (name, slot->former)
+        fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){slot->key, NULL},
+                "the key has no owner on %s now that its resource has changed: those that have it "
+                "keep it, and will not finish deleting",
+                fl_json_key(name));
+    fl_json_free(slot->former);
+    slot->former = NULL;
+}
+
+static void warn_of_reach(const fl_slot *slot, const fl_kind *kind)
+{
+    const fl_reconciler_options *with = &slot->reconciler->with;
+    const bool by_flag = fl_json_first(with->namespaces);
+    const bool by_option = slot->finalizer->namespaces && strcmp(kind->name, "namespaces") != 0;
+
+    if (!kind->namespaced && (by_flag || by_option))
+        fl_logf(with->log, FINLUA_WARN, (fl_subject){slot->key, NULL},
+                "%s are not in a namespace, so %s does not narrow them", kind->name,
+                by_option ? "the namespaces option" : "-n");
+}
+
+static void bind_to(fl_binding *binding, const fl_error *err, const fl_kind *kind)
+{
     fl_reconciler *reconciler = binding->slot->reconciler;
 
-    binding->call = NULL;
     if (!err && is_bound_to(binding->slot, kind))
         return;
     if (err)
@@ -66,7 +95,19 @@ static void on_resolved(void *context, const fl_error *err, const fl_kind *kind)
     }
     fl_list_append(&binding->source->bindings, &binding->in_source);
     binding->source->must_list = true;
+    warn_of_reach(binding->slot, kind);
     ask_for_review(reconciler, 0);
+}
+
+static void on_resolved(void *context, const fl_error *err, const fl_kind *kind)
+{
+    fl_binding *binding = context;
+
+    binding->call = NULL;
+    binding->asked = true;
+    binding->unknown = err && err->status != FINLUA_ERR_NETWORK;
+    bind_to(binding, err, kind);
+    warn_of_abandoned(binding->slot);
 }
 
 static void resolve(fl_timer *timer)
@@ -154,6 +195,7 @@ void fl_reconciler_free(fl_reconciler *reconciler)
 
         fl_finalizer_release(slot->finalizer);
         fl_map_free(&slot->tasks);
+        fl_json_free(slot->former);
         free(slot->key);
         free(slot);
     }
@@ -222,11 +264,28 @@ static void hurry(fl_map_node *node, void *context)
 
 static void warn_of_excluded(const fl_reconciler_options *with, const fl_finalizer *finalizer)
 {
-    fl_json_each (name, finalizer->namespaces ? NULL : with->namespaces)
+    bool covers_any = false;
+
+    fl_json_each (name, finalizer->namespaces ? with->namespaces : NULL)
+        covers_any = covers_any || fl_json_has_string(finalizer->namespaces, fl_json_string(name));
+    fl_json_each (name, covers_any ? NULL : with->namespaces)
         if (!fl_finalizer_covers(finalizer, fl_json_string(name), with->own_namespace))
             fl_logf(with->log, FINLUA_WARN, (fl_subject){finalizer->key, NULL},
                     "objects in %s get the key only if the script's namespaces option names it",
                     fl_json_string(name));
+}
+
+/* Out of memory, only a warning is lost. */
+static void note_former(fl_slot *slot)
+{
+    if (!slot->former)
+        slot->former = fl_json_new_object();
+    fl_list_each (at, &slot->bindings) {
+        const fl_source *source = FL_OWNER(at, fl_binding, in_slot)->source;
+
+        if (source)
+            fl_json_set(slot->former, source->kind->name, fl_json_new_null());
+    }
 }
 
 bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_error *err)
@@ -246,6 +305,7 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
     const bool alike = slot->finalizer && fl_finalizer_selects_like(slot->finalizer, finalizer);
     fl_list_each (at, &bindings)
         inherit(FL_OWNER(at, fl_binding, in_slot), alike);
+    note_former(slot);
     free_bindings(&slot->bindings);
     fl_list_drain (at, &bindings)
         fl_list_append(&slot->bindings, at);
@@ -255,6 +315,7 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
     fl_lane_set_limit(&slot->lane, finalizer->concurrency);
     fl_map_each(&slot->tasks, hurry, NULL);
     warn_of_excluded(&reconciler->with, finalizer);
+    warn_of_abandoned(slot);
 
     /* At once, so that no task of a resource it has given up can start on the new version. */
     review(&reconciler->review);
@@ -289,4 +350,13 @@ bool fl_reconciler_is_idle(const fl_reconciler *reconciler)
         if (!fl_source_is_synced(FL_OWNER(at, fl_source, link)))
             return false;
     return !reconciler->busy && !fl_timer_is_running(&reconciler->review);
+}
+
+const char *fl_reconciler_unknown_resource(const fl_reconciler *reconciler)
+{
+    fl_list_each (slot, &reconciler->slots)
+        fl_list_each (at, &FL_OWNER(slot, fl_slot, link)->bindings)
+            if (FL_OWNER(at, fl_binding, in_slot)->unknown)
+                return FL_OWNER(at, fl_binding, in_slot)->name;
+    return NULL;
 }

@@ -46,4 +46,7 @@ unsigned fl_reconciler_running(const fl_reconciler *reconciler);
 /* Whether every known resource is listed and no object waits for anything. */
 bool fl_reconciler_is_idle(const fl_reconciler *reconciler);
 
+/* A resource name of some key that the store does not have, or NULL. */
+const char *fl_reconciler_unknown_resource(const fl_reconciler *reconciler);
+
 #endif

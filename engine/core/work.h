@@ -33,6 +33,7 @@ typedef struct fl_slot {
     char *key;
     fl_finalizer *finalizer; /* NULL once the key has no owner */
     fl_link bindings;
+    fl_json *former; /* resources of earlier versions, until the bindings show which remain */
     fl_lane lane;
     fl_map tasks; /* by UID */
     fl_complaint complaint;
@@ -62,6 +63,8 @@ typedef struct fl_binding {
     fl_call *call;
     fl_timer timer;
     unsigned failures;
+    bool asked;   /* the store has answered about it at least once */
+    bool unknown; /* and has no such resource */
     fl_complaint complaint;
     char name[];
 } fl_binding;

@@ -54,6 +54,22 @@ static bool check_entry(const fl_json *entry, fl_error *err)
            check_types(entry, FL_JSON_ARRAY, lists, err);
 }
 
+/* The error names the path, unless that looks like a credential put under the wrong key. */
+static bool read_file(fl_buf *out, const fl_json *entry, const char *key, fl_error *err)
+{
+    const char *path = fl_json_get_string(entry, key);
+    bool is_plain = !strchr(path, '\n') && strlen(path) < 512;
+
+    if (fl_file_read_text(out, path, err))
+        return true;
+    for (const char *at = path; *at; at++)
+        is_plain = is_plain && strcspn(at, "/") < 100;
+    if (!is_plain)
+        return fl_bad_input(err, "%s must name a file, and seems to hold a file's contents", key);
+    fl_error_wrap(err, "%s", key);
+    return false;
+}
+
 /* PEM from `file_key`, or inline from `data_key`. */
 static bool read_pem(fl_buf *out, const fl_json *entry, const char *file_key, const char *data_key,
                      fl_error *err)
@@ -66,10 +82,8 @@ static bool read_pem(fl_buf *out, const fl_json *entry, const char *file_key, co
         return fl_bad_input(err, "%s and %s are both given", file_key, data_key);
     if (is_inline && !fl_base64_decode(out, fl_json_get_string(entry, data_key)))
         return fl_bad_input(err, "%s is not base64", data_key);
-    if (!is_inline && !fl_file_read_text(out, fl_json_get_string(entry, file_key), err)) {
-        fl_error_wrap(err, "%s", file_key);
+    if (!is_inline && !read_file(out, entry, file_key, err))
         return false;
-    }
     if (out->failed)
         return fl_no_memory(err);
     return strstr(fl_buf_text(out), "-----END ") ||
@@ -99,7 +113,7 @@ static bool read_token(fl_buf *out, const fl_json *user, fl_error *err)
     }
     bool ok = true;
     if (has(user, "tokenFile")) {
-        ok = fl_file_read_text(&file, fl_json_get_string(user, "tokenFile"), err);
+        ok = read_file(&file, user, "tokenFile", err);
         if (ok && !fl_buf_text(&file)[strspn(fl_buf_text(&file), " \t\r\n")])
             ok = fl_bad_input(err, "%s is empty", fl_json_get_string(user, "tokenFile"));
         if (ok)
@@ -198,7 +212,10 @@ static bool set_server(fl_access *access, fl_error *err)
         return fl_bad_input(err, "proxy-url must start with http://, https:// or socks5://");
     while (size && server[size - 1] == '/')
         size--;
-    fl_buf_printf(&url, "%s%.*s", strstr(server, "://") ? "" : "https://", (int)size, server);
+    const char *mark = strstr(server, "://");
+    const size_t scheme = mark && mark < server + size ? (size_t)(mark - server) : 0;
+    fl_text_lower(&url, server, scheme);
+    fl_buf_printf(&url, "%s%.*s", mark ? "" : "https://", (int)(size - scheme), server + scheme);
     fl_url_redact(&shown, fl_buf_text(&url));
     access->server = fl_buf_take(&url);
     access->shown = fl_buf_take(&shown);

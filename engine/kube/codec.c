@@ -80,10 +80,37 @@ static finlua_status classify(const fl_request *request, int code, const fl_json
     return FINLUA_ERR_REFUSED;
 }
 
-static void read_status(const fl_request *request, int code, const fl_json *status, fl_error *err)
+/* When a patch does not fit its type, the server quotes the whole patched object, Secrets too. */
+static void drop_echo(fl_json *holder)
 {
-    const char *message = fl_json_get_string(status, "message");
+    static const char mark[] = "Invalid value: \"";
+    const char *rest = fl_json_get_string(holder, "message");
+    fl_buf kept = {0};
 
+    for (const char *at = rest; (at = strstr(at, mark));) {
+        at += strlen(mark);
+        if (*at != '{' && *at != '[' && !fl_text_starts(at, "map["))
+            continue;
+        fl_buf_printf(&kept, "%.*s...", (int)(at - rest), rest);
+        while (*at && *at != '"')
+            at += *at == '\\' && at[1] ? 2 : 1;
+        rest = at;
+    }
+    if (kept.size || kept.failed) {
+        fl_buf_puts(&kept, rest);
+        if (kept.failed || !fl_json_set_string(holder, "message", kept.data))
+            fl_json_remove(holder, "message");
+    }
+    fl_buf_free(&kept);
+}
+
+static void read_status(const fl_request *request, int code, fl_json *status, fl_error *err)
+{
+    drop_echo(status);
+    fl_json_each (cause, fl_json_get(fl_json_get(status, "details"), "causes"))
+        drop_echo(cause);
+
+    const char *message = fl_json_get_string(status, "message");
     if (code == 401)
         message = "the API server did not accept our credentials (401 Unauthorized)";
     fl_error_set(err, classify(request, code, status), "%s",

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/documents.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 
@@ -125,6 +126,15 @@ static bool check_credential(const fl_json *exec, const fl_json *credential, dou
     return fl_check_token(fl_json_get_string(status, "token"), err);
 }
 
+static fl_json *read_output(const fl_buf *output, fl_error *err)
+{
+    fl_json *credential = fl_document_read("its output", fl_buf_text(output), output->size, err);
+
+    return fl_json_keep_if(credential,
+                           !credential || fl_json_get(credential, "apiVersion") ||
+                               fl_bad_input(err, "its output is not an ExecCredential"));
+}
+
 fl_json *fl_plugin_read(const fl_access *access, const fl_error *failure, const fl_buf *output,
                         double *expires, fl_error *err)
 {
@@ -136,9 +146,8 @@ fl_json *fl_plugin_read(const fl_access *access, const fl_error *failure, const 
         fl_error_set(err, FINLUA_ERR_INPUT, "%s; %s", failure->message, hint);
     else if (failure)
         *err = *failure;
-    else if (!(credential = fl_json_parse(fl_buf_text(output), output->size, err)))
-        fl_error_wrap(err, "its output");
-    else if (check_credential(exec, credential, expires, err))
+    else if ((credential = read_output(output, err)) &&
+             check_credential(exec, credential, expires, err))
         status = fl_json_detach(credential, fl_json_get(credential, "status"));
     fl_json_free(credential);
     if (!status) {

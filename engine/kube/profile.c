@@ -65,16 +65,30 @@ static bool merge_section(fl_json *merged, const fl_json *config, const char *se
     return true;
 }
 
+/* kubectl reads no further. */
+static bool keep_first(void *context, fl_json *document, fl_error *err)
+{
+    fl_json **first = context;
+
+    (void)err;
+    if (*first)
+        fl_json_free(document);
+    else
+        *first = document;
+    return true;
+}
+
 static bool merge_file(fl_json *merged, const char *file, fl_error *err)
 {
     fl_buf text = {0};
-    fl_json *config = fl_file_read(&text, file, err)
-                          ? fl_document_read(file, fl_buf_text(&text), text.size, err)
-                          : NULL;
+    fl_json *config = NULL;
+    const fl_documents reader = {.name = file, .visit = keep_first, .context = &config};
+    bool ok = fl_file_read(&text, file, err) &&
+              fl_documents_read(&reader, fl_buf_text(&text), text.size, err);
     const char *kind = fl_json_get_string(config, "kind");
-    bool ok = config != NULL;
 
-    if (ok && (!fl_json_is(config, FL_JSON_OBJECT) || (*kind && strcmp(kind, "Config") != 0)))
+    if (ok && config &&
+        (!fl_json_is(config, FL_JSON_OBJECT) || (*kind && strcmp(kind, "Config") != 0)))
         ok = fl_bad_input(err, "%s is not a kubeconfig", file);
     ok = ok && merge_section(merged, config, "clusters", "cluster", file, err) &&
          merge_section(merged, config, "users", "user", file, err) &&

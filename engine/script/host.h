@@ -26,6 +26,7 @@ typedef struct fl_services {
     fl_store *store; /* NULL until there is a cluster */
     fl_setting *settings;
     const char *default_namespace;
+    double *rest_until; /* for the scripts that have held the loop too long */
 
     /* A store for another cluster, from the options of kube.connect. Only a trusted caller may
      * name a kubeconfig, which can read files and run programs. */

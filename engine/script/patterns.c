@@ -302,6 +302,15 @@ static int guard_gmatch(lua_State *L)
 
 static int guard_gsub(lua_State *L)
 {
+    size_t size = 0, captures = 0;
+    const char *text = lua_type(L, 3) == LUA_TSTRING ? lua_tolstring(L, 3, &size) : "";
+
+    /* An empty capture costs time and no memory, so the cap does not bound these. */
+    for (size_t i = 0; i < size; i++)
+        captures += text[i] == '%' && isdigit((unsigned char)text[++i]);
+    if (captures > MOST_CAPTURES && (double)captures * (double)lua_rawlen(L, 1) > 1e8)
+        return fl_raise(L, "the replacement has too many captures for a subject this large");
+    fl_sandbox_watch_callback(L, 3);
     return guard(L, 0, true, luaL_optinteger(L, 4, LUA_MAXINTEGER));
 }
 

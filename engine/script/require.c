@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "script/script.h"
-#include "script/value.h"
 
 /* Stands in the table of loaded modules while one loads. */
 static const char LOADING;
@@ -34,33 +33,62 @@ static bool stays_inside(const char *script, const char *path)
            (ok && fl_text_starts(real, folder) && (!folder[1] || real[strlen(folder)] == '/'));
 }
 
-/* Pushes the compiled module, and returns 1. */
-static int compile_module(lua_State *L)
+/* The module's file, as this version of the script first read it; NULL if there is none. */
+static const fl_source_file *find_module(lua_State *L, const char *name, bool *leaves)
 {
     static const char *const endings[] = {".lua", "/init.lua"};
     fl_script *script = fl_vm_of(L)->script;
-    const char *name = lua_tostring(L, 1), *stem = luaL_gsub(L, name, ".", "/");
-    fl_buf *path = &fl_box_new(L)->buf;
+    const int top = lua_gettop(L);
+    const char *own = script->sources->path, *slash = strrchr(own, '/');
+    const char *folder = lua_pushlstring(L, own, slash ? (size_t)(slash + 1 - own) : 0);
+    const char *stem = luaL_gsub(L, name, ".", "/");
+    const fl_source_file *file = NULL;
 
-    for (size_t i = 0; i < FL_COUNT(endings); i++) {
-        fl_buf_free(path);
-        fl_path_beside(path, script->sources->path, "lib/");
-        fl_buf_printf(path, "%s%s", stem, endings[i]);
-        if (!path->failed && !stays_inside(script->sources->path, path->data))
-            return fl_raise(L, "module \"%s\" is a link that leaves the script's folder", name);
-        const fl_source_file *file =
-            path->failed ? NULL : fl_sources_read(&script->sources, path->data);
-        if (!file)
-            return fl_raise(L, "not enough memory");
-        if (file->exists) {
-            fl_script_compile(L, file);
-            return 1;
-        }
+    for (size_t i = 0; i < FL_COUNT(endings) && !(file && file->exists); i++) {
+        const char *path = lua_pushfstring(L, "%slib/%s%s", folder, stem, endings[i]);
+
+        if ((*leaves = !stays_inside(own, path)))
+            break;
+        if (!(file = fl_sources_read(&script->sources, path)))
+            fl_raise(L, "not enough memory");
     }
-    return fl_raise(L,
-                    "module \"%s\" not found: it is not one of finlua's, and there is no "
-                    "lib/%s.lua beside the script",
-                    name, stem);
+    lua_settop(L, top);
+    return file && file->exists ? file : NULL;
+}
+
+void fl_script_read_ahead(lua_State *L, const fl_source_file *file)
+{
+    for (const char *at = fl_buf_text(&file->text); (at = strstr(at, "require"));) {
+        at += strlen("require");
+        at += strspn(at, " \t(,");
+        if (*at != '"' && *at != '\'')
+            continue;
+        const char *name = lua_pushlstring(L, at + 1, strcspn(at + 1, "\"'\n"));
+        bool leaves;
+
+        luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
+        if (lua_getfield(L, -1, name) == LUA_TNIL && is_module_name(name))
+            find_module(L, name, &leaves);
+        lua_pop(L, 3);
+    }
+}
+
+/* Pushes the compiled module, and returns 1. */
+static int compile_module(lua_State *L)
+{
+    const char *name = lua_tostring(L, 1);
+    bool leaves = false;
+    const fl_source_file *file = find_module(L, name, &leaves);
+
+    if (leaves)
+        return fl_raise(L, "module \"%s\" is a link that leaves the script's folder", name);
+    if (!file)
+        return fl_raise(L,
+                        "module \"%s\" not found: it is not one of finlua's, and there is no "
+                        "lib/%s.lua beside the script",
+                        name, luaL_gsub(L, name, ".", "/"));
+    fl_script_compile(L, file);
+    return 1;
 }
 
 int fl_script_require(lua_State *L)

@@ -52,10 +52,29 @@ static int guard_xpcall(lua_State *L)
     return fl_sandbox_original(L);
 }
 
+static int poll_and_call(lua_State *L)
+{
+    fl_vm_poll(L);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, 1);
+    return 1;
+}
+
+void fl_sandbox_watch_callback(lua_State *L, int index)
+{
+    if (!lua_iscfunction(L, index))
+        return;
+    lua_pushvalue(L, index);
+    lua_pushcclosure(L, poll_and_call, 1);
+    lua_replace(L, index);
+}
+
 static int guard_load(lua_State *L)
 {
     if (lua_gettop(L) < 3)
         lua_settop(L, 3);
+    fl_sandbox_watch_callback(L, 1);
     lua_pushliteral(L, "t");
     lua_replace(L, 3);
     return fl_sandbox_original(L);
@@ -128,7 +147,9 @@ static int compare_and_poll(lua_State *L)
 
 static int guard_sort(lua_State *L)
 {
-    if (checked_length(L) > 1000 && lua_isnoneornil(L, 2)) {
+    checked_length(L);
+    fl_sandbox_watch_callback(L, 2);
+    if (lua_istable(L, 1) && lua_isnoneornil(L, 2)) {
         lua_settop(L, 1);
         lua_pushcfunction(L, compare_and_poll);
     }

@@ -13,6 +13,9 @@ void fl_sandbox_open(lua_State *L);
 void fl_sandbox_guard(lua_State *L, const char *name, lua_CFunction guard);
 int fl_sandbox_original(lua_State *L);
 
+/* No hook fires in a C loop that calls a C function. Makes an argument that is one poll. */
+void fl_sandbox_watch_callback(lua_State *L, int index);
+
 /* For sandbox.c. Each changes the library table on top of the stack. */
 void fl_sandbox_guard_patterns(lua_State *L);
 void fl_sandbox_guard_coroutines(lua_State *L);

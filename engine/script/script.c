@@ -62,9 +62,10 @@ static int run_script(lua_State *L)
     const fl_script *script = lua_touserdata(L, 1);
 
     furnish(L, script);
-    for (const fl_source_file *file = script->sources->next; file && !script->reviving;
+    for (const fl_source_file *file = script->sources; file && !script->reviving;
          file = file->next) {
-        if (file->exists) {
+        fl_script_read_ahead(L, file);
+        if (file->exists && file != script->sources) {
             fl_script_compile(L, file);
             lua_pop(L, 1);
         }

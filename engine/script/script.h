@@ -59,6 +59,10 @@ fl_vm *fl_script_vm(fl_script *script);
 void fl_script_compile(lua_State *L, const fl_source_file *file);
 int fl_script_require(lua_State *L);
 
+/* Adds the modules that the file's text names to the script's sources, so that one which it
+ * requires only inside a function is part of this version too. Throws. */
+void fl_script_read_ahead(lua_State *L, const fl_source_file *file);
+
 /* Pushes a registered function, or raises. */
 void fl_script_push_function(lua_State *L, const char *key, const char *name);
 

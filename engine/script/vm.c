@@ -12,6 +12,7 @@
 
 enum {
     HOOK_INSTRUCTIONS = 64, /* few, since one may work through megabytes of text */
+    SLOW_SECONDS = 60,
     LOG_BURST = 2 * FL_LOG_LINES_LIMIT,
     LOG_RATE = 2000 /* lines a second, where 256 bytes count as one more line */
 };
@@ -58,9 +59,8 @@ static double spent(fl_vm *vm, double enough)
 {
     const double elapsed = fl_monotonic() - vm->entered_at;
 
-    /* One long instruction may have run past the slice's end. It counts up to a point. */
     if (elapsed >= FL_SLICE_SECONDS && !vm->has_cpu_mark) {
-        vm->cpu_mark = thread_cpu() - fmin(elapsed, 10 * FL_SLICE_SECONDS);
+        vm->cpu_mark = fmax(thread_cpu() - elapsed, vm->cpu_read);
         vm->has_cpu_mark = true;
     }
     return vm->has_cpu_mark && elapsed > enough ? thread_cpu() - vm->cpu_mark : elapsed;
@@ -129,21 +129,40 @@ void fl_vm_enter(fl_vm *vm, fl_scope *scope, bool may_suspend, double cpu_left, 
     vm->has_cpu_mark = false;
     vm->verdict[0] = '\0';
     vm->entered_at = fl_monotonic();
+    if (vm->entered_at - vm->cpu_read_at > 10 * FL_SLICE_SECONDS) {
+        vm->cpu_read = thread_cpu();
+        vm->cpu_read_at = vm->entered_at;
+    }
+}
+
+static void on_next_turn(fl_timer *timer)
+{
+    FL_OWNER(timer, fl_vm, turn)->held = 0;
 }
 
 double fl_vm_leave(fl_vm *vm)
 {
+    const fl_services *services = vm->host.services;
     const double seconds = spent(vm, 0);
 
     vm->host.scope = NULL;
-    if (seconds > 20 * FL_SLICE_SECONDS)
-        vm->rest_until = fl_clock_now(vm->host.services->clock) + seconds;
+    if (!fl_timer_is_running(&vm->turn))
+        fl_timer_start(services->clock, &vm->turn, 0, on_next_turn);
+    if ((vm->held += seconds) > 20 * FL_SLICE_SECONDS) {
+        const double now = fl_clock_now(services->clock);
+
+        *services->rest_until = fmax(*services->rest_until, now + vm->held);
+        vm->slow_until = *services->rest_until + SLOW_SECONDS;
+        vm->held = 0;
+    }
     return seconds;
 }
 
 double fl_vm_rest(const fl_vm *vm)
 {
-    return fmax(0, vm->rest_until - fl_clock_now(vm->host.services->clock));
+    const double now = fl_clock_now(vm->host.services->clock);
+
+    return now < vm->slow_until ? fmax(0, *vm->host.services->rest_until - now) : 0;
 }
 
 void fl_vm_explain(const fl_vm *vm, fl_buf *message)
@@ -278,6 +297,7 @@ void fl_vm_release(fl_vm *vm)
     if (!vm || --vm->references)
         return;
     fl_timer_stop(vm->host.services->clock, &vm->timer);
+    fl_timer_stop(vm->host.services->clock, &vm->turn);
     if (vm->L)
         lua_close(vm->L);
     free(vm);

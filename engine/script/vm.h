@@ -1,9 +1,10 @@
 /* One sandboxed Lua state, with its memory cap and its share of the loop.
  *
  * All Lua runs between fl_vm_enter and fl_vm_leave. A count hook suspends an attempt whose slice
- * is over. Code that cannot be suspended is stopped after `stall` seconds instead, and the state
- * then rests as long as it held the loop. Once there is a verdict it is sticky: every further
- * instruction suspends or raises, so no pcall can carry on.
+ * is over. Code that cannot be suspended is stopped after `stall` seconds instead. A state that has
+ * held one turn of the loop too long rests as long again, and so do the others that have lately
+ * done so: together they get half the time at most. Once there is a verdict it is sticky: every
+ * further instruction suspends or raises, so no pcall can carry on.
  */
 #ifndef FL_SCRIPT_VM_H
 #define FL_SCRIPT_VM_H
@@ -37,11 +38,15 @@ typedef struct fl_vm {
     bool has_cpu_mark; /* its slice is over */
     double cpu_mark;   /* the thread's CPU time at its start */
     char verdict[160];
+    double cpu_read, cpu_read_at; /* a recent reading of the thread's CPU time, and the real time */
+
+    double held;       /* seconds, in this turn of the loop */
+    fl_timer turn;     /* fires in the next */
+    double slow_until; /* it takes part in rests until then */
 
     /* Attempts that can go on */
     fl_link runnable;
     fl_timer timer;
-    double rest_until;
 
     double log_debt, log_paid_at;
     bool log_muted;

@@ -273,6 +273,14 @@ describe("finlua try", function()
       support.attempt("", "--reply", support.file("r.yaml", "- 200\n- staus: 200")).stderr,
       'answer 2: unknown field "staus"'
     )
+    local spaced = support.file("r.yaml", "{ method: GET /a, status: 200 }")
+    contains(support.attempt("", "--reply", spaced).stderr, "method must be one word")
+  end)
+
+  it("ends with 1 when no key ran because its resource is misspelt", function()
+    local result = support.try(register('resource = "configmpas", all = true', "return true"))
+    assert.same({ 1, "skipped" }, { result.status, result.outcome })
+    contains(result.stderr, "configmpas")
   end)
 
   it("fills finlua.config, and masks what comes from a file", function()

@@ -61,6 +61,17 @@ local WAYS = {
         tokenFile = support.file("t", cluster.token "bob" .. "\r\n"),
       })
   end,
+  ["a scheme in capitals"] = function()
+    return "bob", with(trusting { server = cluster.url:gsub("^https", "HTTPS") }, as "bob")
+  end,
+  ["a second document in the kubeconfig"] = function()
+    local text = "# YAML\n" .. cluster.config_text(nil, as "bob") .. "\n---\nkind: Other\n"
+    return "bob", { "--kubeconfig", support.file("config", text) }
+  end,
+  ["a plugin that prints YAML"] = function()
+    local text = "apiVersion: %s\nkind: ExecCredential\nstatus:\n  token: '%s'"
+    return "bob", with(nil, plugin(('echo "' .. text .. '"'):format(V1, cluster.token "bob")))
+  end,
   ["certificate files"] = function()
     return "certified",
       with(nil, {
@@ -280,6 +291,12 @@ cluster.suite(describe, pending)("getting in", function()
       "the token has a line break",
       with(nil, { token = cluster.token "admin" .. "\nX: y" })
     )
+    refused(
+      2,
+      "tokenFile must name a file",
+      with(nil, { tokenFile = cluster.token("admin"):rep(4) })
+    )
+    refused(1, "is not an ExecCredential", with(nil, plugin("echo " .. cluster.token "admin")))
     refused(2, "interactiveMode is Always", with(nil, plugin("", { interactiveMode = "Always" })))
     refused(1, "certificate", with { server = cluster.url })
     refused(

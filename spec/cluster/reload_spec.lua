@@ -189,6 +189,33 @@ cluster.suite(describe, pending)("reloading", function()
     stage:is_gone "a"
   end)
 
+  it("says which resource a key has left, and nothing when only its name changes", function()
+    local engine = stage:start()
+    stage:save("main.lua", { resource = "cm" })
+    engine:logs "reloaded"
+    stage:catch_up()
+    support.lacks(engine:log(), "no owner")
+    stage:save("main.lua", { resource = "secrets" })
+    engine:logs "the key has no owner on configmaps"
+  end)
+
+  it("keeps a module that is required late with its version", function()
+    uv.fs_mkdir(stage.folder .. "/lib", tonumber("700", 8))
+    stage:save("lib/late.lua", "return true")
+    local engine = stage:start { body = 'return require "late"' }
+    stage:save("lib/late.lua", "return return")
+    engine:logs "the old version keeps serving"
+    stage:doom "a"
+    stage:is_gone "a"
+  end)
+
+  it("warns where -n or namespaces does not do what it seems to", function()
+    stage:save("a.lua", { key = "example.com/a", resource = "nodes", select = 'selector = "no"' })
+    local engine = stage:start { extra = 'namespaces = { "elsewhere" }' }
+    engine:logs "nodes are not in a namespace, so -n does not narrow them"
+    engine:logs("objects in " .. stage.namespace .. " get the key only if")
+  end)
+
   it("loses no cleanup in 1,000 reloads, one in ten broken, during a stream of deletions", function()
     local engine, seen, read = stage:start(), { good = 0, broken = 0 }, 0
     for i = 1, 1000 do

@@ -61,6 +61,22 @@ cluster.suite(describe, pending)("beside", function()
     assert.same({}, stage:keys "bad1")
   end)
 
+  it("a slow when on a long list another script's object is released", function()
+    for i = 1, 400 do
+      stage:create("bad" .. i, nil, { metadata = {} })
+    end
+    local engine = start {
+      select = [[when = function()
+        local stop = os.clock() + 0.06
+        while os.clock() < stop do end
+        print "asked"
+      end]],
+    }
+    engine:logs "asked"
+    still_releases()
+    assert.is_true(support.count(engine:log(), "asked") < 400)
+  end)
+
   it("an endless HTTP body another script's object is released", function()
     stage.service:answer(function(request)
       local function more(err)

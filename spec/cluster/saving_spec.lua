@@ -119,6 +119,28 @@ cluster.suite(describe, pending)("a script's changes", function()
     assert.equal(1, #stage.service.requests)
   end)
 
+  it("do not keep a failed cleanup from running again while they are refused", function()
+    local stage = Stage.new()
+    local engine = stage:start {
+      body = 'if ctx.attempt < 3 then obj.data = { a = 1 } error "down" end return true',
+    }
+    stage:doom "a"
+    engine:logs "cleaned up on attempt 3"
+    assert.matches("attempt 1 failed: [^\n]*down; and cannot save the object", engine:log())
+  end)
+
+  it("keep a Secret's data out of the log when the server quotes it", function()
+    local stage = Stage.new "secrets"
+    local engine = stage:start { body = "obj.data.count = 1 return true" }
+    stage:doom("a", nil, { data = { password = "aHVudGVyMg==" } })
+    engine:logs "cannot unmarshal number"
+    support.lacks(engine:log(), "aHVudGVyMg")
+    local err = support.raises("cannot unmarshal", function()
+      stage.objects:patch("a", { data = { count = 1 } })
+    end)
+    support.lacks(require("finlua.json").encode(err.causes), "aHVudGVyMg")
+  end)
+
   it("do not cut a backoff short", function()
     local stage = Stage.new(cluster.crd())
     stage:start {

@@ -404,6 +404,10 @@ local function contract(connect)
       maps,
       { selecter = "a" }
     )
+    for _, empty in ipairs { "", {}, { matchLabels = {} } } do
+      raises("a selector that is not empty", maps.each, maps, { selector = empty })
+    end
+    raises("a field_selector that is not empty", maps.list, maps, { field_selector = " " })
     raises('label value "a,b"', maps.list, maps, { selector = { matchLabels = { k = "a,b" } } })
     raises(
       "the object is a ConfigMap",

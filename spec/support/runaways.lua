@@ -60,6 +60,18 @@ return {
     'local t, s = {}, ("x"):rep(1 << 20) for i = 1, 1e4 do t[i] = s end table.concat(t)',
     MEMORY,
   },
+  { "a loop of heavy calls", 'local s = ("X"):rep(1 << 22) while true do s:lower() end', CPU },
+  {
+    "a sort of huge strings",
+    'local t, s = {}, ("\\0"):rep(1 << 23) for i = 1, 999 do t[i] = s end table.sort(t)',
+    STALL,
+  },
+  {
+    "a gsub of empty captures",
+    'string.rep("x", 1e6):gsub("()", ("%0"):rep(1e6))',
+    "too many captures",
+  },
+  { "a load from a C function", "assert(load(os.clock))", STALL, "near" },
   { "a huge table.move", "table.move({}, 1, math.maxinteger - 1, 2)", "too large" },
   {
     "a table.insert with a huge __len",

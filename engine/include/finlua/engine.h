@@ -102,7 +102,7 @@ typedef struct finlua_trial {
 
 /* Takes objects through add, delete and cleanup in memory, on a virtual clock. It works once, on an
  * engine that is not connected. There is a report with FINLUA_OK, and with FINLUA_ERR_SCRIPT, which
- * means that a key failed or still waits. */
+ * means that a key failed or still waits, or that none ran and a resource is unknown. */
 FINLUA_API finlua_status finlua_engine_try(finlua_engine *engine, const finlua_trial *trial,
                                            char **report, finlua_error *error);
 

@@ -105,6 +105,17 @@ function check.value(name, value, rule)
   end
 end
 
+---A selector as text. One that came out empty by a slip would match everything.
+---@param selector finlua.Selector
+---@return string
+function check.selector(selector)
+  local text = native.selector_text(selector)
+  if text == "" then
+    check.raise "give a selector that is not empty, or none to match every object"
+  end
+  return text
+end
+
 ---@param map table
 ---@return string[]
 function check.sorted_keys(map)

@@ -108,8 +108,12 @@ local function order_for(client, verb, options)
   end
   local order = merged(check.options(options, RULES[verb]), client.scope)
   order.verb = verb
+  local is_guarded = verb == "delete_collection" -- by the core, for every caller
   if order.selector ~= nil then
-    order.selector = native.selector_text(order.selector)
+    order.selector = (is_guarded and native.selector_text or check.selector)(order.selector)
+  end
+  if order.field_selector and not is_guarded and not order.field_selector:find "[^%s,=]" then
+    check.raise "give a field_selector that is not empty, or none to match every object"
   end
   return order
 end

@@ -70,7 +70,7 @@ end
 ---@return finlua.Object[]
 function Informer:list(options)
   local given = check.options(options, { selector = "any", namespace = "text" })
-  local selector = given.selector ~= nil and native.selector_text(given.selector) or nil
+  local selector = given.selector ~= nil and check.selector(given.selector) or nil
   self:wait()
   local items = native.informer_list(self.core, selector, given.namespace)
   for _, item in ipairs(items) do
