@@ -45,17 +45,16 @@ set(finlua_objects "")
 function(finlua_layer name folder)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "INCLUDES;SOURCES")
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "bindings/module\\.c$")
   add_library(finlua_${name} OBJECT ${sources} ${arg_SOURCES})
   target_include_directories(finlua_${name} PRIVATE engine engine/include .)
   target_include_directories(finlua_${name} SYSTEM PRIVATE ${arg_INCLUDES})
   set(finlua_objects ${finlua_objects} $<TARGET_OBJECTS:finlua_${name}> PARENT_SCOPE)
 endfunction()
 
-file(GLOB_RECURSE lua_modules CONFIGURE_DEPENDS bindings/lua/finlua/*.lua)
+file(GLOB_RECURSE lua_modules CONFIGURE_DEPENDS bindings/lua/*.lua scripts/*.lua)
 add_custom_command(
   OUTPUT embedded.c
-  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/bindings/lua
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
           -DOUTPUT=${PROJECT_BINARY_DIR}/embedded.c -P ${PROJECT_SOURCE_DIR}/bindings/embed.cmake
   DEPENDS ${lua_modules} bindings/embed.cmake
   VERBATIM)
@@ -83,7 +82,8 @@ target_link_libraries(finlua_cli PRIVATE finlua Threads::Threads m)
 set_target_properties(finlua_cli PROPERTIES OUTPUT_NAME finlua)
 
 # The module takes Lua from the program that loads it.
-add_library(finlua_module MODULE bindings/module.c ${finlua_objects})
+add_library(finlua_module MODULE bindings/module/module.c bindings/module/testing.c
+                                 ${finlua_objects})
 target_include_directories(finlua_module PRIVATE engine engine/include .)
 target_include_directories(finlua_module SYSTEM PRIVATE ${LUA_INCLUDE_DIRS})
 target_link_libraries(finlua_module PRIVATE ${finlua_libraries})

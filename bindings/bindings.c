@@ -150,6 +150,24 @@ static int wait_for(lua_State *L)
     return 1;
 }
 
+/* key() -> the key whose attempt is running, or nil */
+static int running_key(lua_State *L)
+{
+    lua_pushstring(L, fl_host_of(L)->scope->about.key);
+    return 1;
+}
+
+/* sources() -> the text of each module, by name */
+static int sources(lua_State *L)
+{
+    lua_newtable(L);
+    for (const fl_embedded *module = fl_embedded_modules; module->name; module++) {
+        lua_pushlstring(L, (const char *)module->text, module->size);
+        lua_setfield(L, -2, module->name);
+    }
+    return 1;
+}
+
 /* Upvalues: the native table and the module. */
 static int load_module(lua_State *L)
 {
@@ -165,16 +183,17 @@ static int load_module(lua_State *L)
 
 void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
 {
-    static const luaL_Reg functions[] = {{"config", config},
-                                         {"position", position},
-                                         {"unknown", unknown},
-                                         {"wait", wait_for},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"config", config},   {"key", running_key}, {"position", position},
+        {"sources", sources}, {"unknown", unknown}, {"wait", wait_for},
+        {NULL, NULL}};
 
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_newtable(L);
     luaL_setfuncs(L, functions, 0);
     luaL_setfuncs(L, extra, 0);
+    fl_bind_claim(L);
+    fl_bind_crypto(L);
     fl_bind_http(L);
     fl_bind_informer(L);
     fl_bind_json(L);
@@ -189,7 +208,7 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
         lua_pushcclosure(L, load_module, 2);
         lua_setfield(L, -3, module->name);
     }
-    lua_pop(L, 2);
+    lua_remove(L, -2);
 }
 
 int fl_bindings_open_sandbox(lua_State *L)

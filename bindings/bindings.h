@@ -9,11 +9,13 @@
 #include "script/host.h"
 #include "script/value.h"
 
-/* Puts every module into the state's preload table. `extra` adds to the native table. */
+/* Puts every module into the state's preload table. `extra` adds to the native table, which is
+ * left on the stack. */
 void fl_bindings_open(lua_State *L, const luaL_Reg *extra);
 
 /* Pushes a cluster for finlua.kube, whose store the caller then sets and Lua owns. */
 fl_store **fl_cluster_new(lua_State *L);
+fl_store **fl_cluster_check(lua_State *L, int index);
 
 /* For the files of this folder */
 
@@ -23,10 +25,12 @@ typedef struct fl_embedded {
     size_t size;
 } fl_embedded;
 
-/* Generated from lua/. */
+/* Generated from lua/ and the ready-made scripts. */
 extern const fl_embedded fl_embedded_modules[];
 
 /* Each adds to the native table, which is on top of the stack. */
+void fl_bind_claim(lua_State *L);
+void fl_bind_crypto(lua_State *L);
 void fl_bind_http(lua_State *L);
 void fl_bind_informer(lua_State *L);
 void fl_bind_json(lua_State *L);

@@ -1,9 +1,10 @@
-# Writes the Lua modules under ROOT/finlua into OUTPUT as C arrays.
-file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/finlua/*.lua)
+# Writes the Lua modules of the project at ROOT into OUTPUT as C arrays.
+file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/bindings/lua/*.lua ${ROOT}/scripts/*.lua)
 set(arrays "")
 set(entries "")
 foreach(file ${files})
-  string(REGEX REPLACE "(/init)?\\.lua$" "" name ${file})
+  string(REGEX REPLACE "^bindings/lua/|(/init)?\\.lua$" "" name ${file})
+  string(REGEX REPLACE "^scripts/" "finlua/scripts/" name ${name})
   string(REPLACE "/" "." name ${name})
   string(MAKE_C_IDENTIFIER ${name} symbol)
   file(READ ${ROOT}/${file} bytes HEX)

@@ -46,6 +46,9 @@ static int send_request(lua_State *L)
                                        .certificate = fl_field_text(L, 1, "certificate"),
                                        .key = fl_field_text(L, 1, "key"),
                                        .server_name = fl_field_text(L, 1, "server_name")},
+                               .aws = {.scope = fl_field_text(L, 1, "aws_scope"),
+                                       .access_key = fl_field_text(L, 1, "aws_access_key"),
+                                       .secret_key = fl_field_text(L, 1, "aws_secret_key")},
                                .about = host->scope->about};
     lua_getfield(L, 1, "body");
     request.body = lua_tolstring(L, -1, &request.body_size);

@@ -1,4 +1,5 @@
 /* Under finlua.json. */
+#include "base/documents.h"
 #include "base/text.h"
 #include "bindings/bindings.h"
 
@@ -53,9 +54,24 @@ static int decode(lua_State *L)
     return 1;
 }
 
+/* decode_document(name, text) -> the value of YAML or JSON text */
+static int decode_document(lua_State *L)
+{
+    size_t size;
+    const char *name = luaL_checkstring(L, 1), *text = luaL_checklstring(L, 2, &size);
+    fl_box *box = fl_box_new(L);
+    fl_error err;
+
+    if (!(box->json = fl_document_read(name, text, size, &err)))
+        return fl_raise(L, "%s", err.message);
+    fl_value_push(L, box->json);
+    return 1;
+}
+
 void fl_bind_json(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"encode", encode}, {"decode", decode}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"encode", encode}, {"decode", decode}, {"decode_document", decode_document}, {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
     fl_value_push_shared(L, FL_NULL);

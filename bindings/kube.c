@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.h"
 #include "core/client.h"
+#include "core/notice.h"
 #include "object/selector.h"
 
 #define CLUSTER "finlua.cluster"
@@ -25,6 +26,11 @@ static int dispose_cluster(lua_State *L)
 fl_store **fl_cluster_new(lua_State *L)
 {
     return fl_userdata_new(L, CLUSTER, sizeof(fl_store *), 0, dispose_cluster);
+}
+
+fl_store **fl_cluster_check(lua_State *L, int index)
+{
+    return luaL_checkudata(L, index, CLUSTER);
 }
 
 /* connect(options) -> cluster */
@@ -84,7 +90,25 @@ fl_store *const *fl_check_order(lua_State *L, fl_order *order)
                     .field_manager = fl_field_text(L, at, "field_manager"),
                     .force = fl_field_flag(L, at, "force"),
                     .dry_run = fl_field_flag(L, at, "dry_run")}};
-    return own ? &services->store : luaL_checkudata(L, CLUSTER_ARGUMENT, CLUSTER);
+    return own ? &services->store : fl_cluster_check(L, CLUSTER_ARGUMENT);
+}
+
+/* Shows the request that the arguments describe, if the engine is traced. `err` may be NULL. */
+static void show(lua_State *L, const fl_error *err)
+{
+    const fl_host *host = fl_host_of(L);
+    fl_tracer *tracer = host->services->tracer;
+    fl_order order;
+
+    if (tracer && fl_check_order(L, &order) == &host->services->store)
+        tracer->request(tracer, host->scope->about, &order, err && err->status ? err : NULL);
+}
+
+/* show_order(cluster, order) */
+static int show_order(lua_State *L)
+{
+    show(L, NULL);
+    return 0;
 }
 
 static void on_done(void *context, const fl_error *err, fl_json *body)
@@ -155,6 +179,7 @@ static int answered(lua_State *L, int status, lua_KContext index)
     const fl_operation *operation = fl_operation_resumed(L, index);
 
     (void)status;
+    show(L, &operation->err);
     if (operation->err.status)
         return fl_return_failure(L, &operation->err, operation->json);
     fl_value_push_object(L, operation->json);
@@ -176,6 +201,7 @@ static int opened(lua_State *L, int status, lua_KContext index)
     fl_operation *operation = fl_operation_resumed(L, index);
 
     (void)status;
+    show(L, operation->status ? NULL : &operation->err);
     if (!operation->status && operation->err.status)
         return fl_return_failure(L, &operation->err, operation->json);
     lua_pushvalue(L, (int)index);
@@ -219,6 +245,39 @@ static int next_event(lua_State *L)
     return fl_operation_await(L, 1, read_event);
 }
 
+static void on_posted(void *operation, const fl_error *err)
+{
+    fl_operation_end(operation, err);
+}
+
+static int posted(lua_State *L, int status, lua_KContext index)
+{
+    (void)status;
+    lua_pushboolean(L, !fl_operation_resumed(L, index)->err.status);
+    return 1;
+}
+
+/* event(cluster, obj, reason, note, is_warning) -> whether it was posted */
+static int post_event(lua_State *L)
+{
+    const fl_host *host = fl_host_of(L);
+    fl_store *store = lua_isnil(L, 1) ? host->services->store : *fl_cluster_check(L, 1);
+    fl_notice notice = {.key = host->scope->about.key,
+                        .reason = luaL_checkstring(L, 3),
+                        .note = luaL_checkstring(L, 4),
+                        .is_warning = lua_toboolean(L, 5)};
+
+    notice.object = fl_check_json(L, 2, "obj")->json;
+    fl_operation *operation = fl_operation_new(L);
+    lua_toclose(L, -1);
+    if (!store)
+        return fl_raise(L, "there is no cluster");
+    if (!(operation->call = fl_notice_post(operation->clock, host->services->log, store, &notice,
+                                           on_posted, operation)))
+        return fl_raise(L, "not enough memory");
+    return fl_operation_await(L, lua_gettop(L), posted);
+}
+
 /* resource_name(value) -> the name as text */
 static int resource_name(lua_State *L)
 {
@@ -254,6 +313,8 @@ void fl_bind_kube(lua_State *L)
     static const luaL_Reg functions[] = {{"connect", connect_to},
                                          {"request", request},
                                          {"watch", watch},
+                                         {"event", post_event},
+                                         {"show_order", show_order},
                                          {"next_event", next_event},
                                          {"resource_name", resource_name},
                                          {"selector_text", selector_text},

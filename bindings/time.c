@@ -1,6 +1,7 @@
 /* Under finlua.time. */
 #include "base/timestamp.h"
 #include "bindings/bindings.h"
+#include "object/meta.h"
 
 /* now() -> seconds since 1970 */
 static int now(lua_State *L)
@@ -31,6 +32,17 @@ static int format_time(lua_State *L)
     return 1;
 }
 
+/* deleted_at(obj) -> whole seconds, or nothing */
+static int deleted_at(lua_State *L)
+{
+    int64_t seconds;
+
+    if (!fl_meta_deleted_at(fl_check_json(L, 1, "obj")->json, &seconds))
+        return 0;
+    lua_pushinteger(L, seconds);
+    return 1;
+}
+
 static void wake(fl_timer *timer)
 {
     fl_operation_end(FL_OWNER(timer, fl_operation, timer), NULL);
@@ -58,6 +70,7 @@ void fl_bind_time(lua_State *L)
     static const luaL_Reg functions[] = {{"now", now},
                                          {"parse_time", parse_time},
                                          {"format_time", format_time},
+                                         {"deleted_at", deleted_at},
                                          {"sleep", sleep_for},
                                          {NULL, NULL}};
 

@@ -44,6 +44,9 @@ finlua_status finlua_engine_describe(finlua_engine *engine, finlua_format format
 
     if (!fl_engine_enter(engine, text, error))
         return FINLUA_ERR_MISUSE;
+    *text = NULL;
+    if (!fl_script_set_check(&engine->scripts, &err))
+        return fl_engine_leave(engine, false, &err, error);
     fl_json *report = fl_json_new_object();
     description d = {fl_json_ensure(report, "finalizers", FL_JSON_ARRAY), fl_json_new_array()};
     const bool ok = d.list && fl_table_add_row(d.rows, heads, FL_COUNT(heads)) &&

@@ -106,10 +106,11 @@ finlua_status finlua_engine_set(finlua_engine *engine, const char *name, const c
 
     if (!fl_engine_enter(engine, name && value, error))
         return FINLUA_ERR_MISUSE;
-    const bool ok = (*name || fl_bad_input(&err, "a setting needs a name")) &&
-                    (((!secret || fl_log_add_secret(&engine->runtime.log, value, size)) &&
-                      set_value(&engine->runtime.scripts.services, name, value, size)) ||
-                     fl_no_memory(&err));
+    const bool ok =
+        (*name || fl_bad_input(&err, "a setting needs a name")) &&
+        (((!secret || fl_secrets_add(&engine->runtime.log.secrets, value, size, true)) &&
+          set_value(&engine->runtime.scripts.services, name, value, size)) ||
+         fl_no_memory(&err));
     return fl_engine_leave(engine, ok, &err, error);
 }
 
@@ -165,6 +166,8 @@ fl_reconciler *fl_engine_start(finlua_engine *engine, fl_reconciler_options opti
 {
     fl_runtime *runtime = &engine->runtime;
 
+    if (!fl_script_set_check(&engine->scripts, err))
+        return NULL;
     options.clock = &runtime->clock;
     options.log = &runtime->log;
     options.store = runtime->scripts.services.store;

@@ -5,6 +5,7 @@
 #include "base/documents.h"
 #include "base/text.h"
 #include "object/meta.h"
+#include "store/memory.h"
 
 typedef struct reading {
     fl_json *found;
@@ -89,6 +90,44 @@ bool fl_manifests_read(fl_json *found, const finlua_input *files, size_t count, 
             return fl_fail(err, FINLUA_ERR_MISUSE, "an input has no name or no bytes");
         if (!fl_documents_read(&reader, files[i].bytes, files[i].size, err))
             return false;
+    }
+    return true;
+}
+
+/* CRDs say best what a kind is, and an object with a namespace says more than one without. */
+static int evidence(const fl_json *object)
+{
+    if (strcmp(fl_meta_string(object, FL_META_kind), "CustomResourceDefinition") == 0)
+        return 2;
+    return *fl_meta_string(object, FL_META_namespace) != '\0';
+}
+
+static bool blame(const fl_json *entry, fl_error *err)
+{
+    const fl_json *object = fl_json_get(entry, "object");
+
+    if (err->status == FINLUA_ERR_MEMORY)
+        return false;
+    fl_error_set(err, FINLUA_ERR_INPUT, "%s: %s \"%s\": %s", fl_json_get_string(entry, "origin"),
+                 fl_meta_string(object, FL_META_kind), fl_meta_string(object, FL_META_name),
+                 err->message);
+    return false;
+}
+
+bool fl_manifests_seed(fl_store *store, const fl_json *found, fl_seeded_fn seeded, void *context,
+                       fl_error *err)
+{
+    for (int weight = 2; weight > 0; weight--)
+        fl_json_each (entry, found)
+            if (evidence(fl_json_get(entry, "object")) == weight &&
+                !fl_memory_learn(store, fl_json_get(entry, "object"), err))
+                return blame(entry, err);
+    fl_json_each (entry, found) {
+        const fl_kind *kind;
+        const fl_json *stored = fl_memory_seed(store, fl_json_get(entry, "object"), &kind, err);
+
+        if (!stored || !seeded(context, stored, kind, err))
+            return blame(entry, err);
     }
     return true;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/trace.h"
 #include "base/text.h"
 #include "core/registry.h"
 #include "object/meta.h"
@@ -63,21 +64,12 @@ static void write_label(fl_buf *out, const fl_json *object)
                     fl_meta_string(object, FL_META_name));
 }
 
-void fl_record_change(void *context, fl_event_type type, const fl_json *object)
+void fl_record_change(void *context, fl_event_type type, const fl_json *old, const fl_json *object)
 {
     fl_record *record = context;
     fl_case *c = find(record, fl_meta_string(object, FL_META_uid));
-    const bool starts_deleting =
-        c && fl_meta_is_deleting(object) && !fl_meta_is_deleting(c->object);
-    fl_buf label = {0};
 
-    write_label(&label, object);
-    if (type != FL_MODIFIED || starts_deleting)
-        fl_logf(&record->engine->runtime.log, FINLUA_INFO, (fl_subject){NULL, label.data}, "%s",
-                type == FL_ADDED     ? "created"
-                : type == FL_DELETED ? "gone"
-                                     : "being deleted");
-    fl_buf_free(&label);
+    fl_trace_change(&record->engine->runtime.log, type, old, object);
     if (!c)
         return;
     fl_json_free(c->object);

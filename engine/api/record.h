@@ -32,7 +32,7 @@ bool fl_record_add(fl_record *record, const fl_json *object, const fl_kind *kind
                    fl_error *err);
 
 /* The store's observer, and the reconciler's. The context is the record. */
-void fl_record_change(void *context, fl_event_type type, const fl_json *object);
+void fl_record_change(void *context, fl_event_type type, const fl_json *old, const fl_json *object);
 void fl_record_outcome(void *context, const fl_report *report);
 
 /* `held` counts the keys that did not end well. NULL when out of memory. */

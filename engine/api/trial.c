@@ -1,51 +1,24 @@
 /* finlua_engine_try: the real reconciler, on the in-memory store. */
-#include <string.h>
-
 #include "api/manifests.h"
 #include "api/record.h"
 #include "api/replies.h"
-#include "object/meta.h"
+#include "api/trace.h"
 #include "store/memory.h"
 
 enum { DEFAULT_ATTEMPTS = 10, MOST_ATTEMPTS = 1000000 };
 
-/* CRDs say best what a kind is, and an object with a namespace says more than one without. */
-static int evidence(const fl_json *object)
+typedef struct seeding {
+    fl_record *record;
+    size_t subjects; /* still to come */
+} seeding;
+
+static bool on_seeded(void *context, const fl_json *object, const fl_kind *kind, fl_error *err)
 {
-    if (strcmp(fl_meta_string(object, FL_META_kind), "CustomResourceDefinition") == 0)
-        return 2;
-    return *fl_meta_string(object, FL_META_namespace) != '\0';
-}
+    seeding *s = context;
+    const bool is_subject = s->subjects > 0;
 
-static bool blame(const fl_json *entry, fl_error *err)
-{
-    const fl_json *object = fl_json_get(entry, "object");
-
-    if (err->status == FINLUA_ERR_MEMORY)
-        return false;
-    fl_error_set(err, FINLUA_ERR_INPUT, "%s: %s \"%s\": %s", fl_json_get_string(entry, "origin"),
-                 fl_meta_string(object, FL_META_kind), fl_meta_string(object, FL_META_name),
-                 err->message);
-    return false;
-}
-
-static bool populate(fl_record *record, fl_store *store, const fl_json *found, size_t subjects,
-                     fl_error *err)
-{
-    for (int weight = 2; weight > 0; weight--)
-        fl_json_each (entry, found)
-            if (evidence(fl_json_get(entry, "object")) == weight &&
-                !fl_memory_learn(store, fl_json_get(entry, "object"), err))
-                return blame(entry, err);
-    fl_json_each (entry, found) {
-        const fl_kind *kind;
-        const fl_json *stored = fl_memory_seed(store, fl_json_get(entry, "object"), &kind, err);
-
-        if (!stored || !fl_record_add(record, stored, kind, subjects > 0, err))
-            return blame(entry, err);
-        subjects -= subjects > 0;
-    }
-    return true;
+    s->subjects -= is_subject;
+    return fl_record_add(s->record, object, kind, is_subject, err);
 }
 
 static bool load_objects(fl_record *record, fl_store *store, const finlua_trial *trial,
@@ -60,7 +33,7 @@ static bool load_objects(fl_record *record, fl_store *store, const finlua_trial 
     if (ok && !subjects)
         ok = fl_bad_input(err, "%s holds no objects", trial->objects->name);
     ok = ok && fl_manifests_read(found, trial->others, trial->other_count, log, err) &&
-         populate(record, store, found, subjects, err);
+         fl_manifests_seed(store, found, on_seeded, &(seeding){record, subjects}, err);
     fl_json_free(found);
     return ok;
 }
@@ -156,6 +129,7 @@ finlua_status finlua_engine_try(finlua_engine *engine, const finlua_trial *trial
     finlua_trial own;
     fl_replies replies;
     fl_record record;
+    fl_trace trace;
     fl_error err;
 
     if (!fl_engine_enter(engine, trial && report, error))
@@ -167,22 +141,21 @@ finlua_status finlua_engine_try(finlua_engine *engine, const finlua_trial *trial
         return fl_engine_leave(engine, false, &err, error);
 
     fl_runtime *runtime = &engine->runtime;
-    fl_store **store = &runtime->scripts.services.store;
+    const bool has_store = fl_trace_start(&trace, engine, own.live, &err);
     engine->tried = true;
-    if (!own.live)
-        fl_clock_make_virtual(&runtime->clock, 1);
     fl_record_init(&record, engine);
     runtime->outbound.inner = &replies.http;
     const bool ok = fl_replies_init(&replies, &runtime->clock, &runtime->log, own.replies,
                                     own.live ? runtime->curl : NULL, &err) &&
-                    ((*store = fl_memory_new(&runtime->clock)) || fl_no_memory(&err)) &&
-                    load_objects(&record, *store, &own, &err) &&
+                    has_store &&
+                    load_objects(&record, runtime->scripts.services.store, &own, &err) &&
                     run_trial(&record, &own, report, &err);
 
     /* A script's informers may still be using the replies. */
     fl_script_set_free(&engine->scripts);
     fl_script_set_init(&engine->scripts, &runtime->scripts);
     runtime->outbound.inner = runtime->curl;
+    fl_trace_stop(&trace);
     fl_replies_free(&replies);
     fl_record_free(&record);
     return fl_engine_leave(engine, ok, &err, error);

@@ -35,6 +35,12 @@ bool fl_json_is(const fl_json *value, fl_json_type type)
     return fl_json_type_of(value) == type;
 }
 
+bool fl_json_is_list(const fl_json *value)
+{
+    return fl_json_is(value, FL_JSON_ARRAY) ||
+           (fl_json_is(value, FL_JSON_OBJECT) && !fl_json_first(value));
+}
+
 bool fl_json_is_nil(const fl_json *value)
 {
     return !value || fl_json_is(value, FL_JSON_NULL);

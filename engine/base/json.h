@@ -32,6 +32,9 @@ typedef enum fl_json_type {
 fl_json_type fl_json_type_of(const fl_json *value);
 bool fl_json_is(const fl_json *value, fl_json_type type);
 
+/* An array, or an empty map, which is how Lua writes an empty array. */
+bool fl_json_is_list(const fl_json *value);
+
 /* Absent or null. */
 bool fl_json_is_nil(const fl_json *value);
 

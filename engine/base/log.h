@@ -2,17 +2,17 @@
 #ifndef FL_BASE_LOG_H
 #define FL_BASE_LOG_H
 
-#include "base/buf.h"
 #include "base/clock.h"
+#include "base/secrets.h"
 
-enum { FL_LOG_LINE_LIMIT = 16 << 10, FL_SHORTEST_SECRET = 4 };
+enum { FL_LOG_LINE_LIMIT = 16 << 10 };
 
 typedef struct fl_log {
     finlua_log_fn sink; /* may be NULL */
     void *context;
     finlua_level level;
     const fl_clock *clock;
-    fl_buf secrets; /* NUL-separated */
+    fl_secrets secrets;
 } fl_log;
 
 /* What a line is about. Either part may be NULL. */
@@ -26,10 +26,7 @@ void fl_log_bytes(fl_log *log, finlua_level level, fl_subject about, const char 
 void fl_logf(fl_log *log, finlua_level level, fl_subject about, const char *format, ...)
     FL_PRINTF(4);
 
-/* Masks each line of the value from now on, also in its URL and base64 forms. */
-bool fl_log_add_secret(fl_log *log, const char *value, size_t size);
-
-/* Appends the text with every secret masked, a secret that "..." has cut short too. */
+/* Appends the text with every secret masked. */
 void fl_log_mask(const fl_log *log, fl_buf *out, const char *text, size_t size);
 
 void fl_log_free(fl_log *log);

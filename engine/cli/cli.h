@@ -61,7 +61,7 @@ struct command {
     int (*run)(finlua_engine *engine, const arguments *args);
 };
 
-extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, EVAL_COMMAND;
+extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_COMMAND;
 
 /* Each function below that can fail has said why, and returns an exit status. */
 

@@ -50,7 +50,7 @@ const command EVAL_COMMAND = {
     .summary = "run one piece of Lua against the cluster",
     .description =
         "Runs one piece of Lua against the cluster and prints what it returns, tables as JSON.\n"
-        "The modules are there as finlua, kube, http, json, log and time.\n"
+        "The modules are there as finlua, kube, http, json, log, time and crypto.\n"
         "-n is the namespace of the clients that name none.",
     .options = OPTION(EXECUTE) | OPTION(ALLOW_HOST) | CLUSTER_OPTIONS | SCRIPT_OPTIONS,
     .run = eval};

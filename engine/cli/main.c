@@ -6,8 +6,8 @@
 
 #include "cli.h"
 
-static const command *const COMMANDS[] = {&RUN_COMMAND, &TRY_COMMAND, &CHECK_COMMAND, &EVAL_COMMAND,
-                                          NULL};
+static const command *const COMMANDS[] = {&RUN_COMMAND, &TRY_COMMAND,  &CHECK_COMMAND,
+                                          &NEW_COMMAND, &EVAL_COMMAND, NULL};
 
 static void print_overview(FILE *to)
 {
@@ -15,7 +15,7 @@ static void print_overview(FILE *to)
     for (const command *const *at = COMMANDS; *at; at++)
         fprintf(to, "  finlua %-5s %-16s %s\n", (*at)->name, (*at)->operands, (*at)->summary);
     fputs("  finlua COMMAND --help\n  finlua --version\n\n"
-          "PATH is a script, or a folder of *.lua files.\n"
+          "PATH is a script, a folder of *.lua files, or builtin:NAME.\n"
           "Exit status: 0 done, 1 a key is still held or a script is at fault, 2 bad usage or "
           "input.\n",
           to);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+#include "base/timestamp.h"
 #include "object/meta.h"
 #include "object/patch.h"
 
@@ -102,4 +104,61 @@ void fl_changes_clear(fl_changes *changes)
     fl_json_free(changes->before);
     fl_json_free(changes->after);
     *changes = (fl_changes){0};
+}
+
+/* A Secret may well hold "True" or "2026", and these fields would be refused without it. */
+static bool is_vocabulary(const fl_json *parent, const fl_json *item)
+{
+    static const char *const keys[] = {"type", "status", "reason", NULL};
+    int64_t ignored;
+
+    return (fl_json_get(parent, "type") && fl_json_get(parent, "status") &&
+            fl_text_among(fl_json_key(item), keys)) ||
+           fl_timestamp_parse(fl_json_string(item), &ignored);
+}
+
+/* Out of memory, the text goes. */
+static void mask_string(const fl_log *log, fl_json *parent, fl_json *item)
+{
+    const char *text = fl_json_string(item);
+    fl_buf masked = {0};
+
+    fl_log_mask(log, &masked, text, strlen(text));
+    if (masked.failed || strcmp(fl_buf_text(&masked), text) != 0) {
+        fl_json *safe = masked.failed ? NULL : fl_json_new_string(masked.data);
+
+        if (fl_json_is(parent, FL_JSON_ARRAY))
+            fl_json_insert(parent, item, safe);
+        else
+            fl_json_add(parent, fl_json_key(item), safe);
+        fl_json_free(fl_json_detach(parent, item));
+    }
+    fl_buf_free(&masked);
+}
+
+static void mask_new(const fl_log *log, const fl_json *before, fl_json *after)
+{
+    const bool is_list = fl_json_is(after, FL_JSON_ARRAY);
+    const fl_json *in_place = fl_json_first(before);
+    fl_json *cursor = NULL, *item = fl_json_first(after);
+
+    for (size_t left = fl_json_count(after); left--; in_place = fl_json_next(in_place)) {
+        const char *type = fl_json_get_string(item, "type");
+        const fl_json *old = !is_list ? fl_json_seek(before, fl_json_key(item), &cursor)
+                             : *type  ? fl_json_find(before, "type", type)
+                                      : in_place;
+        fl_json *next = fl_json_next(item);
+
+        if (!fl_json_is(item, FL_JSON_STRING))
+            mask_new(log, old, item);
+        else if (!fl_json_equal(old, item) && !is_vocabulary(after, item))
+            mask_string(log, after, item);
+        item = next;
+    }
+}
+
+void fl_mask_status(const fl_log *log, const fl_json *before, fl_json *after)
+{
+    if (log->secrets.buckets)
+        mask_new(log, fl_json_get(before, "status"), fl_json_get(after, "status"));
 }

@@ -3,6 +3,7 @@
 #define FL_CORE_CHANGES_H
 
 #include "base/json.h"
+#include "base/log.h"
 
 typedef struct fl_changes {
     fl_json *before, *after; /* both NULL when nothing changed */
@@ -17,5 +18,8 @@ typedef struct fl_changes {
 bool fl_changes_take(fl_changes *changes, const fl_json *before, fl_json *after, fl_error *err);
 
 void fl_changes_clear(fl_changes *changes);
+
+/* Masks secrets in the text that an attempt has put into the status. `after` may be NULL. */
+void fl_mask_status(const fl_log *log, const fl_json *before, fl_json *after);
 
 #endif

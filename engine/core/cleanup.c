@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "core/work.h"
 #include "object/meta.h"
 #include "object/patch.h"
@@ -27,6 +28,12 @@ static fl_subject subject(const fl_run *run)
     return (fl_subject){run->task->slot->key, run->label.data};
 }
 
+/* Aliases go by the version that serves now: a reload may have given one to another key. */
+static const fl_finalizer *owner(const fl_run *run)
+{
+    return run->task->slot->finalizer ? run->task->slot->finalizer : run->finalizer;
+}
+
 static void tell(const fl_run *run, finlua_outcome outcome, const char *message)
 {
     const fl_task *task = run->task;
@@ -41,12 +48,44 @@ static void tell(const fl_run *run, finlua_outcome outcome, const char *message)
                                       .status_updated = run->status_updated});
 }
 
+static void release(fl_run *run);
+
+static double time_to_give_up(const fl_run *run)
+{
+    const double limit = owner(run)->give_up_after;
+
+    return limit > 0 ? (double)run->task->deleted_at + limit - fl_clock_wall(options(run)->clock)
+                     : INFINITY;
+}
+
+/* After an attempt that has not led to a release: releases anyway, if it is time. */
+static bool gives_up(fl_run *run, const char *why)
+{
+    fl_task *task = run->task;
+    fl_buf note = {0};
+
+    if (time_to_give_up(run) > 0)
+        return false;
+    fl_buf_printf(&note, "gave up on %s after %gs (give_up_after): %s", task->slot->key,
+                  owner(run)->give_up_after, *why ? why : "it still waits");
+    free(task->gave_up);
+    if (!(task->gave_up = fl_buf_take(&note)))
+        return false;
+    fl_task_forget_unsaved(task);
+    task->cleaned = true;
+    release(run);
+    return true;
+}
+
 /* Ends the run with the key still on. */
 static void hold(fl_run *run, finlua_outcome outcome, double delay, const char *what,
                  const char *why)
 {
+    const double left = time_to_give_up(run);
     char next[64] = "";
 
+    if (left > 0)
+        delay = fmin(delay, left + SHORTEST_WAIT);
     if (fl_task_has_future(run->task))
         snprintf(next, sizeof next, delay < 100 ? " (next try in %.3gs)" : " (next try in %.0fs)",
                  run->task->again ? 0 : delay);
@@ -79,7 +118,8 @@ static void stumble(fl_run *run, const char *step, const fl_error *err)
                      told.message);
         fl_task_forget_unsaved(run->task);
     }
-    fail(run, "key held", told.message);
+    if (!unsaved || !gives_up(run, told.message))
+        fail(run, "key held", told.message);
 }
 
 static void vanish(fl_run *run, const char *why)
@@ -108,11 +148,32 @@ static fl_json *plan_release(fl_editor *editor, fl_error *err)
                                         fl_json_get(editor->seen, "metadata"), "finalizers");
 
     /* Only a restored etcd brings an object back to life; it then needs its key. */
-    if (fl_meta_is_deleting(editor->seen))
-        fl_meta_remove_finalizer(wanted, run_of(editor)->task->slot->key);
+    fl_json_each (name, fl_meta_is_deleting(editor->seen) ? owner(run_of(editor))->names : NULL)
+        fl_meta_remove_finalizer(wanted, fl_json_string(name));
     fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
     fl_json_free(wanted);
     return patch;
+}
+
+static void announce_release(const fl_run *run)
+{
+    const fl_task *task = run->task;
+    fl_log *log = options(run)->log;
+
+    if (task->gave_up)
+        fl_logf(log, FINLUA_WARN, subject(run), "key released WITHOUT cleanup: %s", task->gave_up);
+    else if (task->attempts > 1)
+        fl_logf(log, FINLUA_INFO, subject(run), "cleaned up on attempt %u, key released",
+                task->attempts);
+    else
+        fl_logf(log, FINLUA_INFO, subject(run), "cleaned up, key released");
+    if (task->gave_up && run->editor.seen)
+        fl_reconciler_notify(task->slot->reconciler, &(fl_notice){.object = run->editor.seen,
+                                                                  .key = task->slot->key,
+                                                                  .reason = "CleanupAbandoned",
+                                                                  .note = task->gave_up,
+                                                                  .is_warning = true});
+    tell(run, FINLUA_RELEASED, task->gave_up ? task->gave_up : "");
 }
 
 static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
@@ -122,14 +183,9 @@ static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
 
     if (result == FL_EDIT_FAILED) {
         stumble(run, "remove the key after cleanup", err);
-    } else if (result == FL_EDIT_GONE || !fl_meta_has_finalizer(editor->seen, task->slot->key)) {
+    } else if (result == FL_EDIT_GONE || !fl_finalizer_holds(owner(run), editor->seen)) {
         run->updated = true;
-        if (task->attempts > 1)
-            fl_logf(options(run)->log, FINLUA_INFO, subject(run),
-                    "cleaned up on attempt %u, key released", task->attempts);
-        else
-            fl_logf(options(run)->log, FINLUA_INFO, subject(run), "cleaned up, key released");
-        tell(run, FINLUA_RELEASED, "");
+        announce_release(run);
         fl_task_finish(task);
     } else if (result == FL_EDIT_WRITTEN) {
         fail(run, "key held", "the server put the key back; does a webhook add it?");
@@ -154,6 +210,8 @@ static void conclude(fl_run *run, finlua_outcome outcome, double wait, const cha
     run->task->unsaved = NULL;
     if (outcome == FINLUA_RELEASED) {
         release(run);
+    } else if (gives_up(run, message)) {
+        /* The release is under way. */
     } else if (outcome == FINLUA_WAITING) {
         run->task->failures = 0;
         hold(run, outcome, fmax(wait, SHORTEST_WAIT), "waiting", message);
@@ -268,11 +326,11 @@ static void on_attempted(void *context, const fl_result *result)
     const char *message = result->message;
     fl_changes changes = {0};
     fl_error err;
+    const fl_json *before = run->given ? run->given : run->editor.seen;
 
     run->attempt = NULL;
-    if (result->object &&
-        !fl_changes_take(&changes, run->given ? run->given : run->editor.seen, result->object,
-                         &err) &&
+    fl_mask_status(options(run)->log, before, result->object);
+    if (result->object && !fl_changes_take(&changes, before, result->object, &err) &&
         outcome != FINLUA_FAILED) {
         outcome = FINLUA_FAILED;
         message = err.message;
@@ -297,10 +355,15 @@ static void attempt(fl_run *run)
 {
     const fl_finalizer *finalizer = run->finalizer;
     const fl_json *object = run->editor.seen;
-    fl_attempt facts = {
-        .about = subject(run), .number = ++run->task->attempts, .timeout = finalizer->timeout};
     fl_error err;
 
+    /* Only a reload gets a blocked task here, and the list that follows it will hold it back. */
+    if (fl_task_blocker(run->task, object)) {
+        hold(run, FINLUA_WAITING, 1, "waiting", "a key that after names goes first");
+        return;
+    }
+    fl_attempt facts = {
+        .about = subject(run), .number = ++run->task->attempts, .timeout = finalizer->timeout};
     if (!fl_finalizer_selects(finalizer, object, options(run)->own_namespace, &facts.selected,
                               &err))
         facts.selection_error = err.message;
@@ -322,7 +385,7 @@ static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
 
     if (stopped(run, "read the object", result, err))
         return;
-    if (fl_decide(editor->seen, run->task->slot->key) == FL_ACTION_RUN) {
+    if (fl_finalizer_is_due(owner(run), editor->seen)) {
         attempt(run);
         return;
     }
@@ -351,6 +414,7 @@ void fl_cleanup_start(fl_task *task)
 
 void fl_cleanup_cancel(fl_task *task, const char *why)
 {
+    const bool cleaned = task->cleaned && !task->gave_up;
     fl_buf label = {0};
 
     /* The event for our own release can overtake its reply. */
@@ -358,11 +422,11 @@ void fl_cleanup_cancel(fl_task *task, const char *why)
         task->unwanted = true;
         return;
     }
-    if (task->state == FL_TASK_BUSY) {
+    if (task->state == FL_TASK_BUSY || task->state == FL_TASK_BLOCKED) {
         fl_object_label(&label, task->source->kind->kind, task->namespace, task->name);
-        fl_logf(task->source->reconciler->with.log, task->cleaned ? FINLUA_INFO : FINLUA_WARN,
+        fl_logf(task->source->reconciler->with.log, cleaned ? FINLUA_INFO : FINLUA_WARN,
                 (fl_subject){task->slot->key, label.data}, "%s: %s",
-                task->cleaned ? "cleaned up" : "cleanup cancelled", why);
+                cleaned ? "cleaned up" : "cleanup cancelled", why);
         fl_buf_free(&label);
     }
     fl_task_free(task);

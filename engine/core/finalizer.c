@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "core/uses.h"
 #include "object/meta.h"
 #include "object/names.h"
 
@@ -20,13 +21,15 @@ fl_finalizer *fl_finalizer_new(const char *key, const char *origin, fl_runner *r
     *finalizer = (fl_finalizer){.references = 1,
                                 .key = strdup(key),
                                 .origin = strdup(origin),
+                                .names = fl_json_new_array(),
                                 .resources = fl_json_new_array(),
                                 .timeout = 60,
                                 .retry_min = 0.1,
                                 .retry_max = 300,
                                 .concurrency = 32,
                                 .runner = runner};
-    if (finalizer->key && finalizer->origin && finalizer->resources)
+    if (finalizer->key && finalizer->origin && finalizer->resources &&
+        fl_json_append(finalizer->names, fl_json_new_string(key)))
         return finalizer;
     fl_finalizer_release(finalizer);
     return NULL;
@@ -45,6 +48,9 @@ void fl_finalizer_release(fl_finalizer *finalizer)
     finalizer->runner->free(finalizer->runner);
     free(finalizer->key);
     free(finalizer->origin);
+    fl_json_free(finalizer->names);
+    fl_json_free(finalizer->after);
+    fl_json_free(finalizer->uses);
     fl_json_free(finalizer->resources);
     fl_selector_free(finalizer->selector);
     fl_json_free(finalizer->namespaces);
@@ -83,16 +89,28 @@ static bool set_selector(fl_finalizer *finalizer, const fl_json *value, fl_error
 
 static bool set_namespaces(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
 {
-    if (!fl_json_is(value, FL_JSON_ARRAY) || !fl_json_first(value))
-        return fl_bad_input(err, "namespaces must be a list of names that is not empty, such as "
-                                 "{ \"default\" }");
-    fl_json_each (name, value) {
-        if (!fl_json_is(name, FL_JSON_STRING))
-            return fl_bad_input(err, "each of namespaces must be a string");
-        if (!fl_check_namespace(fl_json_string(name), err))
-            return false;
+    return fl_check_names(value, "namespaces", "default", fl_check_namespace, err) &&
+           ((finalizer->namespaces = fl_json_copy(value)) || fl_no_memory(err));
+}
+
+static bool check_keys(const fl_json *value, const char *option, fl_error *err)
+{
+    return (fl_json_is_list(value) && !fl_json_first(value)) ||
+           fl_check_names(value, option, "example.com/other", fl_check_finalizer_alias, err);
+}
+
+static bool set_aliases(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
+{
+    if (!check_keys(value, "aliases", err))
+        return false;
+    fl_json_each (alias, value) {
+        if (fl_json_has_string(finalizer->names, fl_json_string(alias)))
+            return fl_bad_input(err, "alias \"%s\" is already a name of this key",
+                                fl_json_string(alias));
+        if (!fl_json_append(finalizer->names, fl_json_copy(alias)))
+            return fl_no_memory(err);
     }
-    return (finalizer->namespaces = fl_json_copy(value)) || fl_no_memory(err);
+    return true;
 }
 
 static bool set_flag(bool *flag, const char *option, const fl_json *value, fl_error *err)
@@ -159,6 +177,15 @@ bool fl_finalizer_set(fl_finalizer *finalizer, const char *option, const fl_json
         return set_retry(finalizer, value, err);
     if (strcmp(option, "concurrency") == 0)
         return set_concurrency(finalizer, value, err);
+    if (strcmp(option, "after") == 0)
+        return check_keys(value, option, err) &&
+               ((finalizer->after = fl_json_copy(value)) || fl_no_memory(err));
+    if (strcmp(option, "aliases") == 0)
+        return set_aliases(finalizer, value, err);
+    if (strcmp(option, "give_up_after") == 0)
+        return set_seconds(&finalizer->give_up_after, option, value, err);
+    if (strcmp(option, "uses") == 0)
+        return (finalizer->uses = fl_uses_read(value, err)) != NULL;
     return fl_bad_input(err, "unknown option \"%s\"", option);
 }
 
@@ -178,6 +205,7 @@ bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err)
 bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b)
 {
     return !a->runner->when && !b->runner->when && fl_json_equal(a->namespaces, b->namespaces) &&
+           fl_json_equal(a->names, b->names) && fl_json_equal(a->after, b->after) &&
            strcmp(fl_selector_text(a->selector), fl_selector_text(b->selector)) == 0;
 }
 
@@ -207,6 +235,19 @@ bool fl_finalizer_selects(const fl_finalizer *finalizer, const fl_json *object,
         return true;
     *selected = false;
     return finalizer->runner->when(finalizer->runner, object, selected, err);
+}
+
+bool fl_finalizer_holds(const fl_finalizer *finalizer, const fl_json *object)
+{
+    fl_json_each (name, finalizer->names)
+        if (fl_meta_has_finalizer(object, fl_json_string(name)))
+            return true;
+    return false;
+}
+
+bool fl_finalizer_is_due(const fl_finalizer *finalizer, const fl_json *object)
+{
+    return fl_meta_is_deleting(object) && fl_finalizer_holds(finalizer, object);
 }
 
 fl_action fl_decide(const fl_json *object, const char *key)

@@ -13,11 +13,14 @@ typedef struct fl_finalizer {
     unsigned references;
     char *key;
     char *origin;          /* "file:line" */
+    fl_json *names;        /* the key, then its aliases */
+    fl_json *after, *uses; /* may be NULL; see order.h and uses.h */
     fl_json *resources;    /* names */
     fl_selector *selector; /* may be NULL */
     fl_json *namespaces;   /* NULL for the default */
     bool all, metadata_only;
     double timeout, retry_min, retry_max;
+    double give_up_after; /* 0 for never */
     unsigned concurrency;
     fl_runner *runner; /* owned */
 } fl_finalizer;
@@ -35,7 +38,7 @@ bool fl_finalizer_set(fl_finalizer *finalizer, const char *option, const fl_json
 /* Once all options are set: are they complete, and do they agree? */
 bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err);
 
-/* Whether two versions of a key are sure to select the same objects. */
+/* Whether two versions of a key are sure to ask the same of every object. */
 bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b);
 
 /* `own_namespace` is the engine's, or NULL. */
@@ -45,6 +48,12 @@ bool fl_finalizer_covers(const fl_finalizer *finalizer, const char *namespace,
 /* Namespaces, selector and `when`. It fails only if `when` does. */
 bool fl_finalizer_selects(const fl_finalizer *finalizer, const fl_json *object,
                           const char *own_namespace, bool *selected, fl_error *err);
+
+/* Whether the object has the key or one of its aliases. */
+bool fl_finalizer_holds(const fl_finalizer *finalizer, const fl_json *object);
+
+/* Whether the object is being deleted and waits for this cleanup. */
+bool fl_finalizer_is_due(const fl_finalizer *finalizer, const fl_json *object);
 
 typedef enum fl_action {
     FL_ACTION_NONE,

@@ -134,6 +134,11 @@ typedef struct fl_tls {
     bool insecure;
 } fl_tls;
 
+/* For AWS Signature Version 4. `scope` is "region:service", or NULL for no signature. */
+typedef struct fl_aws {
+    const char *scope, *access_key, *secret_key;
+} fl_aws;
+
 typedef struct fl_http_request {
     const char *method, *url;
     const char *headers; /* lines of "Name: value\n" */
@@ -143,6 +148,7 @@ typedef struct fl_http_request {
     size_t body_limit; /* of the reply; for a stream, of what may wait unread */
     const char *proxy; /* NULL leaves it to the environment; "" means none */
     fl_tls tls;
+    fl_aws aws;
     fl_subject about; /* who asks, for a port that shows requests; it outlives the call */
 } fl_http_request;
 

@@ -174,6 +174,7 @@ fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options)
     reconciler->review.fire = review; /* sources start it too */
     fl_list_init(&reconciler->slots);
     fl_list_init(&reconciler->sources);
+    fl_list_init(&reconciler->notices);
     fl_queue_init(&reconciler->queue, options->clock, start_task);
     fl_lane_init(&reconciler->additions, &reconciler->queue, ADDITIONS_AT_ONCE);
     reconciler->queue.last = &reconciler->additions;
@@ -186,6 +187,7 @@ void fl_reconciler_free(fl_reconciler *reconciler)
         return;
     fl_queue_pause(&reconciler->queue);
     fl_timer_stop(reconciler->with.clock, &reconciler->review);
+    fl_reconciler_drop_notices(reconciler);
     fl_list_each (at, &reconciler->slots)
         free_bindings(&FL_OWNER(at, fl_slot, link)->bindings);
     fl_list_drain (at, &reconciler->sources)
@@ -359,4 +361,16 @@ const char *fl_reconciler_unknown_resource(const fl_reconciler *reconciler)
             if (FL_OWNER(at, fl_binding, in_slot)->unknown)
                 return FL_OWNER(at, fl_binding, in_slot)->name;
     return NULL;
+}
+
+void fl_reconciler_look_again(fl_reconciler *reconciler)
+{
+    fl_list_each (slot, &reconciler->slots) {
+        fl_list_each (at, &FL_OWNER(slot, fl_slot, link)->bindings) {
+            fl_binding *binding = FL_OWNER(at, fl_binding, in_slot);
+
+            if (binding->unknown && !binding->call)
+                fl_timer_start(reconciler->with.clock, &binding->timer, 0, resolve);
+        }
+    }
 }

@@ -49,4 +49,7 @@ bool fl_reconciler_is_idle(const fl_reconciler *reconciler);
 /* A resource name of some key that the store does not have, or NULL. */
 const char *fl_reconciler_unknown_resource(const fl_reconciler *reconciler);
 
+/* Asks for those again now. A remote store is asked again anyway. */
+void fl_reconciler_look_again(fl_reconciler *reconciler);
+
 #endif

@@ -12,7 +12,7 @@ static bool observe_cleanup(fl_source *source, fl_slot *slot, const fl_json *obj
     fl_task *task = fl_task_find(source, slot, object);
 
     /* A DELETED event still shows the key that was removed last. */
-    if (deleted || fl_decide(object, slot->key) != FL_ACTION_RUN) {
+    if (deleted || !fl_finalizer_is_due(slot->finalizer, object)) {
         if (task)
             fl_cleanup_cancel(task, deleted ? "the object is gone" : "the key is gone");
         return true;
@@ -22,6 +22,7 @@ static bool observe_cleanup(fl_source *source, fl_slot *slot, const fl_json *obj
     task->source = source; /* a reload may have chosen another version of the resource */
     task->listed = true;
     task->unwanted = false;
+    fl_task_keep_order(task, object);
     if (!task->runs && slot->finalizer->metadata_only && !source->whole)
         fl_task_remember(task, object);
     return true;

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "core/work.h"
 #include "object/meta.h"
 
@@ -40,6 +41,8 @@ fl_task *fl_task_new(fl_source *source, fl_slot *slot, const fl_json *object)
     task->name = name;
     task->source = source;
     task->slot = slot;
+    if (slot && !fl_meta_deleted_at(object, &task->deleted_at))
+        task->deleted_at = (int64_t)fl_clock_wall(source->reconciler->with.clock);
     task->ticket.lane = slot ? &slot->lane : &source->reconciler->additions;
     if (!fl_map_insert(fl_tasks_of(source, slot), &task->node)) {
         free(task);
@@ -88,6 +91,7 @@ void fl_task_free(fl_task *task)
     fl_task_remember(task, NULL);
     fl_task_forget_unsaved(task);
     fl_map_remove(fl_tasks_of(task->source, task->slot), &task->node);
+    free(task->gave_up);
     free(task);
 }
 
@@ -166,17 +170,58 @@ void fl_task_hurry(fl_task *task)
     if (task->run || task->state != FL_TASK_BUSY)
         return;
 
-    /* Changes that were refused may be the very thing the new script mends. */
-    if (task->unsaved) {
+    /* What was refused or given up may be the very thing the new script mends. */
+    if (task->unsaved || task->gave_up) {
         fl_task_forget_unsaved(task);
+        fl_text_replace(&task->gave_up, NULL);
         task->cleaned = false;
     }
     task->failures = 0;
     fl_ticket_schedule(&task->ticket, 0);
 }
 
-void fl_reconciler_report(const fl_reconciler *reconciler, const fl_report *report)
+static const fl_finalizer *find_served(const void *context, const char *name)
 {
-    if (reconciler->with.report)
-        reconciler->with.report(reconciler->with.context, report);
+    const fl_reconciler *reconciler = context;
+
+    fl_list_each (at, &reconciler->slots) {
+        const fl_finalizer *finalizer = FL_OWNER(at, fl_slot, link)->finalizer;
+
+        if (finalizer && fl_json_has_string(finalizer->names, name))
+            return finalizer;
+    }
+    return NULL;
+}
+
+const char *fl_task_blocker(const fl_task *task, const fl_json *object)
+{
+    const fl_finalizer *finalizer = task->run ? task->run->finalizer : task->slot->finalizer;
+
+    return fl_order_blocker(finalizer, (fl_keys){find_served, task->slot->reconciler}, object);
+}
+
+void fl_task_keep_order(fl_task *task, const fl_json *object)
+{
+    const char *blocker = fl_task_blocker(task, object);
+    fl_buf label = {0}, message = {0};
+
+    if (!blocker && task->state == FL_TASK_BLOCKED) {
+        set_state(task, FL_TASK_BUSY);
+        fl_ticket_schedule(&task->ticket, 0);
+    }
+    if (!blocker || task->state != FL_TASK_BUSY || task->run || task->cleaned)
+        return;
+    fl_ticket_withdraw(&task->ticket);
+    set_state(task, FL_TASK_BLOCKED);
+    fl_object_label(&label, task->source->kind->kind, task->namespace, task->name);
+    fl_buf_printf(&message, "%s goes first", blocker);
+    fl_logf(task->slot->reconciler->with.log, FINLUA_INFO,
+            (fl_subject){task->slot->key, label.data}, "waiting: %s", fl_buf_text(&message));
+    fl_reconciler_report(task->slot->reconciler, &(fl_report){.key = task->slot->key,
+                                                              .uid = task->node.key,
+                                                              .outcome = FINLUA_WAITING,
+                                                              .message = fl_buf_text(&message),
+                                                              .attempts = task->attempts});
+    fl_buf_free(&label);
+    fl_buf_free(&message);
 }

@@ -4,6 +4,7 @@
  *   source.c      turns what a resource's watch shows into tasks
  *   adding.c, cleanup.c  run one task once
  *   task.c        keeps the tasks
+ *   telling.c     reports outcomes and posts Events
  */
 #ifndef FL_CORE_WORK_H
 #define FL_CORE_WORK_H
@@ -11,6 +12,8 @@
 #include "base/map.h"
 #include "core/changes.h"
 #include "core/editor.h"
+#include "core/notice.h"
+#include "core/order.h"
 #include "core/queue.h"
 #include "core/reconciler.h"
 #include "core/reflector.h"
@@ -18,6 +21,7 @@
 struct fl_reconciler {
     fl_reconciler_options with;
     fl_link slots, sources;
+    fl_link notices; /* Events on their way */
     fl_queue queue;
     fl_lane additions;
     fl_timer review; /* brings the sources in line with the bindings */
@@ -71,6 +75,7 @@ typedef struct fl_binding {
 
 typedef enum fl_task_state {
     FL_TASK_BUSY,
+    FL_TASK_BLOCKED,  /* by `after`, until an event shows that key gone */
     FL_TASK_FINISHED, /* kept until the watch shows it, so that a late event starts nothing */
     FL_TASK_PARKED    /* it has had `most_runs` */
 } fl_task_state;
@@ -107,11 +112,13 @@ typedef struct fl_task {
     fl_unsaved *unsaved;
     char *snapshot; /* JSON from the last event, which spares the first run a read */
     double snapshot_at;
+    int64_t deleted_at; /* seconds since 1970 */
+    char *gave_up;      /* why the key is released although its cleanup has not succeeded */
     const char *namespace, *name;
     unsigned attempts, failures, runs;
     fl_task_state state;
     bool listed;   /* seen since its source's list began */
-    bool cleaned;  /* the cleanup has succeeded; only saving and releasing remain */
+    bool cleaned;  /* it has succeeded or been given up; only saving and releasing remain */
     bool unwanted; /* to be dropped when its run ends */
     bool again;    /* to run again at once when its run ends */
     char text[];
@@ -146,7 +153,17 @@ bool fl_task_has_future(const fl_task *task);
 /* Forgets its backoff, or has it run again as soon as the current run ends. */
 void fl_task_hurry(fl_task *task);
 
+/* Holds it back while `after` names a key on the object, and lets it go when none is left. */
+void fl_task_keep_order(fl_task *task, const fl_json *object);
+const char *fl_task_blocker(const fl_task *task, const fl_json *object);
+
+/* telling.c */
+
 void fl_reconciler_report(const fl_reconciler *reconciler, const fl_report *report);
+
+/* Posts an Event, which nothing waits for. */
+void fl_reconciler_notify(fl_reconciler *reconciler, const fl_notice *notice);
+void fl_reconciler_drop_notices(fl_reconciler *reconciler);
 
 /* adding.c */
 

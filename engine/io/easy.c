@@ -96,9 +96,23 @@ static bool set_headers(fl_easy *easy, const fl_http_request *request, const fl_
         ok = add_header(easy, line);
     }
     fl_buf_free(&lines);
-    return ok && append(&easy->request_headers, "Expect:") &&
-           (typed || append(&easy->request_headers, "Content-Type:")) &&
-           SET(HTTPHEADER, easy->request_headers);
+
+    /* libcurl 7.88 would sign the lines that remove a header, and then not send them. */
+    if (!request->aws.scope)
+        ok = ok && append(&easy->request_headers, "Expect:") &&
+             (typed || append(&easy->request_headers, "Content-Type:"));
+    return ok && SET(HTTPHEADER, easy->request_headers);
+}
+
+static bool set_aws(fl_easy *easy, const fl_aws *aws)
+{
+    fl_buf provider = {0};
+
+    fl_buf_printf(&provider, "aws:amz:%s", aws->scope);
+    const bool ok = !provider.failed && SET(AWS_SIGV4, provider.data) &&
+                    SET(USERNAME, aws->access_key) && SET(PASSWORD, aws->secret_key);
+    fl_buf_free(&provider);
+    return ok;
 }
 
 static bool set_blob(fl_easy *easy, CURLoption option, const char *pem)
@@ -153,6 +167,7 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
           SET(QUICK_EXIT, 1L) && /* cancelling does not wait for a DNS look-up */
 #endif
           set_method(easy, request) && set_headers(easy, request, &route) &&
+          (!request->aws.scope || set_aws(easy, &request->aws)) &&
           (!route.is_tls || set_tls(easy, &request->tls, &route))))
         ok = fl_fail(err, FINLUA_ERR_MEMORY, "libcurl is out of memory, or lacks a TLS feature");
     fl_route_free(&route);

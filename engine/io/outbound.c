@@ -10,7 +10,21 @@
 
 enum { MOST_REDIRECTS = 10, LONGEST_LOCATION = 8192 };
 
-enum { METHOD, URL, HEADERS, PROXY, CA, CERTIFICATE, KEY, SERVER_NAME, TEXT_COUNT };
+/* Those from CERTIFICATE on are for the first origin alone. */
+enum {
+    METHOD,
+    URL,
+    HEADERS,
+    PROXY,
+    CA,
+    CERTIFICATE,
+    KEY,
+    SERVER_NAME,
+    AWS_SCOPE,
+    AWS_ACCESS_KEY,
+    AWS_SECRET_KEY,
+    TEXT_COUNT
+};
 
 typedef struct journey {
     fl_call call;
@@ -150,6 +164,8 @@ static void depart(fl_timer *timer)
                             .certificate = j->texts[CERTIFICATE],
                             .key = j->texts[KEY],
                             .server_name = j->texts[SERVER_NAME]};
+    request->aws =
+        (fl_aws){j->texts[AWS_SCOPE], j->texts[AWS_ACCESS_KEY], j->texts[AWS_SECRET_KEY]};
     if (j->redirects)
         request->timeout = j->deadline - fl_clock_now(outbound->clock);
     fl_origin proxy;
@@ -169,10 +185,12 @@ static void depart(fl_timer *timer)
 
 static fl_call *send(fl_http *http, const fl_http_request *request, fl_http_handler handler)
 {
-    const char *const texts[TEXT_COUNT] = {request->method,  request->url,
-                                           request->headers, request->proxy,
-                                           request->tls.ca,  request->tls.certificate,
-                                           request->tls.key, request->tls.server_name};
+    const char *const texts[TEXT_COUNT] = {request->method,        request->url,
+                                           request->headers,       request->proxy,
+                                           request->tls.ca,        request->tls.certificate,
+                                           request->tls.key,       request->tls.server_name,
+                                           request->aws.scope,     request->aws.access_key,
+                                           request->aws.secret_key};
     fl_outbound *outbound = FL_OWNER(http, fl_outbound, http);
     journey *j = malloc(sizeof *j);
     bool ok = true;

@@ -210,6 +210,7 @@ static fl_exchange describe(const fl_request *request)
     const fl_verb verb = request->verb;
     fl_exchange exchange = {
         .method = methods[verb],
+        .is_final = fl_text_equal(request->subresource, "eviction"),
         .accept = request->subresource ? "application/json, */*" : "application/json",
         .content_type = verb == FL_PATCH ? patch_types[request->patch_type] : "application/json"};
 

@@ -37,7 +37,7 @@ typedef struct exchange {
     char *url, *headers, *body;
     double timeout;
     unsigned retries, generation;
-    bool renewed;
+    bool renewed, is_final;
 } exchange;
 
 static void cancel(fl_call *call)
@@ -113,7 +113,7 @@ static double retry_delay(const exchange *x, const fl_http_reply *reply)
     char text[32];
     int64_t seconds;
 
-    if (reply->status != 429 && (reply->status < 500 || reply->status == 504))
+    if (reply->status == 429 ? x->is_final : reply->status < 500 || reply->status == 504)
         return -1;
     fl_http_header(reply, "retry-after", text, sizeof text);
     if (!fl_text_to_int(text, &seconds) || seconds < 0)
@@ -266,6 +266,7 @@ fl_call *fl_session_send(fl_session *session, const fl_exchange *given, fl_http_
                     .session = session,
                     .handler = handler,
                     .method = given->method,
+                    .is_final = given->is_final,
                     .url = fl_buf_take(&url),
                     .headers = fl_buf_take(&headers),
                     .timeout = given->timeout > 0 ? given->timeout : DEFAULT_TIMEOUT};

@@ -23,6 +23,7 @@ typedef struct fl_exchange {
     const char *method, *path; /* with its query */
     const char *accept, *content_type;
     const char *body; /* may be NULL */
+    bool is_final;    /* a 429 is its answer, and says nothing of the server's load */
     double timeout;   /* 0 for the default */
 } fl_exchange;
 

@@ -292,6 +292,18 @@ bool fl_meta_is_deleting(const fl_json *object)
     return *fl_meta_string(object, FL_META_deletion_timestamp) != '\0';
 }
 
+bool fl_meta_deleted_at(const fl_json *object, int64_t *seconds)
+{
+    int64_t grace = 0;
+
+    if (!fl_timestamp_parse(fl_meta_string(object, FL_META_deletion_timestamp), seconds))
+        return false;
+    if (fl_json_to_int(fl_meta_get(object, FL_META_deletion_grace_period_seconds), &grace) &&
+        grace > 0 && grace < *seconds)
+        *seconds -= grace;
+    return true;
+}
+
 bool fl_meta_has_finalizer(const fl_json *object, const char *key)
 {
     return fl_json_has_string(fl_meta_get(object, FL_META_finalizers), key);

@@ -82,6 +82,11 @@ bool fl_meta_set_gvk(fl_json *object, const char *group, const char *version, co
                      fl_error *err);
 
 bool fl_meta_is_deleting(const fl_json *object);
+
+/* When its deletion was asked for, in seconds since 1970: a grace period puts the timestamp later.
+ */
+bool fl_meta_deleted_at(const fl_json *object, int64_t *seconds);
+
 bool fl_meta_has_finalizer(const fl_json *object, const char *key);
 bool fl_meta_add_finalizer(fl_json *object, const char *key, bool *changed, fl_error *err);
 

@@ -6,6 +6,8 @@
 
 #define NAME_RULE "1 to 63 of A-Z a-z 0-9 . _ -, with a letter or digit at both ends"
 
+static const char *const OWN_BARE_KEYS[] = {"orphan", "foregroundDeletion", "kubernetes", NULL};
+
 /* Made of `ends` and `inner` characters, and starting and ending in `ends`. */
 static bool is_word(const char *text, size_t size, const char *ends, const char *inner)
 {
@@ -69,21 +71,40 @@ bool fl_check_namespace(const char *name, fl_error *err)
                         name);
 }
 
-bool fl_check_finalizer_key(const char *key, fl_error *err)
+bool fl_check_finalizer_alias(const char *key, fl_error *err)
 {
-    static const char *const own[] = {"orphan", "foregroundDeletion", "kubernetes", NULL};
     static const char *const controllers[] = {"batch.kubernetes.io/job-tracking",
                                               "service.kubernetes.io/load-balancer-cleanup",
                                               "networking.k8s.io/service-cidr-finalizer",
                                               "resource.kubernetes.io/delete-protection", NULL};
 
-    if (fl_text_among(key, own) || fl_text_among(key, controllers) ||
+    if (fl_text_among(key, OWN_BARE_KEYS) || fl_text_among(key, controllers) ||
         fl_text_starts(key, "kubernetes.io/"))
         return fl_bad_input(err, "key \"%s\" belongs to Kubernetes; use a domain of your own", key);
-    if (!strchr(key, '/'))
+    return check_qualified("key", key, err);
+}
+
+bool fl_check_finalizer_key(const char *key, fl_error *err)
+{
+    if (!strchr(key, '/') && !fl_text_among(key, OWN_BARE_KEYS))
         return fl_bad_input(err, "key \"%s\" must be domain/name, such as \"example.com/cleanup\"",
                             key);
-    return check_qualified("key", key, err);
+    return fl_check_finalizer_alias(key, err);
+}
+
+bool fl_check_names(const fl_json *list, const char *what, const char *example,
+                    bool (*check)(const char *name, fl_error *err), fl_error *err)
+{
+    if (!fl_json_is(list, FL_JSON_ARRAY) || !fl_json_first(list))
+        return fl_bad_input(err, "%s must be a list of names that is not empty, such as { \"%s\" }",
+                            what, example);
+    fl_json_each (name, list) {
+        if (!fl_json_is(name, FL_JSON_STRING))
+            return fl_bad_input(err, "each of %s must be a string", what);
+        if (!check(fl_json_string(name), err))
+            return false;
+    }
+    return true;
 }
 
 bool fl_check_path_segment(const char *what, const char *text, fl_error *err)

@@ -2,7 +2,7 @@
 #ifndef FL_OBJECT_NAMES_H
 #define FL_OBJECT_NAMES_H
 
-#include "base/error.h"
+#include "base/json.h"
 
 bool fl_check_label_key(const char *key, fl_error *err);
 bool fl_check_label_value(const char *value, fl_error *err);
@@ -10,6 +10,13 @@ bool fl_check_namespace(const char *name, fl_error *err);
 
 /* domain/name, and not one of Kubernetes' own. */
 bool fl_check_finalizer_key(const char *key, fl_error *err);
+
+/* The same, but it may be a bare name. */
+bool fl_check_finalizer_alias(const char *key, fl_error *err);
+
+/* A list of strings that is not empty, each of which passes `check`. */
+bool fl_check_names(const fl_json *list, const char *what, const char *example,
+                    bool (*check)(const char *name, fl_error *err), fl_error *err);
 
 /* What may stand as one segment of a request path. `what` is such as "name". */
 bool fl_check_path_segment(const char *what, const char *text, fl_error *err);

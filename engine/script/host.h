@@ -18,6 +18,13 @@ typedef struct fl_setting {
     fl_buf value;
 } fl_setting;
 
+/* Hears of each request that a script makes of the engine's store. `err` is NULL on success. */
+struct fl_order;
+typedef struct fl_tracer {
+    void (*request)(struct fl_tracer *tracer, fl_subject about, const struct fl_order *order,
+                    const fl_error *err);
+} fl_tracer;
+
 /* Shared by an engine's scripts, which it outlives. */
 typedef struct fl_services {
     fl_clock *clock;
@@ -26,6 +33,7 @@ typedef struct fl_services {
     fl_store *store; /* NULL until there is a cluster */
     fl_setting *settings;
     const char *default_namespace;
+    fl_tracer *tracer;  /* may be NULL; with one, errors also log a traceback */
     double *rest_until; /* for the scripts that have held the loop too long */
 
     /* A store for another cluster, from the options of kube.connect. Only a trusted caller may

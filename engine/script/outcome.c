@@ -9,9 +9,21 @@
 
 #define WAIT "finlua.wait"
 
+static int wait_to_string(lua_State *L)
+{
+    luaL_checkudata(L, 1, WAIT);
+    lua_pushfstring(L, "waiting: %s",
+                    lua_getiuservalue(L, 1, 1) == LUA_TSTRING ? lua_tostring(L, -1) : "");
+    return 1;
+}
+
 void fl_outcome_push_wait(lua_State *L, double seconds, int reason)
 {
     *(double *)fl_userdata_new(L, WAIT, sizeof seconds, 1, NULL) = seconds;
+    lua_getmetatable(L, -1);
+    lua_pushcfunction(L, wait_to_string);
+    lua_setfield(L, -2, "__tostring");
+    lua_pop(L, 1);
     lua_pushvalue(L, reason);
     lua_setiuservalue(L, -2, 1);
 }
@@ -137,12 +149,12 @@ void fl_outcome_judge(lua_State *L, int first, bool returned, bool waited, fl_re
     const int count = lua_gettop(L) - first + 1;
 
     luaL_checkstack(L, 5, NULL);
-    const double *wait = returned && count ? luaL_testudata(L, first, WAIT) : NULL;
+    const double *wait = count ? luaL_testudata(L, first, WAIT) : NULL;
     const bool is_true = count && lua_isboolean(L, first) && lua_toboolean(L, first);
     const bool has_second = count > 1 && !lua_isnil(L, first + 1);
 
     result->outcome = FINLUA_FAILED;
-    if (!returned) {
+    if (!returned && !wait) {
         fl_outcome_describe(L, first, message);
     } else if (wait && !has_second) {
         if (lua_getiuservalue(L, first, 1) != LUA_TNIL)
@@ -168,9 +180,33 @@ void fl_outcome_judge(lua_State *L, int first, bool returned, bool waited, fl_re
     }
 }
 
+/* The user's frames, innermost first, on one line. */
+static int log_traceback(lua_State *L)
+{
+    const fl_host *host = fl_host_of(L);
+    fl_buf *line = &fl_box_new(L)->buf;
+    lua_Debug frame;
+
+    for (int level = 0; level < 40 && lua_getstack(L, level, &frame); level++) {
+        if (!lua_getinfo(L, "Sln", &frame) || *frame.source != '@' || frame.currentline < 1)
+            continue;
+        fl_buf_join(line, " < ", frame.source + 1);
+        fl_buf_printf(line, ":%d%s%s", frame.currentline, frame.name ? " in " : "",
+                      frame.name ? frame.name : "");
+    }
+    if (line->size)
+        fl_logf(host->services->log, FINLUA_WARN, host->scope->about, "traceback: %s", line->data);
+    return 0;
+}
+
 int fl_outcome_locate(lua_State *L)
 {
     const int type = lua_type(L, 1);
+
+    if (fl_host_of(L)->services->tracer && !luaL_testudata(L, 1, WAIT)) {
+        lua_pushcfunction(L, log_traceback);
+        lua_call(L, 0, 0);
+    }
 
     /* A slip that trips over finlua's own Lua is shown at the line that called it. */
     if (type == LUA_TSTRING && !fl_text_starts(lua_tostring(L, 1), "finlua"))

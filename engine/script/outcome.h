@@ -14,7 +14,8 @@ void fl_outcome_push_wait(lua_State *L, double seconds, int reason);
 void fl_outcome_describe(lua_State *L, int index, fl_buf *message);
 
 /* Judges the values from `first` to the top: what a call returned if `returned`, else the error it
- * raised. `waited` says that it called finlua.wait. Sets the outcome and the wait. Throws. */
+ * raised, which may be a wait. `waited` says that it called finlua.wait. Sets the outcome and the
+ * wait. Throws. */
 void fl_outcome_judge(lua_State *L, int first, bool returned, bool waited, fl_result *result,
                       fl_buf *message);
 

@@ -11,8 +11,9 @@
 #include "script/value.h"
 
 static const char *const OPTIONS[] = {
-    "resource",      "selector", "when",  "all",         "namespaces", "finalize",
-    "metadata_only", "timeout",  "retry", "concurrency", NULL};
+    "resource", "selector",      "when",          "all",   "namespaces",
+    "finalize", "metadata_only", "timeout",       "retry", "concurrency",
+    "after",    "aliases",       "give_up_after", "uses",  NULL};
 
 enum { KEY = 1, TABLE, FUNCTIONS, POSITION };
 
@@ -130,6 +131,13 @@ static void add_finalizer(call *c, bool has_finalize, bool has_when)
         return;
     if (!fl_finalizer_check(finalizer, &err))
         refuse_option(c, NULL, &err);
+    fl_json_each (alias, finalizer->names) {
+        if (strcmp(fl_json_string(alias), c->key) != 0 &&
+            fl_script_find(script, fl_json_string(alias)) != finalizer) {
+            fl_error_taken(&err, fl_json_string(alias));
+            refuse_option(c, "aliases", &err);
+        }
+    }
     if (!has_finalize) {
         fl_error_set(&err, FINLUA_ERR_INPUT, "finalize is required");
         refuse_option(c, NULL, &err);

@@ -176,7 +176,7 @@ void fl_script_drop(fl_script *script)
 const fl_finalizer *fl_script_find(const fl_script *script, const char *key)
 {
     for (size_t i = 0; script && i < script->finalizer_count; i++)
-        if (strcmp(script->finalizers[i]->key, key) == 0)
+        if (fl_json_has_string(script->finalizers[i]->names, key))
             return script->finalizers[i];
     return NULL;
 }

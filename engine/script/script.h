@@ -34,6 +34,7 @@ fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sour
 /* The owner lets go. The state lasts until the attempts on it have ended. */
 void fl_script_drop(fl_script *script);
 
+/* By its key or an alias. */
 const fl_finalizer *fl_script_find(const fl_script *script, const char *key);
 
 /* For finlua.register(key, options). Mistakes are gathered rather than raised. */

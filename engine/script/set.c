@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "core/order.h"
 #include "core/registry.h"
 
 #define POLL_SECONDS 0.25
@@ -157,33 +158,59 @@ static void tell(const fl_script_set *set, entry *e, const char *problem)
         fl_logf(log_of(set), FINLUA_ERROR, FL_NO_SUBJECT, "%s%s", problem, consequence);
 }
 
-/* Of two that claim a key, the one that has it keeps it, and otherwise the first. */
-static bool takes_anothers_key(const fl_script_set *set, entry *e)
+static const fl_finalizer *find_planned(const void *context, const char *name)
 {
-    bool takes = false;
+    const fl_script_set *set = context;
+    const fl_finalizer *found = NULL;
+
+    each_entry (at, set)
+        found = found ? found : fl_script_find(planned(ENTRY(at)), name);
+    return found;
+}
+
+/* Of two that claim a name, the one that has it keeps it, and otherwise the first. */
+static const fl_finalizer *rival_for(const fl_script_set *set, const entry *e, const char *name)
+{
+    bool earlier = true;
+
+    each_entry (at, set) {
+        const entry *other = ENTRY(at);
+        const fl_finalizer *theirs = fl_script_find(planned(other), name);
+
+        earlier = earlier && other != e;
+        if (other != e && theirs && !fl_script_find(e->serving, name) &&
+            (earlier || fl_script_find(other->serving, name)))
+            return theirs;
+    }
+    return NULL;
+}
+
+/* Until the scripts serve, more paths may come with the keys that `after` names. */
+static bool clashes(const fl_script_set *set, entry *e)
+{
+    bool found = false;
     fl_error err;
 
     for (size_t i = 0; e->present && i < e->latest->finalizer_count; i++) {
         const fl_finalizer *own = e->latest->finalizers[i];
-        bool earlier = true;
 
-        each_entry (at, set) {
-            const entry *other = ENTRY(at);
-            const fl_finalizer *theirs = fl_script_find(planned(other), own->key);
+        fl_json_each (name, own->names) {
+            const fl_finalizer *theirs = rival_for(set, e, fl_json_string(name));
 
-            earlier = earlier && other != e;
-            if (other == e || !theirs || fl_script_find(e->serving, own->key) ||
-                !(earlier || fl_script_find(other->serving, own->key)))
+            if (!theirs)
                 continue;
-            fl_error_taken(&err, own->key);
+            fl_error_taken(&err, fl_json_string(name));
             fl_error_set(&err, err.status, "%s: %s, at %s", own->origin, err.message,
                          theirs->origin);
             tell(set, e, err.message);
-            takes = true;
-            break;
+            found = true;
+        }
+        if (!found && !fl_order_check(own, (fl_keys){find_planned, set}, set->reconciler, &err)) {
+            tell(set, e, err.message);
+            return true;
         }
     }
-    return takes;
+    return found;
 }
 
 /* A key on its way to a file that does not load stays where it is. */
@@ -194,19 +221,17 @@ static bool drops_key_in_transit(const fl_script_set *set, entry *e)
     for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
         const char *key = e->serving->finalizers[i]->key;
         const entry *heir = NULL;
-        bool kept = false;
 
         each_entry (at, set) {
             const entry *other = ENTRY(at);
             const char *text =
                 other->latest && other->present ? fl_buf_text(&other->latest->sources->text) : "";
 
-            kept = kept || fl_script_find(planned(other), key);
             for (const char *in = text; !other->accepted && (in = strstr(in, key)); in++)
                 if (strspn(in + strlen(key), "\"'") > 0)
                     heir = other;
         }
-        if (heir && !kept) {
+        if (heir && !find_planned(set, key)) {
             fl_error_set(&err, FINLUA_ERR_SCRIPT, "%s: key \"%s\" moves to %s, which does not load",
                          e->path, key, heir->path);
             tell(set, e, err.message);
@@ -236,7 +261,7 @@ static void decide(fl_script_set *set)
         each_entry (at, set) {
             entry *e = ENTRY(at);
 
-            if (e->accepted && (takes_anothers_key(set, e) || drops_key_in_transit(set, e))) {
+            if (e->accepted && (clashes(set, e) || drops_key_in_transit(set, e))) {
                 e->accepted = false;
                 e->told = again = true;
             }
@@ -249,18 +274,16 @@ static void decide(fl_script_set *set)
 static void retire_keys(const fl_script_set *set, const entry *e)
 {
     for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
-        const char *key = e->serving->finalizers[i]->key;
-        bool kept = false;
+        const fl_finalizer *old = e->serving->finalizers[i], *heir = find_planned(set, old->key);
 
-        each_entry (at, set)
-            kept = kept || fl_script_find(planned(ENTRY(at)), key);
-        if (kept)
-            continue;
-        fl_reconciler_remove(set->reconciler, key);
-        fl_logf(log_of(set), FINLUA_WARN, (fl_subject){key, NULL},
-                "the key has no owner now that %s %s: objects that have it keep it, and will not "
-                "finish deleting",
-                e->path, e->present ? "no longer registers it" : "is gone");
+        if (!heir || strcmp(heir->key, old->key) != 0)
+            fl_reconciler_remove(set->reconciler, old->key);
+        fl_json_each (name, old->names)
+            if (!find_planned(set, fl_json_string(name)))
+                fl_logf(log_of(set), FINLUA_WARN, (fl_subject){fl_json_string(name), NULL},
+                        "the key has no owner now that %s %s: objects that have it keep it, and "
+                        "will not finish deleting",
+                        e->path, e->present ? "no longer registers it" : "is gone");
     }
 }
 
@@ -373,6 +396,18 @@ bool fl_script_set_each(const fl_script_set *set,
 
         for (size_t i = 0; script && i < script->finalizer_count; i++)
             if (!visit(context, script->finalizers[i]))
+                return false;
+    }
+    return true;
+}
+
+bool fl_script_set_check(const fl_script_set *set, fl_error *err)
+{
+    each_entry (at, set) {
+        const fl_script *script = ENTRY(at)->serving;
+
+        for (size_t i = 0; script && i < script->finalizer_count; i++)
+            if (!fl_order_check(script->finalizers[i], (fl_keys){find_planned, set}, true, err))
                 return false;
     }
     return true;

@@ -30,6 +30,9 @@ bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err);
 bool fl_script_set_each(const fl_script_set *set,
                         bool (*visit)(void *context, fl_finalizer *finalizer), void *context);
 
+/* Once every path is added: does each key that `after` names have a script? */
+bool fl_script_set_check(const fl_script_set *set, fl_error *err);
+
 /* Hands the finalizers to the reconciler. With `follow`, it does so again as the files change. */
 bool fl_script_set_serve(fl_script_set *set, fl_reconciler *reconciler, bool follow, fl_error *err);
 

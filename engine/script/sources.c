@@ -20,6 +20,22 @@ static fl_source_file *new_file(const char *path)
     return file;
 }
 
+#define BUILTIN "builtin:"
+
+/* A ready-made finalizer is a script of one line. The name is whatever the user typed. */
+static fl_source_file *make_builtin(fl_source_file *file)
+{
+    file->exists = file->is_fixed = true;
+    fl_buf_puts(&file->text, "require('finlua.internal.ready').run('");
+    for (const char *at = file->path + strlen(BUILTIN); *at; at++)
+        fl_buf_printf(&file->text, "\\%03d", (unsigned char)*at);
+    fl_buf_puts(&file->text, "')");
+    if (!file->text.failed)
+        return file;
+    fl_sources_free(file);
+    return NULL;
+}
+
 /* Opening a pipe blocks, so only the first read may do that. */
 static fl_source_file *read_file(const char *path, bool is_first)
 {
@@ -29,6 +45,8 @@ static fl_source_file *read_file(const char *path, bool is_first)
 
     if (!file)
         return NULL;
+    if (fl_text_starts(path, BUILTIN))
+        return make_builtin(file);
     file->exists = stat(path, &info) == 0;
     file->is_fixed = file->exists && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
     if (file->is_fixed && !is_first)
@@ -123,10 +141,11 @@ static bool add_entry(fl_json *paths, const char *folder, const char *name)
 
 bool fl_sources_list(fl_json *paths, const char *path, bool *is_folder, fl_error *err)
 {
-    DIR *folder = opendir(path);
+    const bool is_builtin = fl_text_starts(path, BUILTIN);
+    DIR *folder = is_builtin ? NULL : opendir(path);
     bool ok = true;
 
-    if (!folder && errno != ENOTDIR)
+    if (!folder && !is_builtin && errno != ENOTDIR)
         return fl_fail(err, errno == ENOENT ? FINLUA_ERR_NOT_FOUND : FINLUA_ERR_INPUT,
                        "cannot read %s: %s", path, strerror(errno));
     *is_folder = folder != NULL;

@@ -23,8 +23,8 @@ void fl_sources_free(fl_source_file *list);
 uint64_t fl_sources_hash(const fl_source_file *list);
 uint64_t fl_sources_hash_now(const fl_source_file *list);
 
-/* Adds the scripts at a path to a JSON map whose keys are their paths: the file itself, or a
- * folder's *.lua without hidden files, subfolders and *_spec.lua. */
+/* Adds the scripts at a path to a JSON map whose keys are their paths: the file or builtin:NAME
+ * itself, or a folder's *.lua without hidden files, subfolders and *_spec.lua. */
 bool fl_sources_list(fl_json *paths, const char *path, bool *is_folder, fl_error *err);
 
 #endif

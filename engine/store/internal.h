@@ -33,6 +33,8 @@ typedef struct fl_memory {
     size_t history_size;
     fl_memory_observer observer;
     void *observer_context;
+    fl_memory_admit admit;
+    void *admit_context;
 } fl_memory;
 
 /* An error as the server would give it. Returns NULL. */
@@ -81,6 +83,13 @@ fl_json *fl_memory_execute(fl_memory *memory, const fl_request *request, fl_erro
 /* Takes the object over. A seeded one keeps what the server would otherwise set. */
 fl_json *fl_memory_create(fl_memory *memory, const fl_request *request, fl_json *object,
                           bool seeded, fl_error *err);
+
+/* actions.c */
+
+/* What carries out the request on the object that it names, if it is for such a subresource. */
+typedef fl_json *(*fl_memory_action)(fl_memory *memory, const fl_request *request,
+                                     const fl_json *row, fl_error *err);
+fl_memory_action fl_memory_action_for(const fl_request *request);
 
 /* watch.c */
 

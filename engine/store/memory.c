@@ -64,7 +64,8 @@ static fl_call *send(fl_store *store, const fl_request *request, fl_handler hand
 {
     fl_memory *memory = FL_OWNER(store, fl_memory, store);
     fl_error err;
-    const bool valid = fl_request_check(request, &err);
+    const bool valid = fl_request_check(request, &err) &&
+                       (!memory->admit || memory->admit(memory->admit_context, request, &err));
 
     if (valid && request->verb == FL_WATCH)
         return fl_memory_watch(memory, request, handler);
@@ -134,4 +135,19 @@ void fl_memory_observe(fl_store *store, fl_memory_observer observer, void *conte
 
     memory->observer = observer;
     memory->observer_context = context;
+}
+
+void fl_memory_guard(fl_store *store, fl_memory_admit admit, void *context)
+{
+    fl_memory *memory = FL_OWNER(store, fl_memory, store);
+
+    memory->admit = admit;
+    memory->admit_context = context;
+}
+
+const fl_kind *fl_memory_find(const fl_store *store, const char *name)
+{
+    fl_error ignored;
+
+    return fl_catalog_find(&FL_OWNER(store, fl_memory, store)->catalog, name, &ignored);
 }

@@ -18,8 +18,16 @@ const fl_json *fl_memory_seed(fl_store *store, const fl_json *object, const fl_k
 bool fl_memory_learn(fl_store *store, const fl_json *object, fl_error *err);
 
 /* Hears of every write as it is made. Unlike a watch, it sees a deleted object's very last state.
- */
-typedef void (*fl_memory_observer)(void *context, fl_event_type type, const fl_json *object);
+ * `old` is NULL for a new object. */
+typedef void (*fl_memory_observer)(void *context, fl_event_type type, const fl_json *old,
+                                   const fl_json *object);
 void fl_memory_observe(fl_store *store, fl_memory_observer observer, void *context);
+
+/* Is asked about every request, and may refuse it. */
+typedef bool (*fl_memory_admit)(void *context, const fl_request *request, fl_error *err);
+void fl_memory_guard(fl_store *store, fl_memory_admit admit, void *context);
+
+/* The kind that has this name, or NULL. */
+const fl_kind *fl_memory_find(const fl_store *store, const char *name);
 
 #endif

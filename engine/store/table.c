@@ -81,7 +81,7 @@ bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_
                           .object = shown,
                           .old = found ? table->rows[at] : NULL};
     if (memory->observer)
-        memory->observer(memory->observer_context, type, object);
+        memory->observer(memory->observer_context, type, change->old, object);
 
     fl_json **row = table->rows + at;
     if (type == FL_DELETED) {

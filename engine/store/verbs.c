@@ -402,19 +402,20 @@ fl_json *fl_memory_execute(fl_memory *memory, const fl_request *request, fl_erro
 {
     const fl_verb verb = request->verb;
     const fl_table *table = fl_table_of(memory, request->kind);
+    const fl_memory_action action = fl_memory_action_for(request);
     bool found;
 
     if (!table) {
         fl_error_no_memory(err);
         return NULL;
     }
-    if (request->subresource &&
+    if (request->subresource && !action &&
         (strcmp(request->subresource, "status") != 0 || !request->kind->has_status ||
          verb == FL_CREATE || verb == FL_DELETE))
         return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 404, "NotFound",
                                 "%s have no subresource \"%s\" in memory", request->kind->name,
                                 request->subresource);
-    if (verb == FL_CREATE)
+    if (verb == FL_CREATE && !action)
         return fl_memory_create(memory, request, fl_json_copy(request->body), false, err);
     if (verb == FL_LIST || verb == FL_DELETE_COLLECTION)
         return on_many(memory, request, table, err);
@@ -423,6 +424,8 @@ fl_json *fl_memory_execute(fl_memory *memory, const fl_request *request, fl_erro
     if (!found)
         return fl_memory_refuse(err, FINLUA_ERR_NOT_FOUND, 404, "NotFound", "%s \"%s\" not found",
                                 request->kind->name, request->name);
+    if (action)
+        return action(memory, request, table->rows[at], err);
     if (verb == FL_GET)
         return view(request, table->rows[at], err);
     return verb == FL_DELETE ? delete_row(memory, request, table->rows[at], err)

@@ -7,7 +7,7 @@ status=0
 # allow FOLDER OURS LIBRARIES: what the folder may include, as alternatives of a pattern.
 allow() {
   local ours='^[^:]*:[0-9]+:#include "('"$2"')' libraries='^[^:]*:[0-9]+:#include <('"$3"')'
-  if grep -rnE --include '*.[ch]' --exclude module.c \
+  if grep -rnE --include '*.[ch]' --exclude-dir module \
     '^#include ("|<(lua|lauxlib|lualib|curl/|ev\.h|cjson/|yaml\.h|openssl/|pb_))' "$1" |
     grep -vE "$ours" | grep -vE "$libraries"; then
     status=1

@@ -13,6 +13,8 @@ local check = require "finlua.internal.check"
 ---@field form? finlua.Parameters A body, encoded as a form.
 ---@field bearer? string A token.
 ---@field basic? { username: string, password: string }
+---@field oauth2? finlua.OAuth2 Logs in with client credentials, and keeps the token.
+---@field aws? finlua.Aws Signs with Signature Version 4.
 ---@field timeout? number Seconds; 30.
 ---@field max_body? integer Bytes of the reply; 16 MiB.
 ---@field tls? { ca: string?, certificate: string?, key: string?, server_name: string? } PEM text.
@@ -25,6 +27,7 @@ local check = require "finlua.internal.check"
 ---@field json fun(): any The body, decoded.
 
 local RULES = {
+  aws = "table",
   basic = "table",
   bearer = "text",
   body = "string",
@@ -33,6 +36,7 @@ local RULES = {
   headers = "table",
   json = "any",
   max_body = "positive",
+  oauth2 = "table",
   proxy = "string",
   query = "table",
   timeout = "seconds",
@@ -67,13 +71,22 @@ local function encode_parameters(parameters)
   return table.concat(parts, "&")
 end
 
+---@param options table
+---@param ... string
+---@return integer
+local function count_given(options, ...)
+  local count = 0
+  for _, name in ipairs { ... } do
+    count = count + (options[name] ~= nil and 1 or 0)
+  end
+  return count
+end
+
 ---@param options finlua.HttpOptions
 ---@return string? body
 ---@return string? content_type
 local function encode_body(options)
-  if
-    (options.body and 1 or 0) + (options.form and 1 or 0) + (options.json ~= nil and 1 or 0) > 1
-  then
+  if count_given(options, "body", "form", "json") > 1 then
     check.raise "give only one of body, json and form"
   elseif options.form then
     return encode_parameters(options.form), "application/x-www-form-urlencoded"
@@ -86,20 +99,23 @@ end
 ---@param options finlua.HttpOptions
 ---@return string?
 local function authorization(options)
-  if not options.basic then
-    return options.bearer and "Bearer " .. options.bearer
+  local credentials = options.bearer
+  if options.basic then
+    local basic = check.options(options.basic, { username = "string", password = "string" }, "basic")
+    if not basic.username or not basic.password or basic.username:find ":" then
+      check.raise "basic needs a username without a colon, and a password"
+    end
+    credentials = native.base64(basic.username .. ":" .. basic.password)
   end
-  local basic = check.options(options.basic, { username = "string", password = "string" }, "basic")
-  if options.bearer or not basic.username or not basic.password or basic.username:find ":" then
-    check.raise "basic needs a username without a colon and a password, and no bearer beside it"
-  end
-  return "Basic " .. native.base64(basic.username .. ":" .. basic.password)
+  native.mask(credentials or "")
+  return credentials and (options.basic and "Basic " or "Bearer ") .. credentials
 end
 
 ---@param options finlua.HttpOptions
 ---@param content_type string?
+---@param signed table<string, string?>? What a signature adds.
 ---@return string
-local function encode_headers(options, content_type)
+local function encode_headers(options, content_type, signed)
   local lines, given = {}, {}
   ---@param name string
   ---@param value string?
@@ -110,6 +126,8 @@ local function encode_headers(options, content_type)
       check.raise("%q is not a valid header name", name)
     elseif value:find "[\0-\8\10-\31\127]" then
       check.raise("the value of header %s has a line break or control character", name)
+    elseif signed and value == "" then
+      check.raise("header %s is empty, and cannot be signed", name)
     end
     given[name:lower()] = true
     lines[#lines + 1] = ("%s: %s\n"):format(name, value)
@@ -123,7 +141,10 @@ local function encode_headers(options, content_type)
     end
     add(name, scalar(name, options.headers[name]))
   end
-  add("Content-Type", content_type)
+  for _, name in ipairs(check.sorted_keys(signed or {})) do
+    add(name, signed and signed[name])
+  end
+  add("Content-Type", content_type or signed and options.body and "application/octet-stream" or nil)
   add("User-Agent", native.user_agent)
   add("Accept-Encoding", "gzip")
   return table.concat(lines)
@@ -204,13 +225,20 @@ function http.request(method, url, options)
   end
   options = check.options(options, RULES)
   local accepts, wanted = expectation(options.expect)
+  if count_given(options, "aws", "basic", "bearer", "oauth2") > 1 then
+    check.raise "give only one of aws, basic, bearer and oauth2"
+  elseif options.oauth2 then
+    return require "finlua.internal.oauth2"(http.request, method, url, options)
+  end
   local request = check.options(options.tls, TLS_RULES, "tls")
   if (request.certificate == nil) ~= (request.key == nil) then
     check.raise "tls.certificate and tls.key go together"
   end
   local body, content_type = encode_body(options)
   request.method, request.url = method:upper(), with_query(url, options.query)
-  request.headers, request.body = encode_headers(options, content_type), body
+  request.body = body
+  local signed = options.aws and require "finlua.internal.aws"(request, options.aws)
+  request.headers = encode_headers(options, content_type, signed)
   request.timeout, request.max_body = options.timeout or 30, options.max_body or 16 * 1024 * 1024
   request.proxy = options.proxy
 

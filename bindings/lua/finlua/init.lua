@@ -26,6 +26,15 @@ local native = ...
 ---@field timeout? number Seconds for one attempt; 60.
 ---@field retry? { min: number?, max: number? } Seconds of backoff; 0.1 and 300.
 ---@field concurrency? integer Attempts at one time; 32.
+---@field after? string[] Keys of this engine that must be off the object first.
+---@field aliases? string[] Earlier names of the key: never added, and released with it.
+---@field give_up_after? number Seconds from the delete, after which a failed attempt releases the key.
+---@field uses? finlua.Use[] What else the script reads and writes.
+
+---@class finlua.Use
+---@field resource finlua.Resource With any subresource, as in "pods/eviction".
+---@field verbs ("get"|"list"|"watch"|"create"|"update"|"patch"|"delete"|"deletecollection")[]
+---@field namespaces? string[]
 
 local finlua = {}
 
@@ -40,7 +49,7 @@ finlua.config = native.config()
 ---@type fun(source: table|string): finlua.Object
 finlua.object = native.object
 
----Return its result from `finalize` to keep the key and run again after that time.
+---Return its result from `finalize`, or raise it, to keep the key and run again after that time.
 ---@type fun(seconds: number, reason: string?): finlua.Wait
 finlua.wait = native.wait
 
@@ -50,6 +59,12 @@ finlua.register = native.register
   or function()
     error("finlua.register works only in a script that the engine loads; see finlua.registry", 2)
   end
+
+---A cache for tokens and the like, which lasts as long as this version of the script.
+---@return finlua.Cache
+function finlua.cache()
+  return require("finlua.internal.cache").new()
+end
 
 ---A registry by itself, for hosts and tests.
 ---@return finlua.Registry

@@ -28,6 +28,35 @@ function time.format(seconds)
     or check.raise "time.format takes seconds since 1970, within the years 0 to 9999"
 end
 
+local UNITS = { ns = 1e-9, us = 1e-6, ["µs"] = 1e-6, ms = 1e-3, s = 1, m = 60, h = 3600, d = 86400 }
+
+---Seconds from text such as "90s" or "1h30m": Go's units, and "d" for 24 hours.
+---@param text string
+---@return number
+function time.duration(text)
+  check.value("the duration", text, "string")
+  local seconds = 0
+  local rest, count = text:gsub("([%d.]+)([^%d.]+)", function(number, unit)
+    if tonumber(number) and UNITS[unit] then
+      seconds = seconds + tonumber(number) * 1.0 * UNITS[unit]
+      return ""
+    end
+  end)
+  if text ~= "0" and (rest ~= "" or count == 0) then
+    check.raise('%q is not a duration such as "90s" or "1h30m"', text)
+  end
+  return math.tointeger(seconds) or seconds
+end
+
+---Seconds since the object's deletion was asked for, or nil if it was not.
+---@param obj table
+---@return number?
+function time.deletion_age(obj)
+  check.value("the object", obj, "table")
+  local since = native.deleted_at { metadata = obj.metadata }
+  return since and math.max(0, native.now() - since)
+end
+
 ---Pauses the attempt, which keeps its place and its deadline. To wait long, return `finlua.wait`.
 ---@param seconds number
 function time.sleep(seconds)

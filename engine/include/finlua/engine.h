@@ -57,12 +57,14 @@ FINLUA_API finlua_status finlua_engine_allow_host(finlua_engine *engine, const c
 FINLUA_API finlua_status finlua_engine_add_namespace(finlua_engine *engine, const char *name,
                                                      finlua_error *error);
 
-/* Loads a script, or a folder's *.lua without hidden files, subfolders and *_spec.lua. Each mistake
- * in a script is logged with its file and line, and the status is then FINLUA_ERR_SCRIPT. */
+/* Loads a script, builtin:NAME, or a folder's *.lua without hidden files, subfolders and
+ * *_spec.lua. Each mistake in a script is logged with its file and line, and the status is then
+ * FINLUA_ERR_SCRIPT. */
 FINLUA_API finlua_status finlua_engine_load(finlua_engine *engine, const char *path,
                                             finlua_error *error);
 
-/* The registered keys: {"finalizers": [{"key", "origin", "resources", "selects"}]}. */
+/* The registered keys: {"finalizers": [{"key", "origin", "resources", "selects"}]}. Like running
+ * and trying, it is FINLUA_ERR_SCRIPT if `after` names a key that no loaded script has. */
 FINLUA_API finlua_status finlua_engine_describe(finlua_engine *engine, finlua_format format,
                                                 char **text, finlua_error *error);
 

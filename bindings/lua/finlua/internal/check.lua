@@ -149,4 +149,36 @@ function check.options(options, rules, what)
   return copy
 end
 
+---@param options table
+---@param what string
+---@param ... string The names that it must have.
+function check.required(options, what, ...)
+  for _, name in ipairs { ... } do
+    if options[name] == nil then
+      check.raise("%s needs %s", what, name)
+    end
+  end
+end
+
+---A new table with the members of each; later ones win.
+---@param ... table
+---@return table
+function check.merged(...)
+  local all = {}
+  for _, part in ipairs { ... } do
+    for name, value in pairs(part) do
+      all[name] = value
+    end
+  end
+  return all
+end
+
+---"Kind namespace/name", for messages.
+---@param obj table
+---@return string
+function check.label(obj)
+  local namespace, name = obj.metadata.namespace, obj.metadata.name
+  return ("%s %s%s"):format(obj.kind or "object", namespace and namespace .. "/" or "", name)
+end
+
 return check

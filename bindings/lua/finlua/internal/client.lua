@@ -39,6 +39,8 @@ local check = require "finlua.internal.check"
 ---@field preconditions? { uid: string?, resource_version: string? }
 ---@field dry_run? boolean
 
+---@class finlua.DeleteAndWaitOptions: finlua.DeleteOptions, finlua.PollOptions
+
 ---@class finlua.DeleteCollectionOptions: finlua.DeleteOptions, finlua.SelectOptions
 ---@field all? boolean Needed where there is no selector.
 
@@ -46,17 +48,7 @@ local check = require "finlua.internal.check"
 ---@field type "ADDED"|"MODIFIED"|"DELETED"|"BOOKMARK"
 ---@field object finlua.Object
 
----@param ... table
----@return table
-local function merged(...)
-  local all = {}
-  for _, part in ipairs { ... } do
-    for name, value in pairs(part) do
-      all[name] = value
-    end
-  end
-  return all
-end
+local merged = check.merged
 
 local MATCH = { resource_version_match = { "Exact", "NotOlderThan" } }
 local SELECT =
@@ -374,6 +366,14 @@ function Client:delete(target, options)
     end
   end
   return more.cause ~= "not_found" and fail(order, more)
+end
+
+---Deletes, and returns only if all is gone. Otherwise it ends the attempt as waiting.
+---@param targets string|table A name, an object, or a list of these.
+---@param options? finlua.DeleteAndWaitOptions
+function Client:delete_and_wait(targets, options)
+  order_for(self, "get")
+  require("finlua.internal.chores").delete_and_wait(self, targets, options)
 end
 
 ---Deletes every match in the namespace. Objects with finalizers stay until those go.

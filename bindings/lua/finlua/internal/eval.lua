@@ -16,7 +16,7 @@ end
 ---@return fun(): true
 return function(chunk)
   rawset(_G, "finlua", require "finlua")
-  for _, name in ipairs { "http", "json", "kube", "log", "time" } do
+  for _, name in ipairs { "crypto", "http", "json", "kube", "log", "time" } do
     rawset(_G, name, require("finlua." .. name))
   end
   return function()

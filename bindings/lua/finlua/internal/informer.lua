@@ -16,6 +16,7 @@ local check = require "finlua.internal.check"
 ---@class finlua.Informer
 ---@field private core userdata
 ---@field private resource string
+---@field private show? fun() Shows its requests to `finlua try`, which starts after the script has loaded.
 local Informer = {}
 Informer.__index = Informer
 
@@ -37,7 +38,11 @@ function Informer.new(handle, order)
   end
   local calls_back = order.on_add or order.on_update or order.on_delete
   local core = native.informer_new(handle, order, calls_back and dispatch)
-  return setmetatable({ core = core, resource = order.resource }, Informer)
+  local function show()
+    native.show_order(handle, check.merged(order, { verb = "list" }))
+    native.show_order(handle, order)
+  end
+  return setmetatable({ core = core, resource = order.resource, show = show }, Informer)
 end
 
 ---Whether it has a complete list and an open watch. It never waits.
@@ -48,6 +53,10 @@ end
 
 ---Waits until it is synced.
 function Informer:wait()
+  if self.show then
+    self.show()
+    self.show = nil
+  end
   repeat
     local synced, failure = native.informer_settle(self.core)
     if failure then

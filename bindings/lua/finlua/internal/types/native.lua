@@ -9,6 +9,17 @@
 ---@field status? table
 ---@field response? finlua.Response
 
+---@class finlua.harness
+---@field new fun(): userdata
+---@field set fun(harness: userdata, name: string, value: string, is_secret: boolean): boolean, string?
+---@field load fun(harness: userdata, path: string): boolean, string?
+---@field start fun(harness: userdata): boolean, string?
+---@field kill fun(harness: userdata)
+---@field put fun(harness: userdata, name: string, text: string): table[]
+---@field run fun(harness: userdata, seconds: number): table[], number, number
+---@field answer fun(harness: userdata, id: integer, answer: table)
+---@field refuse fun(harness: userdata, rules: table[])
+
 ---@class finlua.native
 ---@field array_metatable metatable
 ---@field object_metatable metatable
@@ -16,6 +27,21 @@
 ---@field user_agent string
 ---@field register? fun(key: string, options: finlua.Options) Only in a script.
 ---@field memory? fun(): userdata Only in a plain Lua program.
+---@field harness? finlua.harness Only in a plain Lua program.
+---@field key fun(): string?
+---@field sources fun(): table<string, string>
+---@field decode_document fun(name: string, text: string): any
+---@field deleted_at fun(obj: table): integer?
+---@field digest fun(algorithm: string, bytes: string): string
+---@field hmac_sha256 fun(key: string, bytes: string): string
+---@field rsa_sign fun(key: string, bytes: string): string
+---@field unbase64 fun(text: string): string?
+---@field mask fun(bytes: string)
+---@field claim fun(): userdata
+---@field unclaim fun(claim: userdata)
+---@field await_claim fun(claim: userdata)
+---@field event fun(cluster: userdata?, obj: table, reason: string, note: string, is_warning: boolean): boolean
+---@field show_order fun(cluster: userdata?, order: table)
 ---@field config fun(): table<string, string>
 ---@field position fun(): string
 ---@field unknown fun(what: string, word: string, names: string[]): string

@@ -4,6 +4,7 @@
 
 #include "api/runtime.h"
 #include "bindings/bindings.h"
+#include "bindings/module/testing.h"
 #include "script/outcome.h"
 #include "store/memory.h"
 
@@ -14,6 +15,7 @@ typedef struct program {
     fl_scope scope;
     fl_runtime runtime;
     lua_State *callbacks; /* a thread, kept as the user value */
+    fl_link harnesses;
     bool is_open;
 } program;
 
@@ -25,7 +27,10 @@ static void write_log(void *context, const finlua_log_record *record)
 
 static void turn(fl_host *host)
 {
-    fl_loop_turn(FL_OWNER(host, program, host)->runtime.loop);
+    program *p = FL_OWNER(host, program, host);
+
+    if (!fl_testing_tick(&p->harnesses))
+        fl_loop_turn(p->runtime.loop);
 }
 
 static bool call_from_loop(fl_host *host, const char *where, lua_CFunction function, void *argument,
@@ -81,6 +86,7 @@ static void open_program(lua_State *L)
     p->callbacks = lua_newthread(L);
     lua_setiuservalue(L, -2, 1);
     fl_scope_init(&p->scope, NULL);
+    fl_list_init(&p->harnesses);
     p->is_open = true;
     if (!fl_runtime_open(&p->runtime, write_log, NULL, FINLUA_INFO, &err))
         luaL_error(L, "%s", err.message);
@@ -90,6 +96,8 @@ static void open_program(lua_State *L)
                         .call = call_from_loop};
     fl_host_attach(L, &p->host);
     fl_bindings_open(L, extra);
+    fl_bind_testing(L, &p->harnesses);
+    lua_pop(L, 1);
     lua_setfield(L, LUA_REGISTRYINDEX, PROGRAM ".instance");
 }
 
@@ -112,8 +120,10 @@ static int open_module(lua_State *L, const char *name)
     }
 
 ENTRY(finlua, "finlua")
+ENTRY(finlua_crypto, "finlua.crypto")
 ENTRY(finlua_http, "finlua.http")
 ENTRY(finlua_json, "finlua.json")
 ENTRY(finlua_kube, "finlua.kube")
 ENTRY(finlua_log, "finlua.log")
+ENTRY(finlua_testing, "finlua.testing")
 ENTRY(finlua_time, "finlua.time")

@@ -1,0 +1,69 @@
+/* Under finlua.cache: one attempt claims a piece of work, and others wait until the claim ends. It
+ * is an operation, so it ends with its attempt however that stops. */
+#include <stdlib.h>
+
+#include "bindings/bindings.h"
+
+typedef struct claim {
+    fl_call call;
+    fl_link waiting;
+} claim;
+
+static void end_claim(fl_call *call)
+{
+    claim *c = FL_OWNER(call, claim, call);
+
+    fl_list_drain (at, &c->waiting)
+        fl_operation_end(FL_OWNER(at, fl_operation, waiting), NULL);
+    free(c);
+}
+
+/* claim() -> claim */
+static int make_claim(lua_State *L)
+{
+    fl_operation *operation = fl_operation_new(L);
+    claim *c = malloc(sizeof *c);
+
+    if (!c)
+        return fl_raise(L, "not enough memory");
+    c->call.cancel = end_claim;
+    fl_list_init(&c->waiting);
+    operation->call = &c->call;
+    return 1;
+}
+
+/* unclaim(claim) */
+static int unclaim(lua_State *L)
+{
+    fl_operation_close(luaL_checkudata(L, 1, FL_OPERATION));
+    return 0;
+}
+
+static int ended(lua_State *L, int status, lua_KContext index)
+{
+    (void)status;
+    fl_operation_close(fl_operation_resumed(L, index));
+    return 0;
+}
+
+/* await_claim(claim) */
+static int await_claim(lua_State *L)
+{
+    const fl_operation *held = luaL_checkudata(L, 1, FL_OPERATION);
+
+    if (!held->call)
+        return 0;
+    if (held->scope == fl_host_of(L)->scope)
+        return fl_raise(L, "this attempt is itself making the value that it asks the cache for");
+    fl_operation *operation = fl_operation_new(L);
+    fl_list_append(&FL_OWNER(held->call, claim, call)->waiting, &operation->waiting);
+    return fl_operation_await(L, lua_gettop(L), ended);
+}
+
+void fl_bind_claim(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"claim", make_claim}, {"unclaim", unclaim}, {"await_claim", await_claim}, {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,81 @@
+/* Under finlua.crypto. */
+#include <string.h>
+
+#include "base/crypto.h"
+#include "base/text.h"
+#include "bindings/bindings.h"
+
+static int return_bytes(lua_State *L, bool ok, const fl_buf *out, const fl_error *err)
+{
+    if (!ok)
+        return fl_raise(L, "%s", err->message);
+    lua_pushlstring(L, fl_buf_text(out), out->size);
+    return 1;
+}
+
+/* digest(algorithm, bytes) -> bytes */
+static int digest(lua_State *L)
+{
+    size_t size;
+    const char *algorithm = luaL_checkstring(L, 1), *bytes = luaL_checklstring(L, 2, &size);
+    fl_buf *out = &fl_box_new(L)->buf;
+    fl_error err;
+
+    return return_bytes(L, fl_digest(out, algorithm, bytes, size, &err), out, &err);
+}
+
+static int sign(lua_State *L,
+                bool (*signer)(fl_buf *, const char *, size_t, const char *, size_t, fl_error *))
+{
+    size_t key_size, size;
+    const char *key = luaL_checklstring(L, 1, &key_size), *bytes = luaL_checklstring(L, 2, &size);
+    fl_buf *out = &fl_box_new(L)->buf;
+    fl_error err;
+
+    return return_bytes(L, signer(out, key, key_size, bytes, size, &err), out, &err);
+}
+
+/* hmac_sha256(key, bytes) -> bytes */
+static int hmac_sha256(lua_State *L)
+{
+    return sign(L, fl_hmac_sha256);
+}
+
+/* rsa_sign(key, bytes) -> bytes */
+static int rsa_sign(lua_State *L)
+{
+    return sign(L, fl_rsa_sign);
+}
+
+/* unbase64(text) -> bytes, or nothing */
+static int unbase64(lua_State *L)
+{
+    size_t size;
+    const char *text = luaL_checklstring(L, 1, &size);
+    fl_buf *out = &fl_box_new(L)->buf;
+    fl_error err;
+
+    if (strlen(text) != size || !fl_base64_decode(out, text))
+        return 0;
+    return return_bytes(L, !out->failed || fl_no_memory(&err), out, &err);
+}
+
+/* mask(bytes) keeps them out of logs, Events and status */
+static int mask(lua_State *L)
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+
+    return fl_secrets_add(&fl_host_of(L)->services->log->secrets, bytes, size, false)
+               ? 0
+               : fl_raise(L, "not enough memory");
+}
+
+void fl_bind_crypto(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"digest", digest},     {"hmac_sha256", hmac_sha256},
+                                         {"rsa_sign", rsa_sign}, {"unbase64", unbase64},
+                                         {"mask", mask},         {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,193 @@
+-- What the ready-made finalizers share: their options, and builtin:NAME.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+local finlua = require "finlua"
+
+local ready = { raise = check.raise, label = check.label }
+
+---The options of `finlua.register` that a ready-made finalizer passes on.
+---@class finlua.ReadyOptions
+---@field resource? finlua.Resource|finlua.Resource[]
+---@field selector? finlua.Selector
+---@field when? fun(obj: finlua.Object): any
+---@field all? boolean
+---@field namespaces? string[]
+---@field timeout? number
+---@field retry? { min: number?, max: number? }
+---@field concurrency? integer
+---@field after? string[]
+---@field aliases? string[]
+---@field give_up_after? number
+---@field uses? finlua.Use[]
+
+---Each says how `--set` gives it: a list with commas, a table as YAML or JSON.
+---@alias finlua.ReadyRule "text"|"boolean"|"number"|"list"|"table"|"function"|"any"
+
+---@type table<string, finlua.ReadyRule>
+local SHARED = {
+  after = "list",
+  aliases = "list",
+  all = "boolean",
+  concurrency = "number",
+  give_up_after = "number",
+  namespaces = "list",
+  resource = "list",
+  retry = "table",
+  selector = "any",
+  timeout = "number",
+  uses = "table",
+  when = "function",
+}
+
+---Splits the options into those for `finlua.register` and the finalizer's own, which it checks. A
+---list may be given as its one item.
+---@param options table?
+---@param rules table<string, finlua.ReadyRule>
+---@param ... string The names of those that are required.
+---@return finlua.Options registration
+---@return table own
+function ready.options(options, rules, ...)
+  local known, registration, own = {}, {}, {}
+  for name, rule in pairs(check.merged(SHARED, rules)) do
+    known[name] = (SHARED[name] or rule == "list") and "any" or rule
+  end
+  for name, value in pairs(check.options(options, known)) do
+    if rules[name] == "list" and (type(value) ~= "table" or value[1] == nil) then
+      value = { value }
+    end
+    (SHARED[name] and registration or own)[name] = value
+  end
+  check.required(own, "this finalizer", ...)
+  return registration, own
+end
+
+---Adds to what the registration uses.
+---@param registration finlua.Options
+---@param resource finlua.Resource
+---@param verbs string[]
+---@param namespace string? Where; anywhere.
+function ready.use(registration, resource, verbs, namespace)
+  check.value("uses", registration.uses or {}, "table")
+  local uses = { table.unpack(registration.uses or {}) }
+  uses[#uses + 1] = { resource = resource, verbs = verbs, namespaces = namespace and { namespace } }
+  registration.uses = uses
+end
+
+---@param option string
+---@param value string
+---@return string namespace
+---@return string name
+function ready.reference(option, value)
+  local namespace, name = value:match "^([^/]+)/([^/]+)$"
+  if not namespace then
+    check.raise("%s must be NAMESPACE/NAME", option)
+  end
+  return namespace, name
+end
+
+---A function that fills in an object's {kind}, {name}, {namespace} and {uid}.
+---@param option string
+---@param template any
+---@return fun(obj: finlua.Object): string
+function ready.template(option, template)
+  check.value(option, template, "text")
+  for field in template:gmatch "{(.-)}" do
+    check.value("field", field, { "kind", "name", "namespace", "uid" })
+  end
+  return function(obj)
+    return (template:gsub("{(.-)}", function(field)
+      return obj["get_" .. field](obj)
+    end))
+  end
+end
+
+---A copy to send away: without managedFields, and without kubectl's record of the last apply, which
+---holds a Secret's data.
+---@param obj finlua.Object
+---@return finlua.Object
+function ready.portable(obj)
+  local copy, annotations = obj:deep_copy(), obj:get_annotations()
+  annotations["kubectl.kubernetes.io/last-applied-configuration"] = nil
+  copy:set_annotations(annotations)
+  copy:set_managed_fields(nil)
+  return copy
+end
+
+---Just enough of an object to delete it, so that a long list fits in memory.
+---@param obj finlua.Object
+---@return table
+function ready.handle(obj)
+  local metadata = obj.metadata
+  return {
+    kind = obj.kind,
+    metadata = { name = metadata.name, namespace = metadata.namespace, uid = metadata.uid },
+  }
+end
+
+---The annotation by which an object's owner asks that its data be kept.
+---@param obj finlua.Object
+---@return boolean
+function ready.is_retained(obj)
+  local value = obj:get_annotations()["finlua/retain"]
+  return value ~= nil and value ~= "false"
+end
+
+---@param name string
+---@param text string
+---@param rule finlua.ReadyRule
+---@return any
+local function convert(name, text, rule)
+  if rule == "boolean" then
+    check.value("value of " .. name, text, { "true", "false" })
+    return text == "true"
+  elseif rule == "number" then
+    return tonumber(text) or check.raise("%s must be a number", name)
+  elseif rule == "table" then
+    return native.decode_document(name, text)
+  elseif rule == "list" then
+    local list = {}
+    for item in text:gmatch "[^,%s]+" do
+      list[#list + 1] = item
+    end
+    return list
+  end
+  return text
+end
+
+---@return string[]
+local function builtins()
+  local names = {}
+  for _, module in ipairs(check.sorted_keys(native.sources())) do
+    names[#names + 1] = module:match "^finlua%.scripts%.(.*)"
+  end
+  return names
+end
+
+---builtin:NAME. A setting NAME.OPTION is for it alone, and wins over a plain OPTION.
+---@param name string
+function ready.run(name)
+  check.value("builtin", name, builtins())
+  local module = require("finlua.scripts." .. name)
+  local rules, options = check.merged(SHARED, module.RULES, { key = "text" }), {}
+  for setting, text in pairs(finlua.config) do
+    local prefix, option = setting:match "^(.*)%.(.*)$"
+    if prefix == name then
+      check.value("option", option, check.sorted_keys(rules))
+      options[option] = convert(setting, text, rules[option])
+    elseif rules[setting] and not rawget(finlua.config, name .. "." .. setting) then
+      options[setting] = convert(setting, text, rules[setting])
+    elseif not prefix and not rules[setting] then
+      local hint = native.unknown("option", setting, check.sorted_keys(rules)):match "did you mean.*"
+      if hint then
+        native.log_warn(("it has no option %q; %s"):format(setting, hint))
+      end
+    end
+  end
+  local key = options.key or check.raise "name its key with --set key=DOMAIN/NAME"
+  options.key = nil
+  module.register(key, options)
+end
+
+return ready

@@ -1,0 +1,102 @@
+-- The files of `finlua new`. Each is printed as its name, and then its text.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+
+local SCRIPT = [[
+-- Try it offline:
+--   finlua try $NAME.lua -f $NAME.yaml --set api_url=https://api.example.com --reply 204
+local finlua = require "finlua"
+local http = require "finlua.http"
+
+finlua.register("$KEY", {
+  resource = "configmaps",
+  selector = "$KEY=enabled",
+  finalize = function(obj)
+    -- This may run more than once, so "already gone" is success too.
+    local url = finlua.config.api_url .. "/things/" .. http.escape(obj:get_uid())
+    http.delete(url, { expect = { 204, 404 } })
+    return true
+  end,
+})
+]]
+
+local SPEC = [[
+local testing = require "finlua.testing"
+
+describe("$KEY", function()
+  local t, thing
+
+  before_each(function()
+    t = testing.new { scripts = "$NAME.lua", config = { api_url = "https://api.example.com" } }
+    thing = t:load "$NAME.yaml"
+  end)
+
+  it("deletes the thing, and then releases the key", function()
+    t:reply { method = "DELETE", url = "/things/" .. thing:get_uid(), status = 204 }
+    t:delete(thing)
+    t:assert_released(thing)
+  end)
+
+  it("holds the key while the service is down", function()
+    t:reply(503)
+    t:delete(thing)
+    t:advance(600)
+    t:assert_failed(thing, { message = "status 503" })
+    t:reply(204)
+    t:advance(300)
+    t:assert_released(thing)
+  end)
+end)
+]]
+
+local OBJECT = [[
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sample
+  namespace: default
+  labels:
+    "$KEY": enabled
+]]
+
+local LUARC = [[
+{
+  "runtime.version": "Lua 5.4",
+  "workspace.library": [".finlua"],
+  "workspace.checkThirdParty": false,
+  "diagnostics.globals": ["describe", "it", "before_each", "after_each"]
+}
+]]
+
+---@param module string The folder of finlua.so, or "".
+---@return string
+local function busted_settings(module)
+  local is_found = module == "" or module == "/usr/local/lib/lua/5.4"
+  local cpath = is_found and "" or (", cpath = %q"):format(module .. "/?.so")
+  return ('return { _all = { lua = "lua5.4", ROOT = { "." }%s } }\n'):format(cpath)
+end
+
+---@param config { key: string, module: string }
+return function(config)
+  local ok, problem = native.registry_add(native.registry_new(), config.key)
+  if not ok then
+    error(problem, 0)
+  end
+
+  -- A folder's *_spec.lua is not loaded as a script.
+  local values = { KEY = config.key, NAME = config.key:match("[^/]*$"):gsub("_spec", "-spec") }
+  for _, file in ipairs { { ".lua", SCRIPT }, { "_spec.lua", SPEC }, { ".yaml", OBJECT } } do
+    print(values.NAME .. file[1])
+    print((file[2]:gsub("%$(%u+)", values)))
+  end
+  local files = { [".busted"] = busted_settings(config.module), [".luarc.json"] = LUARC }
+  for name, text in pairs(native.sources()) do
+    files[".finlua/" .. name:gsub("%.", "/") .. ".lua"] = text
+  end
+  for _, name in ipairs(check.sorted_keys(files)) do
+    print(name)
+    print(files[name])
+  end
+end

@@ -1,0 +1,143 @@
+-- The fake HTTP of finlua.testing.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+
+---@class finlua.Request
+---@field method string
+---@field url string
+---@field path string With its query.
+---@field headers table<string, string> By name in lower case.
+---@field body string
+---@field json? any The body, if that is JSON.
+---@field timeout number
+---@field tls table<string, string>
+---@field proxy? string
+---@field aws? string "region:service", if it is to be signed.
+
+---@class finlua.Answer
+---@field status? integer 200, unless there is an error.
+---@field headers? table<string, string|number>
+---@field body? string
+---@field json? any
+---@field error? string No response comes, and this is why.
+---@field delay? number Seconds.
+
+---@class finlua.Reply: finlua.Answer
+---@field method? string
+---@field url? string `*` is a wildcard. If it starts with "/", it is matched against path and query.
+---@field times? integer How often it answers; for ever.
+---@field handler? fun(request: finlua.Request): finlua.Answer|integer
+
+local ANSWER = {
+  body = "string",
+  delay = "seconds",
+  error = "text",
+  headers = "table",
+  json = "any",
+  status = "positive",
+}
+local REPLY =
+  check.merged(ANSWER, { method = "text", url = "text", times = "positive", handler = "function" })
+
+---@class finlua.Replies
+---@field private list finlua.Reply[]
+local Replies = {}
+Replies.__index = Replies
+
+---@return finlua.Replies
+function Replies.new()
+  return setmetatable({ list = {} }, Replies)
+end
+
+---@param entry table From the journal.
+---@return finlua.Request
+function Replies.read_request(entry)
+  local lines = entry.headers
+  entry.id, entry.headers, entry.path = nil, {}, entry.url:match "//[^/?]*(.*)"
+  for name, value in lines:gmatch "([^:\n]*): ([^\n]*)\n" do
+    entry.headers[name:lower()] = value
+  end
+  if (entry.headers["content-type"] or ""):find "json" then
+    local ok, value = pcall(native.decode, entry.body)
+    entry.json = ok and value or nil
+  end
+  return entry
+end
+
+---@param given any
+---@param rules table<string, finlua.Rule>
+---@return finlua.Reply
+local function read_reply(given, rules)
+  check.value("a reply", given, type(given) == "number" and "any" or "table")
+  local reply =
+    check.options(type(given) == "number" and { status = given } or given, rules, "reply")
+  if reply.status and (reply.status < 200 or reply.status > 599) then
+    check.raise "status must be a number from 200 to 599"
+  elseif reply.body and reply.json ~= nil then
+    check.raise "give only one of body and json"
+  end
+  return reply
+end
+
+---@param reply finlua.Reply|integer
+function Replies:add(reply)
+  table.insert(self.list, read_reply(reply, REPLY))
+end
+
+---@param reply finlua.Reply
+---@param request finlua.Request
+---@return boolean
+local function matches(reply, request)
+  local url = reply.url or "*"
+  local pattern = "^" .. url:gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$"
+  return reply.times ~= 0
+    and (reply.method or request.method):upper() == request.method
+    and (url:find "^/" and request.path or request.url):find(pattern) ~= nil
+end
+
+---@param answer finlua.Answer
+---@param request finlua.Request
+---@return table
+local function encode(answer, request)
+  if (answer.delay or 0) >= request.timeout then
+    return { delay = request.timeout, error = ("no answer in %gs"):format(request.timeout) }
+  elseif answer.error then
+    return { delay = answer.delay, error = answer.error }
+  end
+  local lines = {}
+  local headers = { ["content-type"] = answer.json ~= nil and "application/json" or nil }
+  for name, value in pairs(answer.headers or {}) do
+    headers[name:lower()] = tostring(value)
+  end
+  for name, value in pairs(headers) do
+    lines[#lines + 1] = ("%s: %s\n"):format(name, value)
+  end
+  local body = answer.json ~= nil and native.encode(answer.json) or answer.body or ""
+  return {
+    delay = answer.delay,
+    status = math.tointeger(answer.status or 200),
+    headers = table.concat(lines),
+    body = native.base64(body),
+  }
+end
+
+---The oldest match with `times` left answers, and else the newest one without `times`.
+---@param request finlua.Request
+---@return table? # for `harness.answer`
+function Replies:answer(request)
+  local chosen
+  for _, reply in ipairs(self.list) do
+    if not (chosen and chosen.times) and matches(reply, request) then
+      chosen = reply
+    end
+  end
+  if not chosen then
+    return nil
+  end
+  chosen.times = chosen.times and chosen.times - 1
+  return encode(chosen.handler and read_reply(chosen.handler(request), ANSWER) or chosen, request)
+end
+
+return Replies

@@ -1,0 +1,303 @@
+-- For busted specs: the real engine, on a cluster in memory, with fake HTTP and a virtual clock.
+
+---@type finlua.native
+local native = ...
+local Client = require "finlua.internal.client"
+local Replies = require "finlua.internal.testing.replies"
+local check = require "finlua.internal.check"
+
+local harness = native.harness or error("finlua.testing is for specs, which plain Lua runs", 0)
+
+---@class finlua.TestOptions
+---@field scripts string|string[] Each a script, a folder or builtin:NAME.
+---@field config? table<string, string|number> As with `--set`.
+---@field secrets? table<string, string> As with `--set-file`.
+
+---@class finlua.LogLine
+---@field level "info"|"warn"|"error"
+---@field key string
+---@field object string
+---@field message string
+
+---@class finlua.TestOutcome: finlua.Outcome
+---@field attempts integer
+
+---@class finlua.Test
+---@field kube finlua.Cluster The cluster in memory, which refuses the test nothing.
+---@field requests finlua.Request[] Every HTTP request so far.
+---@field logs finlua.LogLine[]
+---@field package core userdata
+---@field package scripts string[]
+---@field package replies finlua.Replies
+---@field package refusals table[]
+---@field package outcomes table<string, table<string, finlua.TestOutcome>> By UID and key.
+---@field package time number
+local Test = {}
+Test.__index = Test
+
+---Raises with the end of the log, which tends to say why.
+---@param self finlua.Test
+---@param format string
+---@param ... any
+---@return any never
+local function fail(self, format, ...)
+  local lines = { format:format(...) }
+  for i = math.max(1, #self.logs - 19), #self.logs do
+    local line = self.logs[i]
+    local about = (line.key ~= "" and "[" .. line.key .. "] " or "")
+      .. (line.object ~= "" and line.object .. ": " or "")
+    lines[#lines + 1] = ("  %-5s %s%s"):format(line.level, about, line.message)
+  end
+  return check.raise("%s", table.concat(lines, "\n"))
+end
+
+---@param self finlua.Test
+---@param seconds number
+local function run(self, seconds)
+  repeat
+    local journal, left, time = harness.run(self.core, seconds)
+    local requests = {}
+    seconds, self.time = left, time
+    for _, entry in ipairs(journal) do
+      local kind = entry.type
+      entry.type = nil
+      if kind == "outcome" then
+        self.outcomes[entry.uid] = self.outcomes[entry.uid] or {}
+        self.outcomes[entry.uid][entry.key] =
+          { outcome = entry.outcome, message = entry.message, attempts = entry.attempts }
+      else
+        table.insert(kind == "log" and self.logs or requests, entry)
+      end
+    end
+    for _, entry in ipairs(requests) do
+      local id, request = entry.id, Replies.read_request(entry)
+      table.insert(self.requests, request)
+      local answer = self.replies:answer(request)
+      harness.answer(
+        self.core,
+        id,
+        answer or fail(self, "unexpected request: %s %s", request.method, request.url)
+      )
+    end
+  until #requests == 0
+end
+
+---@param self finlua.Test
+---@param ok boolean
+---@param message string?
+local function expect(self, ok, message)
+  if not ok then
+    run(self, 0)
+    fail(self, "%s", message)
+  end
+end
+
+---@param self finlua.Test
+local function load_scripts(self)
+  for _, path in ipairs(self.scripts) do
+    expect(self, harness.load(self.core, path))
+  end
+end
+
+---@param self finlua.Test
+---@param obj any
+---@return finlua.Client
+---@return finlua.Object
+local function client_for(self, obj)
+  check.value("the object", obj, "table")
+  obj = native.object(obj)
+  local gvk = obj:get_gvk()
+  local client = self.kube.resource { group = gvk.group, version = gvk.version, resource = gvk.kind }
+  return obj:get_namespace() == "" and client or client:namespace(obj:get_namespace()), obj
+end
+
+---Lets time pass: backoffs, waits, sleeps and delays. Without it the clock stands still.
+---@param seconds? number
+function Test:advance(seconds)
+  if (seconds or 0) ~= 0 then
+    check.value("the time to advance", seconds, "seconds")
+  end
+  expect(self, harness.start(self.core))
+  run(self, seconds or 0)
+end
+
+---Seconds since 1970, on the virtual clock.
+---@return number
+function Test:now()
+  run(self, 0)
+  return self.time
+end
+
+---@param self finlua.Test
+---@param name string
+---@param text string
+---@return finlua.Object ...
+local function put(self, name, text)
+  local objects = harness.put(self.core, name, text)
+  self:advance()
+  for i, obj in ipairs(objects) do
+    objects[i] = self:get(obj) or native.object(obj)
+  end
+  return table.unpack(objects)
+end
+
+---Creates objects as they are given, status and all, and lets the engine add its keys.
+---@param manifest string|table YAML or JSON text, or one object.
+---@return finlua.Object ...
+function Test:create(manifest)
+  return put(
+    self,
+    "the manifest",
+    type(manifest) == "string" and manifest or native.encode(manifest)
+  )
+end
+
+---The same, from a file.
+---@param path string
+---@return finlua.Object ...
+function Test:load(path)
+  local file, problem = io.open(path, "rb")
+  local text = file and file:read "a"
+  if file then
+    file:close()
+  end
+  return put(self, path, text or check.raise("cannot read %s", problem or path))
+end
+
+---The object as it is now, or nil if it is gone.
+---@param obj table
+---@return finlua.Object?
+function Test:get(obj)
+  self:advance()
+  local client, wanted = client_for(self, obj)
+  local now = client:get(wanted:get_name())
+  return now and now:get_uid() == wanted:get_uid() and now or nil
+end
+
+---Deletes objects, and lets the engine go as far as it can without time passing.
+---@param ... table
+function Test:delete(...)
+  self:advance()
+  for i = 1, math.max(1, select("#", ...)) do
+    local client, obj = client_for(self, (select(i, ...)))
+    if not client:delete(obj) then
+      fail(self, "%s %s does not exist", obj:get_kind(), obj:get_name())
+    end
+  end
+  self:advance()
+end
+
+---Adds an answer to HTTP requests. A request that has none fails the test.
+---@param reply finlua.Reply|integer
+function Test:reply(reply)
+  self.replies:add(reply)
+end
+
+---Makes the cluster refuse the engine and its scripts a resource, or one verb on it.
+---@param rule { resource: finlua.Resource, verb: string?, code: integer? } The code is 403 unless given.
+---@return fun() # lifts the refusal
+function Test:refuse(rule)
+  local verbs = { "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection" }
+  local own = check.options(rule, { resource = "any", verb = verbs, code = "positive" })
+  check.required(own, "a refusal", "resource")
+  self.kube.metadata(own.resource):list { limit = 1 } -- raises for a resource that is misspelt
+  own.resource, own.code = native.resource_name(own.resource), own.code or 403
+  table.insert(self.refusals, own)
+  harness.refuse(self.core, self.refusals)
+  return function()
+    own.resource = nil
+    harness.refuse(self.core, self.refusals)
+  end
+end
+
+---Kills the engine and starts a new one, which remembers nothing.
+function Test:restart()
+  harness.kill(self.core)
+  load_scripts(self)
+  self:advance()
+end
+
+---How a key's last turn on the object ended. The key may be left out if only one has acted on it.
+---@param obj table
+---@param key? string
+---@return finlua.TestOutcome
+function Test:outcome(obj, key)
+  self:advance()
+  local _, own = client_for(self, obj)
+  local by_key = self.outcomes[own:get_uid()] or {}
+  local keys = check.sorted_keys(by_key)
+  if not key and #keys > 1 then
+    fail(self, "name one of the keys: %s", table.concat(keys, ", "))
+  end
+  return by_key[key or keys[1]] or { outcome = "skipped", message = "", attempts = 0 }
+end
+
+---@class finlua.Expected
+---@field key? string
+---@field message? string Plain text that the message holds.
+---@field attempts? integer
+
+---@param wanted string
+---@return fun(self: finlua.Test, obj: table, expected: finlua.Expected?)
+local function assertion(wanted)
+  return function(self, obj, expected)
+    expected = check.options(expected, { key = "text", message = "text", attempts = "count" })
+    local got = self:outcome(obj, expected.key)
+    if got.outcome ~= wanted then
+      fail(self, "expected the outcome %s, and it is %s: %s", wanted, got.outcome, got.message)
+    elseif expected.message and not got.message:find(expected.message, 1, true) then
+      fail(self, "expected %q in the message: %s", expected.message, got.message)
+    elseif (expected.attempts or got.attempts) ~= got.attempts then
+      fail(self, "expected %d attempts, and there were %d", expected.attempts, got.attempts)
+    end
+  end
+end
+
+Test.assert_added = assertion "added"
+Test.assert_failed = assertion "failed"
+Test.assert_released = assertion "released"
+Test.assert_skipped = assertion "skipped"
+Test.assert_waiting = assertion "waiting"
+
+---Fails if a script has made a request that its `uses` does not cover.
+function Test:assert_covered()
+  self:advance()
+  for _, line in ipairs(self.logs) do
+    if line.message:find "^uses does not cover" then
+      check.raise("[%s] %s", line.key, line.message)
+    end
+  end
+end
+
+local testing = {}
+
+---Loads scripts into an engine of its own, with an empty cluster.
+---@param options finlua.TestOptions
+---@return finlua.Test
+function testing.new(options)
+  local given = check.options(options, { scripts = "any", config = "table", secrets = "table" })
+  check.required(given, "testing.new", "scripts")
+  local core = harness.new()
+  local self = setmetatable({
+    core = core,
+    kube = Client.cluster(function()
+      return core
+    end),
+    scripts = type(given.scripts) == "table" and given.scripts or { given.scripts },
+    replies = Replies.new(),
+    refusals = {},
+    requests = {},
+    logs = {},
+    outcomes = {},
+    time = 0,
+  }, Test)
+  for _, group in ipairs { "config", "secrets" } do
+    for name, value in pairs(given[group] or {}) do
+      expect(self, harness.set(core, name, tostring(value), group == "secrets"))
+    end
+  end
+  load_scripts(self)
+  return self
+end
+
+return testing

@@ -1,0 +1,153 @@
+/* A harness is a cluster, whose store is the harness's own port. */
+#include "bindings/module/testing.h"
+
+#include "api/harness.h"
+#include "bindings/bindings.h"
+
+static fl_harness *check_harness(lua_State *L)
+{
+    return FL_OWNER(*fl_cluster_check(L, 1), fl_harness, port);
+}
+
+/* Returns true, or nil and the message. */
+static int conclude(lua_State *L, bool ok, const fl_error *err)
+{
+    lua_pushboolean(L, ok);
+    lua_pushstring(L, ok ? NULL : err->message);
+    return 2;
+}
+
+/* new() -> harness */
+static int new_harness(lua_State *L)
+{
+    fl_store **store = fl_cluster_new(L);
+    fl_error err;
+    fl_harness *harness = fl_harness_new(&err);
+
+    if (!harness)
+        return fl_raise(L, "%s", err.message);
+    *store = &harness->port;
+    fl_list_append(lua_touserdata(L, lua_upvalueindex(1)), &harness->link);
+    return 1;
+}
+
+/* set(harness, name, value, is_secret) */
+static int set(lua_State *L)
+{
+    size_t size;
+    const char *name = fl_check_text(L, 2, "a name"), *value = luaL_checklstring(L, 3, &size);
+    fl_error err;
+
+    return conclude(
+        L,
+        !finlua_engine_set(check_harness(L)->engine, name, value, size, lua_toboolean(L, 4), &err),
+        &err);
+}
+
+/* load(harness, path) */
+static int load(lua_State *L)
+{
+    fl_harness *harness = check_harness(L);
+    fl_error err;
+
+    return conclude(L, !finlua_engine_load(harness->engine, fl_check_text(L, 2, "a path"), &err),
+                    &err);
+}
+
+/* start(harness) */
+static int start(lua_State *L)
+{
+    fl_error err;
+
+    return conclude(L, fl_harness_start(check_harness(L), &err), &err);
+}
+
+/* kill(harness) */
+static int kill_engine(lua_State *L)
+{
+    fl_harness_kill(check_harness(L));
+    return 0;
+}
+
+/* put(harness, name, text) -> the objects */
+static int put(lua_State *L)
+{
+    fl_harness *harness = check_harness(L);
+    finlua_input input = {.name = luaL_checkstring(L, 2)};
+    fl_error err;
+
+    input.bytes = luaL_checklstring(L, 3, &input.size);
+    fl_box *box = fl_box_new(L);
+    if (!(box->json = fl_harness_put(harness, &input, &err)))
+        return fl_raise(L, "%s", err.message);
+    fl_value_push(L, box->json);
+    return 1;
+}
+
+/* run(harness, seconds) -> the journal so far, the seconds left, and the time */
+static int run(lua_State *L)
+{
+    fl_harness *harness = check_harness(L);
+    const double left = fl_harness_run(harness, luaL_checknumber(L, 2));
+    fl_box *box = fl_box_new(L);
+
+    if (!(box->json = fl_json_new_array()))
+        return fl_raise(L, "not enough memory");
+    fl_json_swap_items(box->json, harness->journal);
+    fl_value_push(L, box->json);
+    lua_pushnumber(L, left);
+    lua_pushnumber(L, fl_clock_wall(&harness->engine->runtime.clock));
+    return 3;
+}
+
+static fl_json *take_json(lua_State *L, int index)
+{
+    fl_box *box = fl_check_json(L, index, "value");
+    fl_json *value = box->json;
+
+    box->json = NULL;
+    return value;
+}
+
+/* answer(harness, id, answer) */
+static int answer(lua_State *L)
+{
+    fl_harness *harness = check_harness(L);
+    const lua_Integer id = luaL_checkinteger(L, 2);
+
+    fl_harness_answer(harness, id, take_json(L, 3));
+    return 0;
+}
+
+/* refuse(harness, rules) */
+static int refuse(lua_State *L)
+{
+    fl_harness *harness = check_harness(L);
+    fl_json *rules = take_json(L, 2);
+
+    fl_json_free(harness->refusals);
+    harness->refusals = rules;
+    return 0;
+}
+
+void fl_bind_testing(lua_State *L, fl_link *harnesses)
+{
+    static const luaL_Reg functions[] = {
+        {"new", new_harness},  {"set", set}, {"load", load}, {"start", start},
+        {"kill", kill_engine}, {"put", put}, {"run", run},   {"answer", answer},
+        {"refuse", refuse},    {NULL, NULL}};
+
+    lua_newtable(L);
+    lua_pushlightuserdata(L, harnesses);
+    luaL_setfuncs(L, functions, 1);
+    lua_setfield(L, -2, "harness");
+}
+
+bool fl_testing_tick(fl_link *harnesses)
+{
+    bool ticked = false;
+
+    fl_list_each (at, harnesses)
+        ticked = fl_harness_tick(FL_OWNER(at, fl_harness, link)) || ticked;
+    return ticked;
+}

@@ -1,0 +1,77 @@
+/* The subresources that are actions: a Pod's eviction and a ServiceAccount's token. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/timestamp.h"
+#include "object/meta.h"
+#include "store/internal.h"
+
+static bool forbids(const fl_json *budget, const fl_json *pod)
+{
+    fl_error ignored;
+    const fl_json *given = fl_json_get(fl_json_get(budget, "spec"), "selector");
+    fl_selector *selector = given ? fl_selector_from_json(given, &ignored) : NULL;
+    const bool covers = selector && fl_selector_matches(selector, fl_meta_get(pod, FL_META_labels));
+
+    fl_selector_free(selector);
+    return covers && fl_json_get_int(fl_json_get(budget, "status"), "disruptionsAllowed") < 1 &&
+           !strcmp(fl_meta_string(budget, FL_META_namespace),
+                   fl_meta_string(pod, FL_META_namespace));
+}
+
+static bool is_protected(const fl_memory *memory, const fl_json *pod)
+{
+    if (fl_meta_is_deleting(pod) ||
+        strcmp(fl_json_get_string(fl_json_get(pod, "status"), "phase"), "Running") != 0)
+        return false;
+    for (const fl_table *table = memory->tables; table; table = table->next)
+        for (size_t i = 0;
+             !strcmp(table->kind->name, "poddisruptionbudgets.policy") && i < table->count; i++)
+            if (forbids(table->rows[i], pod))
+                return true;
+    return false;
+}
+
+static fl_json *evict(fl_memory *memory, const fl_request *request, const fl_json *pod,
+                      fl_error *err)
+{
+    fl_request deletion = *request;
+
+    if (is_protected(memory, pod))
+        return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 429, "TooManyRequests",
+                                "the eviction would violate the pod's disruption budget");
+    deletion.verb = FL_DELETE;
+    deletion.subresource = NULL;
+    deletion.body = fl_json_get(request->body, "deleteOptions");
+    return fl_memory_execute(memory, &deletion, err);
+}
+
+static fl_json *issue_token(fl_memory *memory, const fl_request *request, const fl_json *account,
+                            fl_error *err)
+{
+    const int64_t asked = fl_json_get_int(fl_json_get(request->body, "spec"), "expirationSeconds");
+    fl_json *reply = fl_json_copy(request->body);
+    fl_json *status = fl_json_ensure(reply, "status", FL_JSON_OBJECT);
+    char expiry[FL_TIMESTAMP_SIZE] = "", token[400];
+
+    fl_timestamp_format(expiry, (int64_t)fl_clock_wall(memory->clock) +
+                                    (asked > 0 && asked <= UINT32_MAX ? asked : 3600));
+    snprintf(token, sizeof token, "token-of.%s.%s", request->namespace,
+             fl_meta_string(account, FL_META_name));
+    return fl_json_keep_if(reply, (fl_json_set_string(status, "token", token) &&
+                                   fl_json_set_string(status, "expirationTimestamp", expiry)) ||
+                                      fl_no_memory(err));
+}
+
+fl_memory_action fl_memory_action_for(const fl_request *request)
+{
+    if (request->verb != FL_CREATE)
+        return NULL;
+    if (!strcmp(request->kind->name, "pods") && fl_text_equal(request->subresource, "eviction"))
+        return evict;
+    if (!strcmp(request->kind->name, "serviceaccounts") &&
+        fl_text_equal(request->subresource, "token"))
+        return issue_token;
+    return NULL;
+}

@@ -1,0 +1,88 @@
+-- Holds an object while others name it.
+
+local finlua = require "finlua"
+local kube = require "finlua.kube"
+local ready = require "finlua.internal.ready"
+
+---@class finlua.InUseOptions: finlua.ReadyOptions
+---@field users finlua.Resource|finlua.Resource[] The kinds that may use it.
+---@field paths? string|string[] Where a user names it, such as "spec.volumes.configMap.name". Lists on the way are searched.
+---@field refers? fun(user: finlua.Object, obj: finlua.Object): any In the place of `paths`.
+---@field everywhere? boolean Looks in every namespace, and not only in the object's.
+---@field poll? number Seconds; 10.
+
+local in_use = {
+  RULES = {
+    users = "list",
+    paths = "list",
+    refers = "function",
+    everywhere = "boolean",
+    poll = "number",
+  },
+}
+
+---A key may hold dots itself, as a label's does.
+---@param value any
+---@param path string
+---@param name string
+---@return boolean
+local function names(value, path, name)
+  if type(value) ~= "table" then
+    return path == "" and value == name
+  end
+  for key, item in pairs(value) do
+    local step = type(key) == "string" and key .. "." or ""
+    if (path .. "."):sub(1, #step) == step and names(item, path:sub(#step + 1), name) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param own finlua.InUseOptions
+---@param user finlua.Object
+---@param obj finlua.Object
+---@return any
+local function is_used_by(own, user, obj)
+  if own.refers then
+    return own.refers(user, obj)
+  end
+  for _, path in
+    ipairs(own.paths --[[@as string[] ]])
+  do
+    if names(user, path, obj:get_name()) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param key string
+---@param options finlua.InUseOptions
+function in_use.register(key, options)
+  local registration, own = ready.options(options, in_use.RULES, "users")
+  if (own.paths == nil) == (own.refers == nil) then
+    ready.raise "give either paths or refers"
+  end
+  for _, resource in ipairs(own.users) do
+    ready.use(registration, resource, { "list" })
+  end
+
+  function registration.finalize(obj)
+    for _, resource in ipairs(own.users) do
+      local client = kube.resource(resource)
+      if obj:get_namespace() ~= "" and not own.everywhere then
+        client = client:namespace(obj:get_namespace())
+      end
+      for user in client:each { page_size = 100 } do
+        if user:get_uid() ~= obj:get_uid() and is_used_by(own, user, obj) then
+          return finlua.wait(own.poll or 10, "in use by " .. ready.label(user))
+        end
+      end
+    end
+    return true
+  end
+  finlua.register(key, registration)
+end
+
+return in_use

@@ -1,0 +1,50 @@
+-- Runs a Job to its end. Its containers learn of the object from their environment.
+
+local finlua = require "finlua"
+local kube = require "finlua.kube"
+local ready = require "finlua.internal.ready"
+
+---@class finlua.JobOptions: finlua.ReadyOptions
+---@field job table A Job without a name.
+
+local job = { RULES = { job = "table" } }
+
+---Kubernetes expands $(NAME) in a value, and takes $$ for $.
+---@param pod table
+---@param obj finlua.Object
+local function describe(pod, obj)
+  for _, list in ipairs { pod.containers, pod.initContainers } do
+    for _, container in ipairs(list) do
+      local env = {}
+      for _, field in ipairs { "kind", "namespace", "name", "uid" } do
+        local value = obj["get_" .. field](obj):gsub("%$", "$$")
+        env[#env + 1] = { name = "FINLUA_" .. field:upper(), value = value }
+      end
+      container.env = table.move(container.env or {}, 1, #(container.env or {}), #env + 1, env)
+    end
+  end
+end
+
+---@param key string
+---@param options finlua.JobOptions
+function job.register(key, options)
+  local registration, own = ready.options(options, job.RULES, "job")
+  own.job.metadata = own.job.metadata or {}
+  local template = finlua.object(own.job)
+  local pod = template.spec and template.spec.template and template.spec.template.spec
+  if not (pod and pod.containers) or template:get_name() ~= "" then
+    ready.raise "job must have spec.template.spec.containers, and no metadata.name"
+  end
+  ready.use(registration, "jobs.batch", { "get", "create" }, template.metadata.namespace)
+
+  registration.metadata_only = true
+  function registration.finalize(obj)
+    local copy = template:deep_copy()
+    describe(copy.spec.template.spec, obj)
+    kube.run_job(obj, copy)
+    return true
+  end
+  finlua.register(key, registration)
+end
+
+return job

@@ -1,0 +1,48 @@
+-- Stores the object in a bucket, as JSON, before it goes.
+
+local finlua = require "finlua"
+local http = require "finlua.http"
+local json = require "finlua.json"
+local ready = require "finlua.internal.ready"
+local s3 = require "finlua.internal.s3"
+
+---@class finlua.S3ArchiveOptions: finlua.S3Options
+---@field bucket string
+---@field prefix? string
+---@field secret_data? boolean Stores a Secret's data too.
+
+local s3_archive = { RULES = s3.rules { bucket = "text", prefix = "text", secret_data = "boolean" } }
+
+---@param key string
+---@param options finlua.S3ArchiveOptions
+function s3_archive.register(key, options)
+  local registration, own = ready.options(options, s3_archive.RULES, "region", "bucket")
+  s3.prepare(registration, own)
+
+  function registration.finalize(obj)
+    local copy, gvk = ready.portable(obj), obj:get_gvk()
+    if gvk.group == "" and gvk.kind == "Secret" and not own.secret_data then
+      copy.data = nil
+    end
+    local name = ("%s/%s/%s/%s/%s.json"):format(
+      own.prefix or "",
+      gvk.group == "" and gvk.kind or gvk.kind .. "." .. gvk.group,
+      obj:get_namespace(),
+      obj:get_name(),
+      obj:get_uid()
+    )
+    local path = {}
+    for segment in name:gmatch "[^/]+" do
+      path[#path + 1] = "/" .. http.escape(segment)
+    end
+    s3.bucket(own, own.bucket)("PUT", table.concat(path), {
+      body = json.encode(copy, { indent = 2 }) .. "\n",
+      headers = { ["Content-Type"] = "application/json" },
+      expect = 200,
+    })
+    return true
+  end
+  finlua.register(key, registration)
+end
+
+return s3_archive
