@@ -29,8 +29,8 @@ static bool set_resource(fl_json *use, const fl_json *given, fl_error *err)
     const bool ok = (given || fl_bad_input(err, "resource is required")) &&
                     (!slash || fl_check_path_segment("subresource", slash + 1, err)) &&
                     fl_resource_name(&name, slash ? head : given, err) &&
-                    ((fl_json_set_string(use, "resource", name.data) &&
-                      fl_json_set_string(use, "subresource", slash ? slash + 1 : "")) ||
+                    ((fl_json_set_string(use, "subresource", slash ? slash + 1 : "") &&
+                      fl_json_set_string(use, "resource", name.data)) ||
                      fl_no_memory(err));
 
     fl_json_free(head);

@@ -138,6 +138,50 @@ describe("finlua check", function()
     end
   )
 
+  it("judges after and aliases across all the paths", function()
+    local function keyed(name, option)
+      return script(
+        "example.com/" .. name,
+        'resource = "cm", all = true, finalize = print, ' .. option
+      )
+    end
+    local folder = support.folder {
+      ["a.lua"] = keyed("a", 'after = { "old" }'),
+      ["b.lua"] = keyed("b", 'aliases = { "old" }'),
+      ["loop.lua"] = keyed("c", 'aliases = { "old" }, after = { "example.com/a" }'),
+      ["self.lua"] = keyed("d", 'after = { "example.com/d" }'),
+    }
+    local function problem(...)
+      local result = support.finlua({ "check", ... }, { cwd = folder })
+      assert.equal(result.stderr == "" and 0 or 1, result.status)
+      return result.stderr
+    end
+    assert.equal("", problem("a.lua", "b.lua"))
+    contains(problem "a.lua", 'a.lua:1: key "example.com/a": after names "old", which no script')
+    contains(
+      problem("a.lua", "loop.lua"),
+      "cycle: example.com/c before example.com/a before example.com/c"
+    )
+    contains(problem "self.lua", "self.lua:1: after makes a cycle")
+    contains(problem("b.lua", "loop.lua"), 'finalizer for key "old" already registered, at b.lua:1')
+  end)
+
+  for option, why in pairs {
+    ['aliases = { "orphan" }'] = "belongs to Kubernetes",
+    ['aliases = { "example.com/a" }'] = "is already a name of this key",
+    ['after = "example.com/b"'] = "after must be a list",
+    ["give_up_after = 0"] = "give_up_after must be a number of seconds above 0",
+    ['uses = { resource = "pods" }'] = "uses must be a list",
+    ['uses = { { verbs = { "get" } } }'] = "uses[1]: resource is required",
+    ['uses = { { resource = "pods", verbs = { "lsit" } } }'] = 'unknown verb "lsit"; did you mean "list"?',
+  } do
+    it("refuses " .. option, function()
+      local text =
+        script("example.com/a", 'resource = "cm", all = true, finalize = print,\n' .. option)
+      assert.matches("a.lua:2: [^\n]*" .. why:gsub("%p", "%%%0"), check({ ["a.lua"] = text }).stderr)
+    end)
+  end
+
   it("allows no I/O while a script loads", function()
     contains(
       check({ ["a.lua"] = 'require("finlua.kube").resource("cm"):list()' }).stderr,

@@ -283,6 +283,43 @@ describe("finlua try", function()
     contains(result.stderr, "configmpas")
   end)
 
+  it("shows each request and change, and once what uses does not cover", function()
+    local result = support.try(
+      register(
+        'resource = "cm", all = true, uses = { { resource = "po", verbs = { "list" }, namespaces = { "a" } } }',
+        [[kube.resource("configmaps"):namespace("default"):get "other"
+          kube.resource("pods"):namespace("a"):list { selector = "x" }
+          kube.resource("pods"):list()
+          local secrets = kube.resource("secrets"):namespace "default"
+          secrets:create { metadata = { name = "s" .. ctx.attempt } }
+          secrets:patch("s1", { data = { a = "aHVudGVyMg==" } })
+          obj.data.a = "c"
+          return ctx.attempt == 2]]
+      )
+    )
+    contains(result.stderr, "thing: get configmaps other in default -> NotFound\n")
+    contains(result.stderr, "thing: list pods in a with labels x -> ok\n")
+    contains(result.stderr, 'ConfigMap default/thing: changed: data={"a":"c"}\n')
+    contains(result.stderr, "Secret default/s1: changed: data\n")
+    local uncovered = {}
+    for line in result.stderr:gmatch "uses does not cover: ([^\n]*)" do
+      uncovered[#uncovered + 1] = line
+    end
+    assert.same({
+      '{ resource = "pods", verbs = { "list" } }',
+      '{ resource = "secrets", verbs = { "create" } } in namespace default',
+      '{ resource = "secrets", verbs = { "patch" } } in namespace default',
+    }, uncovered)
+  end)
+
+  it("shows a traceback for an error, and none for a wait", function()
+    local failed = support.attempt 'local function inner()\nerror "no"\nend\ninner()'
+    contains(failed.stderr, "traceback: s.lua:2 in inner < s.lua:4\n")
+    local waiting = support.attempt 'error(finlua.wait(1, "soon"))'
+    assert.same({ "waiting", "soon" }, { waiting.outcome, waiting.message })
+    lacks(waiting.stderr, "traceback")
+  end)
+
   it("fills finlua.config, and masks what comes from a file", function()
     local pem = "first line\nsecond line\n"
     local folder = support.folder {

@@ -68,11 +68,17 @@ for _, path in ipairs(pages) do
         local file = target == "" and path or path:gsub("[^/]*$", target, 1)
         assert(uv.fs_stat(file), target)
         if anchor ~= "" then
-          local headings = support.read(file):lower():gsub("[^%w#\n -]", ""):gsub(" ", "-")
+          local headings = support.read(file):lower():gsub("[^%w#\n _-]", ""):gsub(" ", "-")
           support.contains(headings, "#-" .. anchor .. "\n")
         end
       end
     end)
+
+    for target, lines in page:gmatch "%]%(%.%./([^)]*%.lua)%) | (%d+) |" do
+      it("has the length of " .. target, function()
+        assert.equal(tonumber(lines), support.count(support.read(target), "\n"))
+      end)
+    end
 
     if page:find "```[lc]" then
       cluster.suite(it, pending)("has examples that work", function()

@@ -42,6 +42,16 @@ function cluster.kubectl(args, options)
   return result.stdout
 end
 
+-- Runs these controllers of kube-controller-manager until the test ends.
+function cluster.controllers(names)
+  local command =
+    'exec kube-controller-manager --leader-elect=false --secure-port=0 "$@" 2>/dev/null'
+  support.spawn(
+    "sh",
+    { "-c", command, "sh", "--kubeconfig", cluster.kubeconfig, "--controllers", names }
+  )
+end
+
 -- options: group, kind, scope, status, schema
 function cluster.crd_for(options)
   local kind = options.kind or "Widget"

@@ -229,6 +229,10 @@ function support.run(program, args, options)
   return support.spawn(program, args, options):wait()
 end
 
+function support.program_exists(name)
+  return os.execute(("command -v %s >/dev/null"):format(name))
+end
+
 function support.finlua(args, options)
   return support.run(support.program, args, options)
 end
@@ -238,6 +242,11 @@ function support.daemon(args, options)
   local engine = support.spawn(support.program, { "run", table.unpack(args) }, options)
   support.recent_log = function()
     return engine:log()
+  end
+  function engine.kill()
+    engine.stopped = true
+    engine:signal "sigkill"
+    engine:wait()
   end
   function engine.stop()
     engine.stopped = true
@@ -253,7 +262,7 @@ function support.daemon(args, options)
   return engine
 end
 
-support.PRELUDE = 'local finlua, http, json, kube, log, time = require "finlua", require "finlua.http", '
+support.PRELUDE = 'local crypto = require "finlua.crypto" local finlua, http, json, kube, log, time = require "finlua", require "finlua.http", '
   .. 'require "finlua.json", require "finlua.kube", require "finlua.log", require "finlua.time" '
 
 local THING = "{ apiVersion: v1, kind: ConfigMap, metadata: { name: thing }, data: { a: b } }"
@@ -273,6 +282,28 @@ function support.try(script, manifest, ...)
     result.message = result.objects[1].finalizers[1].message
   end
   return result
+end
+
+-- A finlua.testing engine on a script's text.
+function support.harness(script, options)
+  options = options or {}
+  options.scripts = support.file("s.lua", support.PRELUDE .. script)
+  return require("finlua.testing").new(options)
+end
+
+-- The text that registers example.com/NAME on all ConfigMaps.
+function support.register(name, options, body)
+  local text =
+    'finlua.register("example.com/%s", { resource = "cm", all = true, %s finalize = function(obj, ctx) %s\nend })\n'
+  return text:format(name, options == "" and "" or options .. ",", body)
+end
+
+function support.configmap(name, finalizers)
+  return {
+    apiVersion = "v1",
+    kind = "ConfigMap",
+    metadata = { name = name, finalizers = finalizers },
+  }
 end
 
 -- One attempt of a finalize function's body on a ConfigMap.

@@ -200,6 +200,18 @@ function server.tunnel(port)
   return self
 end
 
+-- Ports that were free a moment ago, below the range that the kernel hands to clients.
+function server.free_ports(count)
+  local ports, port = {}, math.random(10000, 19000)
+  while #ports < count do
+    local socket = uv.new_tcp()
+    port = port + 1
+    ports[#ports + 1] = socket:bind("127.0.0.1", port) and socket:getsockname() and port or nil
+    close(socket)
+  end
+  return ports
+end
+
 -- A URL at which nothing listens: the port is ours, bound and not listening.
 function server.dead_url()
   local socket = uv.new_tcp()

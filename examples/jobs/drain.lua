@@ -1,0 +1,90 @@
+-- Drains a Node and ends its EC2 instance. Each step returns only when it is done, so every attempt
+-- runs from the top and gets a little further.
+local finlua = require "finlua"
+local http = require "finlua.http"
+local kube = require "finlua.kube"
+local time = require "finlua.time"
+
+local TAINT = { key = "example.com/draining", effect = "NoSchedule" }
+local DEADLINE = time.duration(finlua.config.deadline or "1h")
+
+local function taint(node)
+  local taints = { TAINT }
+  for _, other in ipairs(node.spec.taints or {}) do
+    if other.key == TAINT.key then
+      return
+    end
+    table.insert(taints, other)
+  end
+  local guard = { uid = node:get_uid(), resourceVersion = node:get_resource_version() }
+  kube.resource("nodes"):patch(node:get_name(), { metadata = guard, spec = { taints = taints } })
+end
+
+-- Static Pods and those of DaemonSets stay to the end, and critical ones go last.
+local function pods_of(node)
+  local ordinary, critical = {}, {}
+  for pod in kube.resource("pods"):each { field_selector = "spec.nodeName=" .. node:get_name() } do
+    local owner = pod:get_controller()
+    if not (owner and (owner.kind == "DaemonSet" or owner.kind == "Node")) then
+      table.insert((pod.spec.priority or 0) >= 2000000000 and critical or ordinary, pod)
+    end
+  end
+  return { ordinary, critical }
+end
+
+local function attached_volume(node)
+  for attachment in kube.resource("volumeattachments"):each() do
+    if attachment.spec.nodeName == node:get_name() then
+      return attachment:get_name()
+    end
+  end
+end
+
+local function ec2(form)
+  local secret = kube.secret("finlua", "aws")
+  form.Version = "2016-11-15"
+  return http.post(finlua.config.ec2_url, {
+    form = form,
+    aws = {
+      region = finlua.config.region,
+      service = "ec2",
+      access_key_id = secret.AWS_ACCESS_KEY_ID,
+      secret_access_key = secret.AWS_SECRET_ACCESS_KEY,
+    },
+  }).body
+end
+
+finlua.register("example.com/drain", {
+  resource = "nodes",
+  selector = "example.com/managed=true",
+  uses = {
+    { resource = "pods", verbs = { "get", "list" } },
+    { resource = "pods/eviction", verbs = { "create" } },
+    { resource = "volumeattachments", verbs = { "list" } },
+    { resource = "secrets", verbs = { "get" }, namespaces = { "finlua" } },
+  },
+  finalize = function(node)
+    taint(node)
+    if time.deletion_age(node) < DEADLINE then
+      for _, pods in ipairs(pods_of(node)) do
+        kube.evict(pods)
+      end
+      local volume = attached_volume(node)
+      if volume then
+        return finlua.wait(5, "a volume is still attached: " .. volume)
+      end
+    end
+
+    -- The instance is found by its tag, and not on the word of the Node.
+    local found = ec2 {
+      Action = "DescribeInstances",
+      ["Filter.1.Name"] = "tag:finlua/owner-uid",
+      ["Filter.1.Value.1"] = node:get_uid(),
+    }
+    assert(found:find "<reservationSet", "EC2's reply is not a list of instances")
+    for id in found:gmatch "<instanceId>(.-)</instanceId>" do
+      ec2 { Action = "TerminateInstances", ["InstanceId.1"] = id }
+    end
+    return true
+  end,
+})

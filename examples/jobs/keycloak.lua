@@ -1,0 +1,37 @@
+-- Deletes a Keycloak client by the id in its status, with credentials from its own namespace.
+local finlua = require "finlua"
+local http = require "finlua.http"
+local kube = require "finlua.kube"
+
+finlua.register("example.com/keycloak-client", {
+  resource = "clients.keycloak.example.com",
+  all = true,
+  uses = {
+    { resource = "realms.keycloak.example.com", verbs = { "get" } },
+    { resource = "secrets", verbs = { "get" } },
+  },
+  finalize = function(client)
+    local id = client.status and client.status.clientId
+    if not id then
+      return true -- it was never created
+    end
+    local namespace = client:get_namespace()
+    local realms = kube.resource("realms.keycloak.example.com"):namespace(namespace)
+    local realm = realms:get(client.spec.realmRef)
+    if not realm then
+      return nil, "there is no Realm " .. client.spec.realmRef
+    end
+    local secret = kube.secret(namespace, realm.spec.secretName)
+    local base, name = finlua.config.keycloak_url, http.escape(realm.spec.name)
+    http.delete(("%s/admin/realms/%s/clients/%s"):format(base, name, http.escape(id)), {
+      oauth2 = {
+        token_url = ("%s/realms/%s/protocol/openid-connect/token"):format(base, name),
+        client_id = secret["client-id"],
+        client_secret = secret["client-secret"],
+      },
+      tls = { ca = rawget(secret, "ca.crt") },
+      expect = { 204, 404 },
+    })
+    return true
+  end,
+})

@@ -1,0 +1,27 @@
+local testing = require "finlua.testing"
+
+describe("the RabbitMQ job", function()
+  it("waits while the queue is busy, and then deletes it", function()
+    local t = testing.new {
+      scripts = "examples/jobs/rabbitmq.lua",
+      config = { rabbitmq_url = "https://mq.example.com" },
+    }
+    local queue = t:create [[
+apiVersion: rabbitmq.example.com/v1
+kind: Queue
+metadata: { name: orders, namespace: shop }
+spec: { name: new orders, secretName: mq }
+---
+{ apiVersion: v1, kind: Secret, metadata: { name: mq, namespace: shop }, stringData: { username: u, password: p } }
+]]
+    local url = "/api/queues/%2F/new%20orders?if-empty=true&if-unused=true"
+    t:reply { method = "DELETE", url = url, status = 400, json = { reason = "not empty" }, times = 2 }
+    t:reply { method = "DELETE", url = url, status = 204 }
+    t:delete(queue)
+    t:assert_waiting(queue, { message = "the queue is busy: not empty" })
+    t:advance(60)
+    t:assert_released(queue, { attempts = 3 })
+    t:assert_covered()
+    assert.equal("Basic dTpw", t.requests[1].headers.authorization)
+  end)
+end)

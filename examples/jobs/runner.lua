@@ -1,0 +1,48 @@
+-- Deregisters a GitHub Actions runner, and only then deletes its Pod and Secret.
+local crypto = require "finlua.crypto"
+local finlua = require "finlua"
+local http = require "finlua.http"
+local kube = require "finlua.kube"
+local time = require "finlua.time"
+
+local config, tokens = finlua.config, finlua.cache()
+
+local function log_in()
+  local claims = { iss = config.app_id, iat = time.now() - 60, exp = time.now() + 540 }
+  local jwt = crypto.jwt(claims, { algorithm = "RS256", key = config.app_key })
+  local url = config.github_url .. "/app/installations/" .. config.installation .. "/access_tokens"
+  return http.post(url, { bearer = jwt, proxy = config.proxy }).json().token, 1800
+end
+
+finlua.register("example.com/runner-registration", {
+  resource = "runners.actions.example.com",
+  all = true,
+  finalize = function(runner)
+    local id = runner.status and runner.status.runnerId -- only the operator can write the status
+    if not id then
+      return true
+    end
+    local url = ("%s/orgs/%s/actions/runners/%d"):format(config.github_url, config.org, id)
+    local options = { bearer = tokens:get("app", log_in), proxy = config.proxy }
+    options.expect = { 204, 404, 422 }
+    return http.delete(url, options).status ~= 422 or finlua.wait(30, "the runner is at work")
+  end,
+})
+
+finlua.register("example.com/runner-pod", {
+  resource = "runners.actions.example.com",
+  all = true,
+  after = { "example.com/runner-registration" },
+  uses = {
+    { resource = "pods", verbs = { "get", "delete" } },
+    { resource = "secrets", verbs = { "get", "delete" } },
+  },
+  finalize = function(runner)
+    for _, resource in ipairs { "pods", "secrets" } do
+      local client = kube.metadata(resource):namespace(runner:get_namespace())
+      local found = client:get(runner:get_name())
+      client:delete_and_wait(found and found:is_owned_by(runner) and found or {})
+    end
+    return true
+  end,
+})

@@ -1,0 +1,50 @@
+local testing = require "finlua.testing"
+
+describe("the Actions runner job", function()
+  it("deletes the Pod and the Secret only once the runner is deregistered", function()
+    local openssl = assert(io.popen "openssl genrsa 2048 2>/dev/null")
+    local t = testing.new {
+      scripts = "examples/jobs/runner.lua",
+      config = {
+        github_url = "https://github.example.com",
+        org = "shop",
+        app_id = 1,
+        installation = 2,
+        proxy = "http://proxy.example.com",
+      },
+      secrets = { app_key = openssl:read "a" },
+    }
+    openssl:close()
+    local runner, pod, secret = t:create [[
+apiVersion: actions.example.com/v1
+kind: Runner
+metadata: { name: r, namespace: ci, uid: uid-r }
+status: { runnerId: 7 }
+---
+apiVersion: v1
+kind: Pod
+metadata: { name: r, namespace: ci, ownerReferences: [{ apiVersion: v1, kind: Runner, name: r, uid: uid-r }] }
+---
+apiVersion: v1
+kind: Secret
+metadata: { name: r, namespace: ci, ownerReferences: [{ apiVersion: v1, kind: Runner, name: r, uid: uid-r }] }
+]]
+    t:reply {
+      method = "POST",
+      url = "/app/installations/2/access_tokens",
+      json = { token = "ghs_1" },
+      times = 1,
+    }
+    t:reply { method = "DELETE", url = "/orgs/shop/actions/runners/7", status = 422, times = 1 }
+    t:reply { method = "DELETE", url = "/orgs/shop/actions/runners/7", status = 204 }
+
+    t:delete(runner)
+    t:assert_waiting(runner, { key = "example.com/runner-pod", attempts = 0 })
+    assert.truthy(t:get(pod))
+    t:advance(30)
+    assert.same({}, { t:get(runner), t:get(pod), t:get(secret) })
+    t:assert_covered()
+    assert.matches("^Bearer eyJ", t.requests[1].headers.authorization)
+    assert.equal("http://proxy.example.com", t.requests[3].proxy)
+  end)
+end)

@@ -1,0 +1,22 @@
+-- Deletes the volume claims that carry a cluster's UID, and takes over from an operator whose key
+-- had no domain.
+local finlua = require "finlua"
+local kube = require "finlua.kube"
+
+finlua.register("example.com/zookeeper-claims", {
+  resource = "zookeeperclusters.zookeeper.example.com",
+  aliases = { "cleanUpZookeeperPVC" },
+  when = function(cluster)
+    return cluster.spec.persistence and cluster.spec.persistence.reclaimPolicy == "Delete"
+  end,
+  uses = { { resource = "persistentvolumeclaims", verbs = { "get", "list", "delete" } } },
+  finalize = function(cluster, ctx)
+    if ctx.selected then -- the policy may have changed since the key was added
+      local claims = kube.metadata("persistentvolumeclaims"):namespace(cluster:get_namespace())
+      for claim in claims:each { selector = { matchLabels = { uid = cluster:get_uid() } } } do
+        claims:delete(claim)
+      end
+    end
+    return true
+  end,
+})

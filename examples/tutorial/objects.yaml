@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: reports
+  namespace: shop
+  labels: { example.com/kind: export }

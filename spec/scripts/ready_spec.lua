@@ -1,0 +1,277 @@
+-- The ready-made finalizers, in memory.
+local crypto = require "finlua.crypto"
+local support = require "spec.support.init"
+local testing = require "finlua.testing"
+
+local configmap, raises = support.configmap, support.raises
+
+local function builtin(name, config)
+  config.key = config.key or "example.com/" .. name
+  config.all = not config.selector or nil
+  return testing.new { scripts = "builtin:" .. name, config = config }
+end
+
+after_each(support.cleanup)
+
+describe("builtin:NAME", function()
+  it("runs several, each with its own settings over the shared ones", function()
+    local t = testing.new {
+      scripts = { "builtin:webhook", "builtin:dependents" },
+      config = {
+        resource = "configmaps",
+        all = true,
+        ["webhook.key"] = "example.com/w",
+        ["webhook.after"] = "example.com/d",
+        ["dependents.key"] = "example.com/d",
+        ["dependents.resource"] = "cm, secrets",
+        dependents = "pods",
+        url = "https://a.example.com/",
+        secret = "s",
+        retry = "{ min: 5 }",
+      },
+    }
+    assert.equal(2, #t:create(configmap "a"):get_finalizers())
+    assert.same(
+      { "example.com/d" },
+      t:create("{ apiVersion: v1, kind: Secret, metadata: { name: s } }"):get_finalizers()
+    )
+  end)
+
+  it("says what is wrong", function()
+    raises(
+      'unknown builtin "webhok"; did you mean "webhook"?',
+      builtin,
+      "webhok",
+      { key = "a.io/a" }
+    )
+    raises([[unknown builtin "a')--"]], builtin, "a')--", { key = "a.io/a" })
+    raises("--set key=DOMAIN/NAME", testing.new, { scripts = "builtin:job" })
+    raises("needs secret", builtin, "webhook", { url = "https://a.example.com/" })
+    raises(
+      'unknown option "secert"; did you mean "secret"?',
+      builtin,
+      "webhook",
+      { ["webhook.secert"] = "x" }
+    )
+    raises('it has no option "lable"', builtin, "dependents", { lable = "x" })
+    raises("resource is required", builtin, "dependents", { dependents = "pods" })
+    raises('unknown value of everywhere "yes"', builtin, "in_use", { everywhere = "yes" })
+    raises("either credentials, or role_arn", builtin, "s3_archive", { region = "r", bucket = "b" })
+  end)
+
+  it("is a module that serves several keys", function()
+    local t = support.harness [[
+      local webhook = require "finlua.scripts.webhook"
+      for _, name in ipairs { "a", "b" } do
+        webhook.register("example.com/" .. name, { resource = "cm", all = true, url = "https://" .. name .. ".example.com/", secret = "s" })
+      end]]
+    t:reply(204)
+    local a = t:create(configmap "a")
+    t:delete(a)
+    assert.is_nil(t:get(a))
+    assert.not_equal(t.requests[1].url, t.requests[2].url)
+    assert.not_equal(
+      t.requests[1].headers["idempotency-key"],
+      t.requests[2].headers["idempotency-key"]
+    )
+  end)
+end)
+
+describe("webhook", function()
+  it("signs each call, keeps its idempotency key, and waits on 202", function()
+    local t = builtin(
+      "webhook",
+      { resource = "secrets", url = "https://a.example.com/", secret = "whsec_a2V5" }
+    )
+    local secret = t:create [[
+apiVersion: v1
+kind: Secret
+metadata: { name: s, annotations: { kubectl.kubernetes.io/last-applied-configuration: hunter2 } }
+stringData: { a: b }]]
+    t:reply { status = 202, headers = { ["Retry-After"] = 7 }, times = 1 }
+    t:reply { status = 404, times = 1 }
+    t:reply(204)
+    t:delete(secret)
+    t:advance(7)
+    t:assert_failed(secret, { message = "status 404" })
+    t:restart()
+    t:assert_released(secret)
+
+    local first, last = t.requests[1], t.requests[3]
+    local signed =
+      table.concat({ last.headers["webhook-id"], last.headers["webhook-timestamp"], last.body }, ".")
+    local digest = support.run(
+      "openssl",
+      { "dgst", "-sha256", "-binary", "-hmac", "key" },
+      { stdin = signed }
+    ).stdout
+    assert.equal("v1," .. crypto.base64_encode(digest), last.headers["webhook-signature"])
+    assert.equal(first.headers["idempotency-key"], last.headers["idempotency-key"])
+    assert.same({ secret:get_uid() }, { last.json.object.metadata.uid, last.json.object.data })
+    support.lacks(last.body, "hunter2")
+  end)
+end)
+
+describe("dependents", function()
+  it("deletes what has the UID, kind by kind and anywhere, and nothing else", function()
+    local t = builtin(
+      "dependents",
+      { resource = "cm", selector = "owner", dependents = "pods,clusterroles,cm" }
+    )
+    local owner, pod, role, other = t:create [[
+{ apiVersion: v1, kind: ConfigMap, metadata: { name: o, uid: u1, labels: { owner: "", finlua/owner-uid: u1 } } }
+---
+{ apiVersion: v1, kind: Pod, metadata: { name: p, namespace: far, labels: { finlua/owner-uid: u1 }, finalizers: [a.io/f] } }
+---
+{ apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: { name: r, labels: { finlua/owner-uid: u1 } } }
+---
+{ apiVersion: v1, kind: Pod, metadata: { name: q, labels: { finlua/owner-uid: u2 } } }]]
+    t:delete(owner)
+    t:assert_waiting(owner, { message = "Pod far/p is still being deleted" })
+    assert.truthy(t:get(role))
+    t.kube.resource("pods"):namespace("far"):patch("p", '{ "metadata": { "finalizers": null } }')
+    t:advance(2)
+    assert.same({}, { t:get(owner), t:get(pod), t:get(role) })
+    assert.truthy(t:get(other))
+    t:assert_covered()
+  end)
+end)
+
+describe("volume_claims", function()
+  local t
+
+  local function claim(name, app, retain)
+    local metadata =
+      { name = name, labels = { app = app }, annotations = { ["finlua/retain"] = retain } }
+    return t:create { apiVersion = "v1", kind = "PersistentVolumeClaim", metadata = metadata }
+  end
+
+  local function left_after_delete(metadata)
+    metadata.name = "db"
+    local spec = {
+      selector = { matchLabels = { app = "db" } },
+      volumeClaimTemplates = { { metadata = { name = "data" } } },
+    }
+    local set =
+      t:create { apiVersion = "apps/v1", kind = "StatefulSet", metadata = metadata, spec = spec }
+    t:delete(set)
+    t:assert_released(set)
+    t:assert_covered()
+    local names = {}
+    for left in t.kube.resource("pvc"):each() do
+      names[#names + 1] = left:get_name()
+    end
+    return table.concat(names, " ")
+  end
+
+  before_each(function()
+    t = builtin("volume_claims", {})
+    claim("data-db-0", "db")
+  end)
+
+  it("deletes the set's own, whatever its replicas are now", function()
+    claim("data-db-17", "db")
+    claim("data-db-1", "db", "yes")
+    claim("data-db-2", "other")
+    claim("data-db-backup-0", "db")
+    assert.equal("data-db-1 data-db-2 data-db-backup-0", left_after_delete {})
+  end)
+
+  it("keeps them for a set that is retained or orphaned", function()
+    assert.equal("data-db-0", left_after_delete { annotations = { ["finlua/retain"] = "true" } })
+    assert.equal("data-db-0", left_after_delete { finalizers = { "orphan" } })
+  end)
+end)
+
+describe("job", function()
+  it("runs one Job that knows the object, and holds the key if it fails", function()
+    local job =
+      "{ metadata: { namespace: finlua }, spec: { template: { spec: { containers: [{ name: c, env: [{ name: A }] }] } } } }"
+    local t = builtin("job", { resource = "clusterroles", job = job })
+    local role =
+      t:create "{ apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: { name: $(A), uid: u1 } }"
+    local jobs = t.kube.resource("jobs"):namespace "finlua"
+    local function end_job(how)
+      local status =
+        { conditions = { { type = how, status = "True", reason = "BackoffLimitExceeded" } } }
+      jobs:patch(jobs:list()[1]:get_name(), { status = status }, { subresource = "status" })
+      t:advance(5)
+    end
+    t:delete(role)
+    t:advance(10)
+    local made = jobs:list()
+
+    -- The name is a stored format: SHA-256 of "example.com/job\nu1\ncleanup-".
+    assert.same({ 1, "cleanup-cbb0576cf16f7b28" }, { #made, made[1]:get_name() })
+    assert.same({
+      { name = "FINLUA_KIND", value = "ClusterRole" },
+      { name = "FINLUA_NAMESPACE", value = "" },
+      { name = "FINLUA_NAME", value = "$$(A)" },
+      { name = "FINLUA_UID", value = "u1" },
+      { name = "A" },
+    }, made[1].spec.template.spec.containers[1].env)
+
+    end_job "Failed"
+    t:assert_failed(role, { message = "failed: BackoffLimitExceeded; delete it to run it again" })
+    t:delete(made[1])
+    t:advance(10)
+    end_job "Complete"
+    t:assert_released(role)
+    t:assert_covered()
+  end)
+end)
+
+describe("in_use", function()
+  it("holds an object while one in its namespace names it, and while it cannot look", function()
+    local paths = "spec.volumes.configMap.name,metadata.labels.example.com/config"
+    local t = builtin("in_use", { resource = "cm", users = "secrets,pods", paths = paths })
+    local map = t:create(configmap "a")
+    local mounts, labelled = t:create [[
+{ apiVersion: v1, kind: Pod, metadata: { name: mounts }, spec: { volumes: [{ name: a }, { configMap: { name: a } }] } }
+---
+{ apiVersion: v1, kind: Pod, metadata: { name: named, labels: { example.com/config: a } } }
+---
+{ apiVersion: v1, kind: Pod, metadata: { name: other }, spec: { volumes: [{ name: a, configMap: { name: b } }] } }
+---
+{ apiVersion: v1, kind: Pod, metadata: { name: far, namespace: far, labels: { example.com/config: a } } }]]
+    t:delete(map)
+    t:assert_waiting(map, { message = "in use by Pod default/mounts" })
+    t:delete(mounts)
+    t:advance(10)
+    t:assert_waiting(map, { message = "in use by Pod default/named" })
+    local lift = t:refuse { resource = "pods" }
+    t:delete(labelled)
+    t:advance(10)
+    t:assert_failed(map)
+    lift()
+    t:advance(1)
+    t:assert_released(map)
+    t:assert_covered()
+  end)
+end)
+
+describe("s3_bucket", function()
+  local t, map
+
+  before_each(function()
+    t = builtin(
+      "s3_bucket",
+      { resource = "cm", region = "r", credentials = "default/s3", bucket = "b-{uid}" }
+    )
+    t:create "{ apiVersion: v1, kind: Secret, metadata: { name: s3 }, stringData: { AWS_ACCESS_KEY_ID: a, AWS_SECRET_ACCESS_KEY: b } }"
+    map = t:create(configmap "a")
+  end)
+
+  it("does not take a stranger's 404 for a bucket that is gone", function()
+    t:reply { status = 404, body = "no such route" }
+    t:delete(map)
+    t:assert_failed(map, { message = "S3 answered 404: no error code" })
+  end)
+
+  it("fails when a 200 says that an object was not deleted", function()
+    t:reply { method = "GET", body = "<Version><Key>k</Key><VersionId>1</VersionId></Version>" }
+    t:reply { method = "POST", body = "<Error><Key>k</Key><Code>AccessDenied</Code></Error>" }
+    t:delete(map)
+    t:assert_failed(map, { message = "S3 did not delete k: AccessDenied" })
+  end)
+end)
