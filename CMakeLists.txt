@@ -2,11 +2,13 @@ cmake_minimum_required(VERSION 3.21)
 
 file(STRINGS engine/include/finlua/common.h version_line REGEX "define FINLUA_VERSION")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(finlua VERSION ${version} LANGUAGES C)
+project(finlua VERSION ${version} LANGUAGES C
+        DESCRIPTION "Kubernetes finalizers that are written in Lua")
 
 option(FINLUA_TESTS "Build the C tests" OFF)
 option(FINLUA_WERROR "Treat warnings as errors" OFF)
-option(FINLUA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FINLUA_INSTALL "Have rules for installing" ${PROJECT_IS_TOP_LEVEL})
+set(FINLUA_SANITIZE "" CACHE STRING "What to give -fsanitize, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -24,18 +26,17 @@ if(FINLUA_WERROR)
   add_compile_options(-Werror)
 endif()
 if(FINLUA_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${FINLUA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FINLUA_SANITIZE})
 endif()
 
 include(GNUInstallDirs)
-find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_search_module(LUA REQUIRED IMPORTED_TARGET lua5.4 lua-5.4 lua54 lua>=5.4)
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80)
-pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson>=1.7.15)
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
+pkg_check_modules(CURL REQUIRED libcurl>=7.84)
+pkg_check_modules(CJSON REQUIRED libcjson>=1.7.15)
+pkg_check_modules(YAML REQUIRED yaml-0.1)
+pkg_check_modules(CRYPTO REQUIRED libcrypto)
 find_library(EV_LIBRARY ev REQUIRED)
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
@@ -69,32 +70,50 @@ finlua_layer(script engine/script INCLUDES ${LUA_INCLUDE_DIRS})
 finlua_layer(bindings bindings INCLUDES ${LUA_INCLUDE_DIRS} SOURCES ${PROJECT_BINARY_DIR}/embedded.c)
 finlua_layer(api engine/api INCLUDES ${LUA_INCLUDE_DIRS})
 
-set(finlua_libraries PkgConfig::CURL PkgConfig::CJSON PkgConfig::YAML PkgConfig::CRYPTO
-                     ${EV_LIBRARY} ${NANOPB_LIBRARY} m)
+# As plain paths and flags, so that the installed package needs no other.
+set(finlua_libraries ${CURL_LINK_LIBRARIES} ${CJSON_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES}
+                     ${CRYPTO_LINK_LIBRARIES} ${EV_LIBRARY} ${NANOPB_LIBRARY} -pthread -lm)
+set(finlua_libraries_with_lua ${LUA_LINK_LIBRARIES} ${finlua_libraries})
 
-add_library(finlua STATIC ${finlua_objects})
-target_include_directories(finlua INTERFACE engine/include)
-target_link_libraries(finlua PRIVATE ${finlua_libraries} PkgConfig::LUA)
+add_library(finlua_static STATIC ${finlua_objects})
+add_library(finlua_shared SHARED ${finlua_objects})
+add_library(finlua::static ALIAS finlua_static)
+add_library(finlua::finlua ALIAS finlua_shared)
+foreach(library finlua_static finlua_shared)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/engine/include>)
+  target_link_libraries(${library} PRIVATE ${finlua_libraries_with_lua})
+endforeach()
+set_target_properties(finlua_static PROPERTIES OUTPUT_NAME finlua EXPORT_NAME static)
+set_target_properties(finlua_shared PROPERTIES OUTPUT_NAME finlua EXPORT_NAME finlua
+                                               VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# A DNS look-up that was cancelled may still run in a thread, so neither library is ever unloaded.
+target_link_options(finlua_shared PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/engine/install/exports.map)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS engine/cli/*.c)
-add_executable(finlua_cli ${cli_sources})
-target_link_libraries(finlua_cli PRIVATE finlua Threads::Threads m)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+add_library(finlua_commands OBJECT ${cli_sources})
+target_link_libraries(finlua_commands PRIVATE finlua_static)
+add_executable(finlua_cli engine/cli/main.c)
+target_link_libraries(finlua_cli PRIVATE finlua_commands finlua_static)
 set_target_properties(finlua_cli PROPERTIES OUTPUT_NAME finlua)
 
-# The module takes Lua from the program that loads it.
-add_library(finlua_module MODULE bindings/module/module.c bindings/module/testing.c
-                                 ${finlua_objects})
+# The module takes Lua from the program that loads it, and keeps its copy of the library to itself.
+file(GLOB module_sources CONFIGURE_DEPENDS bindings/module/*.c)
+add_library(finlua_module MODULE ${module_sources} ${finlua_objects})
 target_include_directories(finlua_module PRIVATE engine engine/include .)
 target_include_directories(finlua_module SYSTEM PRIVATE ${LUA_INCLUDE_DIRS})
 target_link_libraries(finlua_module PRIVATE ${finlua_libraries})
-target_link_options(finlua_module PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+target_link_options(finlua_module PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/engine/install/module.map)
 set_target_properties(finlua_module PROPERTIES PREFIX "" OUTPUT_NAME finlua
                                                LIBRARY_OUTPUT_DIRECTORY lua)
 
-install(TARGETS finlua_cli finlua)
-install(TARGETS finlua_module DESTINATION ${CMAKE_INSTALL_LIBDIR}/lua/5.4)
-install(DIRECTORY engine/include/finlua TYPE INCLUDE)
-
+if(FINLUA_INSTALL)
+  include(engine/install/install.cmake)
+endif()
 if(FINLUA_TESTS)
   add_subdirectory(spec)
+  add_subdirectory(examples/embed)
 endif()

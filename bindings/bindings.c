@@ -150,6 +150,16 @@ static int wait_for(lua_State *L)
     return 1;
 }
 
+/* use_setting(name) */
+static int use_setting(lua_State *L)
+{
+    const char *name = luaL_checkstring(L, 1);
+
+    for (fl_setting *setting = fl_host_of(L)->services->settings; setting; setting = setting->next)
+        setting->is_used = setting->is_used || strcmp(setting->name, name) == 0;
+    return 0;
+}
+
 /* key() -> the key whose attempt is running, or nil */
 static int running_key(lua_State *L)
 {
@@ -183,10 +193,10 @@ static int load_module(lua_State *L)
 
 void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
 {
-    static const luaL_Reg functions[] = {
-        {"config", config},   {"key", running_key}, {"position", position},
-        {"sources", sources}, {"unknown", unknown}, {"wait", wait_for},
-        {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"config", config},     {"key", running_key},
+                                         {"position", position}, {"sources", sources},
+                                         {"unknown", unknown},   {"use_setting", use_setting},
+                                         {"wait", wait_for},     {NULL, NULL}};
 
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_newtable(L);
@@ -194,6 +204,7 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
     luaL_setfuncs(L, extra, 0);
     fl_bind_claim(L);
     fl_bind_crypto(L);
+    fl_bind_functions(L);
     fl_bind_http(L);
     fl_bind_informer(L);
     fl_bind_json(L);

@@ -31,6 +31,7 @@ extern const fl_embedded fl_embedded_modules[];
 /* Each adds to the native table, which is on top of the stack. */
 void fl_bind_claim(lua_State *L);
 void fl_bind_crypto(lua_State *L);
+void fl_bind_functions(lua_State *L);
 void fl_bind_http(lua_State *L);
 void fl_bind_informer(lua_State *L);
 void fl_bind_json(lua_State *L);

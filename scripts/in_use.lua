@@ -29,6 +29,8 @@ local in_use = {
 local function names(value, path, name)
   if type(value) ~= "table" then
     return path == "" and value == name
+  elseif path == "" and type(next(value)) == "string" then
+    ready.raise("a path ends at a map, and must go on to a name in it, such as %q", (next(value)))
   end
   for key, item in pairs(value) do
     local step = type(key) == "string" and key .. "." or ""
@@ -37,6 +39,23 @@ local function names(value, path, name)
     end
   end
   return false
+end
+
+---Takes kubectl's way of writing one too.
+---@param path any
+---@return string
+local function read_path(path)
+  local plain = type(path) == "string"
+    and path
+      :gsub("^{(.*)}$", "%1")
+      :gsub("%[%*?%]", "")
+      :gsub("%.%*%.", ".")
+      :gsub("^%$?%.", "")
+      :gsub("\\", "")
+  if not plain or ("." .. plain .. "."):find "%.%." or plain:find "[][{}*%s]" then
+    ready.raise("%s is not a path such as spec.volumes.configMap.name", path)
+  end
+  return plain --[[@as string]]
 end
 
 ---@param own finlua.InUseOptions
@@ -63,6 +82,9 @@ function in_use.register(key, options)
   local registration, own = ready.options(options, in_use.RULES, "users")
   if (own.paths == nil) == (own.refers == nil) then
     ready.raise "give either paths or refers"
+  end
+  for i, path in ipairs(own.paths or {}) do
+    own.paths[i] = read_path(path)
   end
   for _, resource in ipairs(own.users) do
     ready.use(registration, resource, { "list" })

@@ -29,12 +29,7 @@ end
 ---@param options finlua.JobOptions
 function job.register(key, options)
   local registration, own = ready.options(options, job.RULES, "job")
-  own.job.metadata = own.job.metadata or {}
-  local template = finlua.object(own.job)
-  local pod = template.spec and template.spec.template and template.spec.template.spec
-  if not (pod and pod.containers) or template:get_name() ~= "" then
-    ready.raise "job must have spec.template.spec.containers, and no metadata.name"
-  end
+  local template = require("finlua.internal.chores").read_job(own.job)
   ready.use(registration, "jobs.batch", { "get", "create" }, template.metadata.namespace)
 
   registration.metadata_only = true

@@ -6,12 +6,27 @@ local ready = require "finlua.internal.ready"
 local s3 = require "finlua.internal.s3"
 
 ---@class finlua.S3BucketOptions: finlua.S3Options
----@field bucket string|fun(obj: finlua.Object): string? A name with {uid}, {name}, {namespace} or {kind}; or a function, whose nil keeps the bucket.
+---@field bucket string|fun(obj: finlua.Object): string? A name with {uid}, {name} or {namespace}; or a function, whose nil keeps the bucket.
 ---@field owner_tag? string The tag that holds the object's UID, unless the name does; "finlua/owner-uid".
 
 local s3_bucket = { RULES = s3.rules { bucket = "any", owner_tag = "text" } }
 
 local BATCHES = 10 -- in one attempt, of up to 1,000 objects each
+
+---A name that no bucket can have would pass for one that is gone.
+---@param name any
+---@return string
+local function check_name(name)
+  if
+    type(name) ~= "string"
+    or #name < 3
+    or #name > 63
+    or not name:find "^[%l%d][%l%d.-]*[%l%d]$"
+  then
+    ready.raise("%q cannot be a bucket's name: 3 to 63 of a-z 0-9 . -", tostring(name))
+  end
+  return name
+end
 
 ---A 404 from anything else, such as a proxy, must not pass for a bucket that is gone.
 ---@param response finlua.Response
@@ -77,6 +92,9 @@ function s3_bucket.register(key, options)
   local tag, name_of = own.owner_tag or "finlua/owner-uid", own.bucket
   if type(name_of) ~= "function" then
     name_of = ready.template("bucket", own.bucket)
+    check_name(
+      name_of(finlua.object { metadata = { name = "name", namespace = "namespace", uid = "uid" } })
+    )
   end
   s3.prepare(registration, own)
 
@@ -86,9 +104,10 @@ function s3_bucket.register(key, options)
       log.info "its bucket is kept"
       return true
     end
-    local send = s3.bucket(own, name)
+    local send = s3.bucket(own, check_name(name))
     local owner = name:find(obj:get_uid(), 1, true) and obj:get_uid() or owner_of(send, tag)
     if not owner then
+      log.info("bucket", name, "does not exist")
       return true
     elseif owner ~= obj:get_uid() then
       return nil,
@@ -100,7 +119,8 @@ function s3_bucket.register(key, options)
     end
     for _ = 1, BATCHES do
       if not delete_some(send) then
-        is_gone(send("DELETE", "", { expect = { 204, 404 } }))
+        local was_gone = is_gone(send("DELETE", "", { expect = { 204, 404 } }))
+        log.info("bucket", name, was_gone and "does not exist" or "deleted")
         return true
       end
     end

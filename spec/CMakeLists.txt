@@ -5,10 +5,11 @@ foreach(source ${tests})
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_include_directories(${name} PRIVATE ../engine)
-  target_link_libraries(${name} PRIVATE finlua PkgConfig::CMOCKA)
+  target_link_libraries(${name} PRIVATE finlua_static PkgConfig::CMOCKA)
 endforeach()
 
 # Runs busted. Unlike the system's lua5.4, it can load a module built with sanitizers.
 add_executable(spec_lua support/lua.c)
-target_link_libraries(spec_lua PRIVATE PkgConfig::LUA)
+target_include_directories(spec_lua SYSTEM PRIVATE ${LUA_INCLUDE_DIRS})
+target_link_libraries(spec_lua PRIVATE ${LUA_LINK_LIBRARIES})
 set_target_properties(spec_lua PROPERTIES OUTPUT_NAME lua)

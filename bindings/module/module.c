@@ -2,9 +2,7 @@
  * links no Lua of its own. Calls that wait block, and turn a private loop meanwhile. */
 #include <stdio.h>
 
-#include "api/runtime.h"
-#include "bindings/bindings.h"
-#include "bindings/module/testing.h"
+#include "bindings/module/module.h"
 #include "script/outcome.h"
 #include "store/memory.h"
 
@@ -67,14 +65,41 @@ static int dispose(lua_State *L)
     return 0;
 }
 
-/* memory() -> a cluster in memory */
+static finlua_status read_row(void *context, const char *resource, const char *from,
+                              const char **key, const char **json, finlua_error *error)
+{
+    fl_bridge *bridge = context;
+
+    if (!fl_bridge_call(bridge, (const char *const[]){"read", resource, from}, 3, error))
+        return error->status;
+    *key = bridge->results[0];
+    *json = bridge->results[1];
+    return FINLUA_OK;
+}
+
+static finlua_status write_row(void *bridge, const char *resource, const char *key, const char *old,
+                               const char *json, finlua_error *error)
+{
+    return fl_bridge_call(bridge, (const char *const[]){"write", resource, key, old, json}, 5,
+                          error)
+               ? FINLUA_OK
+               : error->status;
+}
+
+/* memory(bridge or nil) -> a cluster in memory, or on a host's rows */
 static int open_memory(lua_State *L)
 {
+    fl_runtime *runtime = &FL_OWNER(fl_host_of(L), program, host)->runtime;
+    const finlua_store rows = {.size = sizeof rows,
+                               .context = lua_isnil(L, 1) ? NULL : fl_bridge_check(L, 1),
+                               .read = read_row,
+                               .write = write_row};
     fl_store **store = fl_cluster_new(L);
+    fl_error err;
 
-    return (*store = fl_memory_new(fl_host_of(L)->services->clock))
-               ? 1
-               : fl_raise(L, "not enough memory");
+    fl_error_no_memory(&err);
+    *store = rows.context ? fl_host_store(runtime, &rows, &err) : fl_memory_new(&runtime->clock);
+    return *store ? 1 : fl_raise(L, "%s", err.message);
 }
 
 static void open_program(lua_State *L)
@@ -96,6 +121,8 @@ static void open_program(lua_State *L)
                         .call = call_from_loop};
     fl_host_attach(L, &p->host);
     fl_bindings_open(L, extra);
+    fl_bind_bridge(L);
+    fl_bind_engine(L);
     fl_bind_testing(L, &p->harnesses);
     lua_pop(L, 1);
     lua_setfield(L, LUA_REGISTRYINDEX, PROGRAM ".instance");
@@ -121,6 +148,7 @@ static int open_module(lua_State *L, const char *name)
 
 ENTRY(finlua, "finlua")
 ENTRY(finlua_crypto, "finlua.crypto")
+ENTRY(finlua_engine, "finlua.engine")
 ENTRY(finlua_http, "finlua.http")
 ENTRY(finlua_json, "finlua.json")
 ENTRY(finlua_kube, "finlua.kube")

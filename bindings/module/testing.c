@@ -1,20 +1,15 @@
 /* A harness is a cluster, whose store is the harness's own port. */
-#include "bindings/module/testing.h"
-
 #include "api/harness.h"
-#include "bindings/bindings.h"
+#include "bindings/module/module.h"
 
 static fl_harness *check_harness(lua_State *L)
 {
     return FL_OWNER(*fl_cluster_check(L, 1), fl_harness, port);
 }
 
-/* Returns true, or nil and the message. */
-static int conclude(lua_State *L, bool ok, const fl_error *err)
+finlua_engine *fl_testing_engine(lua_State *L, int index)
 {
-    lua_pushboolean(L, ok);
-    lua_pushstring(L, ok ? NULL : err->message);
-    return 2;
+    return FL_OWNER(*fl_cluster_check(L, index), fl_harness, port)->engine;
 }
 
 /* new() -> harness */
@@ -31,35 +26,12 @@ static int new_harness(lua_State *L)
     return 1;
 }
 
-/* set(harness, name, value, is_secret) */
-static int set(lua_State *L)
-{
-    size_t size;
-    const char *name = fl_check_text(L, 2, "a name"), *value = luaL_checklstring(L, 3, &size);
-    fl_error err;
-
-    return conclude(
-        L,
-        !finlua_engine_set(check_harness(L)->engine, name, value, size, lua_toboolean(L, 4), &err),
-        &err);
-}
-
-/* load(harness, path) */
-static int load(lua_State *L)
-{
-    fl_harness *harness = check_harness(L);
-    fl_error err;
-
-    return conclude(L, !finlua_engine_load(harness->engine, fl_check_text(L, 2, "a path"), &err),
-                    &err);
-}
-
 /* start(harness) */
 static int start(lua_State *L)
 {
     fl_error err;
 
-    return conclude(L, fl_harness_start(check_harness(L), &err), &err);
+    return fl_return_status(L, fl_harness_start(check_harness(L), &err), &err);
 }
 
 /* kill(harness) */
@@ -133,9 +105,8 @@ static int refuse(lua_State *L)
 void fl_bind_testing(lua_State *L, fl_link *harnesses)
 {
     static const luaL_Reg functions[] = {
-        {"new", new_harness},  {"set", set}, {"load", load}, {"start", start},
-        {"kill", kill_engine}, {"put", put}, {"run", run},   {"answer", answer},
-        {"refuse", refuse},    {NULL, NULL}};
+        {"new", new_harness}, {"start", start},   {"kill", kill_engine}, {"put", put},
+        {"run", run},         {"answer", answer}, {"refuse", refuse},    {NULL, NULL}};
 
     lua_newtable(L);
     lua_pushlightuserdata(L, harnesses);

@@ -2,7 +2,7 @@
 #ifndef FL_API_API_H
 #define FL_API_API_H
 
-#include "base/json.h"
+#include "core/registry.h"
 #include "finlua/finlua.h"
 
 /* FINLUA_OK if `ok`; otherwise hands `err` to the caller, who may have given no error to fill. */
@@ -17,6 +17,17 @@ bool fl_api_read_options(void *to, size_t size, size_t least, const void *from, 
 /* A public object is a JSON tree under another name. */
 fl_json *fl_json_of(const finlua_object *object);
 finlua_object *fl_object_of(const fl_json *json);
+
+typedef struct fl_callback {
+    finlua_finalize_fn finalize;
+    void *context;
+} fl_callback;
+
+/* Calls a finalizer of the host's. The result has the object, and its message is in the verdict. */
+fl_result fl_callback_run(fl_callback callback, fl_json *object, finlua_verdict *verdict);
+
+/* Moves a pass that has ended into a result. With FINLUA_ERR_SCRIPT there is one all the same. */
+bool fl_result_conclude(fl_pass *pass, finlua_result **result, fl_error *err);
 
 /* Adds a row to a JSON list of rows, with its cells made safe for a terminal. */
 bool fl_table_add_row(fl_json *rows, const char *const *cells, size_t count);

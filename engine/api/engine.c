@@ -16,7 +16,7 @@ finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **e
     if (!engine)
         return fl_api_misuse(error, "the place for the engine is NULL");
     *engine = NULL;
-    if (!fl_api_read_options(&own, sizeof own, FL_SIZE_THROUGH(finlua_options, attempt_timeout),
+    if (!fl_api_read_options(&own, sizeof own, FL_SIZE_THROUGH(finlua_options, outcome_context),
                              options, &err))
         return fl_api_result(false, &err, error);
     if (!(own.script_cpu >= 0 && own.attempt_timeout >= 0 &&
@@ -29,6 +29,8 @@ finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **e
     const bool ok =
         fl_runtime_open(&made->runtime, own.log, own.log_context, own.log_level, &err) &&
         ((made->namespaces = fl_json_new_array()) || fl_no_memory(&err));
+    made->outcome = own.outcome;
+    made->outcome_context = own.outcome_context;
     made->runtime.scripts.open_modules = fl_bindings_open_sandbox;
     made->runtime.scripts.limits =
         (fl_limits){.memory = own.script_memory ? own.script_memory : 64 << 20,
@@ -46,7 +48,11 @@ finlua_status finlua_engine_free(finlua_engine *engine)
 {
     if (!engine || engine->busy)
         return engine ? FINLUA_ERR_MISUSE : FINLUA_OK;
+    engine->busy = true; /* cancelling calls the host */
+    fl_engine_finish(engine, engine->serving);
     fl_script_set_free(&engine->scripts);
+    fl_functions_close(&engine->runtime);
+    fl_engine_forget_tallies(engine);
     fl_runtime_close(&engine->runtime);
     fl_json_free(engine->namespaces);
     free(engine);
@@ -133,6 +139,7 @@ finlua_status finlua_engine_add_namespace(finlua_engine *engine, const char *nam
     if (!fl_engine_enter(engine, name, error))
         return FINLUA_ERR_MISUSE;
     const bool ok =
+        (!engine->serving || fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already running")) &&
         fl_check_namespace(name, &err) &&
         (fl_json_has_string(engine->namespaces, name) ||
          fl_json_append(engine->namespaces, fl_json_new_string(name)) || fl_no_memory(&err));
@@ -146,6 +153,28 @@ finlua_status finlua_engine_load(finlua_engine *engine, const char *path, finlua
     if (!fl_engine_enter(engine, path, error))
         return FINLUA_ERR_MISUSE;
     return fl_engine_leave(engine, fl_script_set_add(&engine->scripts, path, &err), &err, error);
+}
+
+finlua_status finlua_engine_load_text(finlua_engine *engine, const finlua_input *script,
+                                      finlua_error *error)
+{
+    const finlua_input given = script ? *script : (finlua_input){0};
+    fl_error err;
+
+    if (!fl_engine_enter(engine, fl_text_given(given.name) && given.bytes, error))
+        return FINLUA_ERR_MISUSE;
+    return fl_engine_leave(
+        engine, fl_script_set_put(&engine->scripts, given.name, given.bytes, given.size, &err),
+        &err, error);
+}
+
+finlua_status finlua_engine_unload(finlua_engine *engine, const char *name, finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, name, error))
+        return FINLUA_ERR_MISUSE;
+    return fl_engine_leave(engine, fl_script_set_remove(&engine->scripts, name, &err), &err, error);
 }
 
 finlua_status finlua_engine_connect(finlua_engine *engine, const finlua_cluster *cluster,
@@ -187,59 +216,21 @@ void fl_engine_finish(finlua_engine *engine, fl_reconciler *reconciler)
     fl_reconciler_free(reconciler);
 }
 
-static void serve(finlua_engine *engine, fl_reconciler *reconciler)
+void fl_engine_report(void *context, const fl_report *report)
 {
-    fl_runtime *runtime = &engine->runtime;
+    const finlua_engine *engine = context;
+    fl_buf message = {0};
 
-    while (!engine->stops) {
-        if (atomic_exchange(&engine->reloads, 0))
-            fl_script_set_reload(&engine->scripts);
-        fl_loop_turn(runtime->loop);
-    }
-    fl_script_set_leave(&engine->scripts);
-    fl_reconciler_drain(reconciler);
-    if (fl_reconciler_running(reconciler))
-        fl_logf(&runtime->log, FINLUA_INFO, FL_NO_SUBJECT,
-                "stopping once the work under way (%u) has finished",
-                fl_reconciler_running(reconciler));
-    while (fl_reconciler_running(reconciler) && engine->stops < 2)
-        fl_loop_turn(runtime->loop);
-    fl_logf(&runtime->log, FINLUA_INFO, FL_NO_SUBJECT, "stopped%s",
-            fl_reconciler_running(reconciler) ? "; cancelled attempts keep their keys" : "");
-    engine->stops = 0;
-}
-
-finlua_status finlua_engine_run(finlua_engine *engine, finlua_error *error)
-{
-    fl_reconciler *reconciler = NULL;
-    fl_error err;
-
-    if (!fl_engine_enter(engine, true, error))
-        return FINLUA_ERR_MISUSE;
-    if (engine->runtime.scripts.services.store)
-        reconciler = fl_engine_start(engine, (fl_reconciler_options){0}, true, &err);
-    else
-        fl_error_set(&err, FINLUA_ERR_MISUSE, "the engine is not connected");
-    const bool ok = reconciler != NULL;
-    if (ok) {
-        serve(engine, reconciler);
-        fl_engine_finish(engine, reconciler);
-    }
-    return fl_engine_leave(engine, ok, &err, error);
-}
-
-void finlua_engine_stop(finlua_engine *engine)
-{
-    if (!engine)
+    if (!engine->outcome)
         return;
-    engine->stops++;
-    fl_loop_wake(engine->runtime.loop);
-}
-
-void finlua_engine_reload(finlua_engine *engine)
-{
-    if (!engine)
-        return;
-    engine->reloads = 1;
-    fl_loop_wake(engine->runtime.loop);
+    fl_log_mask(&engine->runtime.log, &message, report->message, strlen(report->message));
+    engine->outcome(engine->outcome_context,
+                    &(finlua_outcome_record){.size = sizeof(finlua_outcome_record),
+                                             .outcome = report->outcome,
+                                             .attempts = report->attempts,
+                                             .key = report->key,
+                                             .uid = report->uid,
+                                             .object = report->object,
+                                             .message = fl_buf_text(&message)});
+    fl_buf_free(&message);
 }

@@ -6,13 +6,19 @@
 
 #include "api/api.h"
 #include "api/runtime.h"
+#include "base/map.h"
 #include "script/set.h"
 
 struct finlua_engine {
     fl_runtime runtime;
     fl_script_set scripts;
     fl_json *namespaces;
+    finlua_outcome_fn outcome;
+    void *outcome_context;
+    fl_reconciler *serving; /* NULL unless it runs */
+    fl_map tallies;         /* of finlua_engine_finalize */
     atomic_int stops, reloads;
+    bool draining, has_host_store;
     bool busy;  /* inside a call, so any caller is inside a callback */
     bool tried; /* its store and clock are a trial's */
 };
@@ -26,5 +32,19 @@ finlua_status fl_engine_leave(finlua_engine *engine, bool ok, const fl_error *er
 fl_reconciler *fl_engine_start(finlua_engine *engine, fl_reconciler_options options, bool follow,
                                fl_error *err);
 void fl_engine_finish(finlua_engine *engine, fl_reconciler *reconciler);
+
+/* Tells the host of an outcome. The context is the engine. */
+void fl_engine_report(void *context, const fl_report *report);
+
+/* Reloads the scripts, if that was asked for. */
+void fl_engine_heed_reload(finlua_engine *engine);
+
+void fl_engine_forget_tallies(finlua_engine *engine);
+
+/* After the scripts are freed, and before the runtime is. */
+void fl_functions_close(fl_runtime *runtime);
+
+/* The store for finlua_engine_use_store. */
+fl_store *fl_host_store(fl_runtime *runtime, const finlua_store *given, fl_error *err);
 
 #endif

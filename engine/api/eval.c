@@ -40,7 +40,9 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
         services->default_namespace = fl_json_string(fl_json_first(engine->namespaces));
 
     fl_error_no_memory(&err);
-    if (fl_json_count(engine->namespaces) > 1)
+    if (engine->serving)
+        fl_error_set(&err, FINLUA_ERR_MISUSE, "the engine is running");
+    else if (fl_json_count(engine->namespaces) > 1)
         fl_error_set(&err, FINLUA_ERR_INPUT, "eval takes one namespace at most");
     else
         e.call = fl_script_eval(&runtime->scripts,
@@ -52,7 +54,8 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
         fl_call_cancel(&e.call);
         fl_error_set(&err, FINLUA_ERR_SCRIPT, "stopped");
     }
-    engine->stops = 0;
+    if (!engine->serving)
+        engine->stops = 0;
     services->output = NULL;
     services->default_namespace = NULL;
     return fl_engine_leave(engine, e.ok, &err, error);

@@ -40,10 +40,8 @@ static fl_json *note(fl_harness *h, const char *const *fields)
 
 static void on_log(void *context, const finlua_log_record *record)
 {
-    static const char *const levels[] = {"debug", "info", "warn", "error"};
-
-    note(context, FIELDS("type", "log", "level", levels[record->level - FINLUA_DEBUG], "key",
-                         record->key, "object", record->object, "message", record->message));
+    note(context, FIELDS("type", "log", "level", fl_level_name(record->level), "key", record->key,
+                         "object", record->object, "message", record->message));
 }
 
 static void on_report(void *context, const fl_report *report)

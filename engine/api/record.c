@@ -84,6 +84,7 @@ void fl_record_outcome(void *context, const fl_report *report)
     fl_case *c = find(record, report->uid);
     fl_buf message = {0};
 
+    fl_engine_report(record->engine, report);
     if (!c)
         return;
     record->outcomes++;
@@ -105,11 +106,6 @@ typedef struct rendering {
     fl_json *keys, *finalizers, *rows;
     size_t held;
 } rendering;
-
-static bool collect_key(void *keys, fl_finalizer *finalizer)
-{
-    return fl_json_add(keys, finalizer->key, fl_json_new_null());
-}
 
 static void write_fate(fl_buf *out, const fl_case *c)
 {
@@ -186,10 +182,9 @@ char *fl_record_render(const fl_record *record, finlua_format format, size_t *he
     static const char *const heads[] = {"OBJECT", "KEY", "OUTCOME", "ATTEMPTS", "GONE", "MESSAGE"};
     fl_json *report = fl_json_new_object(),
             *objects = fl_json_ensure(report, "objects", FL_JSON_ARRAY);
-    rendering r = {.keys = fl_json_new_object(), .rows = fl_json_new_array()};
-    bool ok = !record->out_of_memory && fl_table_add_row(r.rows, heads, FL_COUNT(heads)) &&
-              fl_script_set_each(&record->engine->scripts, collect_key, r.keys) &&
-              fl_json_sort(r.keys);
+    rendering r = {.keys = fl_script_set_list(&record->engine->scripts),
+                   .rows = fl_json_new_array()};
+    bool ok = !record->out_of_memory && fl_table_add_row(r.rows, heads, FL_COUNT(heads)) && r.keys;
 
     fl_list_each (at, &record->cases)
         if (ok && FL_OWNER(at, fl_case, link)->is_subject)

@@ -1,18 +1,13 @@
-#include "core/registry.h"
-
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "api/api.h"
-
-typedef struct callback {
-    finlua_finalize_fn finalize;
-    void *context;
-} callback;
+#include "core/finalizer.h"
 
 struct finlua_registry {
     fl_registry core;
-    callback *callbacks; /* by index */
+    fl_callback *callbacks; /* by index */
 };
 
 struct finlua_result {
@@ -47,66 +42,106 @@ finlua_status finlua_registry_register(finlua_registry *registry, const char *ke
 
     if (!registry || !key || !finalize)
         return fl_api_misuse(error, "the registry, the key and the function are required");
-    callback *callbacks =
+    fl_callback *callbacks =
         realloc(registry->callbacks, (fl_json_count(registry->core.keys) + 1) * sizeof *callbacks);
     if (!callbacks)
         return fl_api_result(fl_no_memory(&err), &err, error);
     registry->callbacks = callbacks;
     if (!fl_registry_add(&registry->core, key, &index, &err))
         return fl_api_result(false, &err, error);
-    callbacks[index] = (callback){finalize, context};
+    callbacks[index] = (fl_callback){finalize, context};
     return FINLUA_OK;
 }
 
-static void run_one(fl_pass *pass, const char *key, callback run)
+fl_result fl_callback_run(fl_callback callback, fl_json *object, finlua_verdict *verdict)
 {
-    finlua_verdict verdict = {.size = sizeof verdict, .key = key};
-    fl_json *copy = fl_json_copy(pass->object);
+    verdict->size = sizeof *verdict;
 
-    if (!copy) {
-        pass->out_of_memory = true;
-        return;
-    }
-    finlua_outcome outcome = run.finalize(run.context, fl_object_of(copy), &verdict);
-    verdict.message[sizeof verdict.message - 1] = '\0';
+    finlua_outcome outcome = callback.finalize(callback.context, fl_object_of(object), verdict);
+    verdict->message[sizeof verdict->message - 1] = '\0';
     if (outcome != FINLUA_RELEASED && outcome != FINLUA_WAITING)
         outcome = FINLUA_FAILED;
-    fl_pass_report(pass, &(fl_result){.outcome = outcome,
-                                      .wait = verdict.wait > 0 ? verdict.wait : 0,
-                                      .message = outcome == FINLUA_FAILED && !*verdict.message
-                                                     ? "no reason given"
-                                                     : verdict.message,
-                                      .object = copy});
+    return (fl_result){.outcome = outcome,
+                       .wait = verdict->wait > 0 ? fmin(verdict->wait, FL_LONGEST_DELAY) : 0,
+                       .message = outcome == FINLUA_FAILED && !*verdict->message ? "no reason given"
+                                                                                 : verdict->message,
+                       .object = object};
+}
+
+bool fl_result_conclude(fl_pass *pass, finlua_result **result, fl_error *err)
+{
+    if (pass->out_of_memory || !(*result = malloc(sizeof **result)))
+        return fl_no_memory(err);
+    (*result)->pass = *pass;
+    *pass = (fl_pass){0};
+    return !(*result)->pass.errors.size ||
+           fl_fail(err, FINLUA_ERR_SCRIPT, "%s", (*result)->pass.errors.data);
 }
 
 finlua_status finlua_registry_finalize(finlua_registry *registry, finlua_object *object,
                                        finlua_result **result, finlua_error *error)
 {
+    finlua_result *own = NULL;
     size_t index;
+    fl_pass pass;
     fl_error err;
 
     if (result)
         *result = NULL;
     if (!registry || !object)
         return fl_api_misuse(error, "the registry and the object are required");
-    finlua_result *own = malloc(sizeof *own);
-    if (!own)
-        return fl_api_result(fl_no_memory(&err), &err, error);
+    fl_pass_begin(&pass, &registry->core, fl_json_copy(fl_json_of(object)));
+    for (const char *key; (key = fl_pass_next(&pass, &index));) {
+        finlua_verdict verdict = {.key = key, .attempt = 1, .selected = true};
+        fl_json *copy = fl_json_copy(pass.object);
 
-    fl_pass *pass = &own->pass;
-    fl_pass_begin(pass, &registry->core, fl_json_copy(fl_json_of(object)));
-    for (const char *key; (key = fl_pass_next(pass, &index));)
-        run_one(pass, key, registry->callbacks[index]);
-    const bool ok = pass->out_of_memory ? fl_no_memory(&err)
-                                        : !pass->errors.size || fl_fail(&err, FINLUA_ERR_SCRIPT,
-                                                                        "%s", pass->errors.data);
-    if (!pass->out_of_memory)
-        fl_json_swap_items(fl_json_of(object), pass->object);
-    if (result && !pass->out_of_memory)
+        if ((pass.out_of_memory = !copy))
+            break;
+        const fl_result ended = fl_callback_run(registry->callbacks[index], copy, &verdict);
+        fl_pass_report(&pass, &ended);
+    }
+    fl_json *changed = fl_json_copy(pass.object);
+    pass.out_of_memory = pass.out_of_memory || !changed;
+    const bool ok = fl_result_conclude(&pass, &own, &err);
+    if (own)
+        fl_json_swap_items(fl_json_of(object), changed);
+    if (result)
         *result = own;
     else
         finlua_result_free(own);
+    fl_json_free(changed);
+    fl_pass_free(&pass);
     return fl_api_result(ok, &err, error);
+}
+
+const finlua_object *finlua_result_object(const finlua_result *result)
+{
+    return result ? fl_object_of(result->pass.object) : NULL;
+}
+
+char *finlua_result_to_json(const finlua_result *result)
+{
+    const fl_pass *pass = result ? &result->pass : NULL;
+    fl_json *report = pass ? fl_json_new_object() : NULL, *list = NULL;
+    bool ok = report && fl_json_add(report, "object", fl_json_copy(pass->object)) &&
+              fl_json_add(report, "updated", fl_json_new_bool(pass->updated)) &&
+              fl_json_add(report, "statusUpdated", fl_json_new_bool(pass->status_updated)) &&
+              (pass->retry_after < 0 ||
+               fl_json_add(report, "retryAfter", fl_json_new_double(pass->retry_after))) &&
+              (list = fl_json_ensure(report, "finalizers", FL_JSON_ARRAY));
+
+    fl_json_each (outcome, ok ? pass->outcomes : NULL) {
+        fl_json *entry = fl_json_new_object();
+
+        ok = fl_json_append(
+            list,
+            fl_json_keep_if(entry, ok && fl_json_set_string(entry, "key", fl_json_key(outcome)) &&
+                                       fl_json_copy_member(entry, outcome, "outcome") &&
+                                       fl_json_copy_member(entry, outcome, "message")));
+    }
+    char *text = ok ? fl_json_print(report) : NULL;
+    fl_json_free(report);
+    return text;
 }
 
 bool finlua_result_updated(const finlua_result *result)

@@ -62,11 +62,10 @@ static const char *option(const fl_json *options, const char *name)
     return fl_json_get(options, name) ? fl_json_get_string(options, name) : NULL;
 }
 
-static fl_store *connect_for_lua(const fl_services *services, const fl_json *options, bool trusted,
-                                 fl_error *err)
+finlua_cluster fl_cluster_from_json(const fl_json *options)
 {
-    fl_runtime *runtime = FL_OWNER(services, fl_runtime, scripts.services);
-    finlua_cluster cluster = {.kubeconfig = option(options, "kubeconfig"),
+    finlua_cluster cluster = {.size = sizeof cluster,
+                              .kubeconfig = option(options, "kubeconfig"),
                               .context = option(options, "context"),
                               .server = option(options, "server"),
                               .token = option(options, "token"),
@@ -77,6 +76,15 @@ static fl_store *connect_for_lua(const fl_services *services, const fl_json *opt
                               .burst = (size_t)fl_json_get_int(options, "burst")};
 
     fl_json_to_double(fl_json_get(options, "qps"), &cluster.qps);
+    return cluster;
+}
+
+static fl_store *connect_for_lua(const fl_services *services, const fl_json *options, bool trusted,
+                                 fl_error *err)
+{
+    fl_runtime *runtime = FL_OWNER(services, fl_runtime, scripts.services);
+    const finlua_cluster cluster = fl_cluster_from_json(options);
+
     if (!trusted && !cluster.server) {
         fl_error_set(err, FINLUA_ERR_INPUT,
                      "in a script, kube.connect needs a server and cannot read a kubeconfig");

@@ -24,6 +24,9 @@ bool fl_runtime_open(fl_runtime *runtime, finlua_log_fn log, void *context, finl
                      fl_error *err);
 void fl_runtime_close(fl_runtime *runtime);
 
+/* From the options of kube.connect, whose text it borrows. */
+finlua_cluster fl_cluster_from_json(const fl_json *options);
+
 /* Makes the runtime's own store. `cluster` is the caller's, of any release, or NULL. */
 bool fl_runtime_connect(fl_runtime *runtime, const finlua_cluster *cluster, fl_error *err);
 

@@ -69,6 +69,13 @@ void fl_logf(fl_log *log, finlua_level level, fl_subject about, const char *form
     fl_log_bytes(log, level, about, line, strlen(line));
 }
 
+const char *fl_level_name(finlua_level level)
+{
+    static const char *const names[] = {"debug", "info", "warn", "error"};
+
+    return names[level - FINLUA_DEBUG];
+}
+
 void fl_log_free(fl_log *log)
 {
     fl_secrets_free(&log->secrets);

@@ -29,6 +29,8 @@ void fl_logf(fl_log *log, finlua_level level, fl_subject about, const char *form
 /* Appends the text with every secret masked. */
 void fl_log_mask(const fl_log *log, fl_buf *out, const char *text, size_t size);
 
+const char *fl_level_name(finlua_level level);
+
 void fl_log_free(fl_log *log);
 
 /* Keeps a fault that lasts from filling the log. A zeroed one has seen nothing. */

@@ -7,10 +7,10 @@
 
 #include "cli.h"
 
-static const struct {
-    char letter;
-    const char *name, *value, *help;
-} OPTIONS[OPT_COUNT] = {
+const command *const COMMANDS[] = {&RUN_COMMAND, &TRY_COMMAND,  &CHECK_COMMAND,
+                                   &NEW_COMMAND, &EVAL_COMMAND, NULL};
+
+const option OPTIONS[OPT_COUNT] = {
     [OPT_FILE] = {'f', "filename", "FILE",
                   "objects to create and delete, as YAML or JSON; - is standard input"},
     [OPT_WITH] = {0, "with", "FILE", "objects that are there too, and are not deleted"},
@@ -38,6 +38,11 @@ static const struct {
     [OPT_HELP] = {'h', "help", NULL, "show this"},
 };
 
+bool takes(const command *self, option_id id)
+{
+    return self->options & 1U << id;
+}
+
 void print_help(const command *self)
 {
     char left[64];
@@ -45,7 +50,7 @@ void print_help(const command *self)
     printf("Usage: finlua %s %s [OPTION...]\n\n%s\n\n", self->name, self->operands,
            self->description);
     for (option_id id = 0; id < OPT_COUNT; id++) {
-        if (!(self->options & 1U << id))
+        if (!takes(self, id))
             continue;
         snprintf(left, sizeof left, "--%s %s", OPTIONS[id].name,
                  OPTIONS[id].value ? OPTIONS[id].value : "");
@@ -65,9 +70,9 @@ static option_id identify(const command *self, const char *word, const char **at
 
     *attached = *rest ? rest + (*rest == '=') : NULL;
     for (option_id id = 0; id < OPT_COUNT; id++)
-        if ((self->options & 1U << id) && (is_long ? strlen(OPTIONS[id].name) == size &&
-                                                         !strncmp(OPTIONS[id].name, word + 2, size)
-                                                   : OPTIONS[id].letter == word[1]))
+        if (takes(self, id) && (is_long ? strlen(OPTIONS[id].name) == size &&
+                                              !strncmp(OPTIONS[id].name, word + 2, size)
+                                        : OPTIONS[id].letter == word[1]))
             return id;
     return OPT_COUNT;
 }

@@ -38,6 +38,17 @@ typedef enum option_id {
     (OPTION(SET) | OPTION(SET_FILE) | OPTION(SCRIPT_MEMORY) | OPTION(LOG_LEVEL) | OPTION(HELP))
 #define ATTEMPT_OPTIONS (OPTION(ALLOW_HOST) | OPTION(SCRIPT_CPU) | OPTION(ATTEMPT_TIMEOUT))
 
+typedef struct option {
+    char letter;
+    const char *name, *value, *help;
+} option;
+
+extern const option OPTIONS[OPT_COUNT];
+
+#define OVERVIEW_NOTES                                                                             \
+    "PATH is a script, a folder of *.lua files, or builtin:NAME.\n"                                \
+    "Exit status: 0 done, 1 a key is still held or a script is at fault, 2 bad usage or input.\n"
+
 typedef struct argument {
     option_id id;
     const char *value;
@@ -61,12 +72,15 @@ struct command {
     int (*run)(finlua_engine *engine, const arguments *args);
 };
 
+/* Ends in NULL. */
+extern const command *const COMMANDS[];
 extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_COMMAND;
 
 /* Each function below that can fail has said why, and returns an exit status. */
 
 /* arguments.c */
 
+bool takes(const command *self, option_id id);
 int parse_arguments(arguments *args, int argc, char **argv);
 void print_help(const command *self);
 

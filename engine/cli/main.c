@@ -6,19 +6,12 @@
 
 #include "cli.h"
 
-static const command *const COMMANDS[] = {&RUN_COMMAND, &TRY_COMMAND,  &CHECK_COMMAND,
-                                          &NEW_COMMAND, &EVAL_COMMAND, NULL};
-
 static void print_overview(FILE *to)
 {
     fputs("finlua runs Kubernetes finalizers that are written in Lua.\n\nUsage:\n", to);
     for (const command *const *at = COMMANDS; *at; at++)
         fprintf(to, "  finlua %-5s %-16s %s\n", (*at)->name, (*at)->operands, (*at)->summary);
-    fputs("  finlua COMMAND --help\n  finlua --version\n\n"
-          "PATH is a script, a folder of *.lua files, or builtin:NAME.\n"
-          "Exit status: 0 done, 1 a key is still held or a script is at fault, 2 bad usage or "
-          "input.\n",
-          to);
+    fputs("  finlua COMMAND --help\n  finlua --version\n\n" OVERVIEW_NOTES, to);
 }
 
 static int run_command(const command *self, int argc, char **argv)

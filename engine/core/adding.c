@@ -15,11 +15,12 @@ static void report_when(fl_slot *slot, const fl_json *object, const fl_error *er
                     fl_meta_string(object, FL_META_name));
     fl_logf(with->log, due ? FINLUA_ERROR : FINLUA_DEBUG, (fl_subject){slot->key, label.data},
             "key not added: %s", err->message);
-    fl_buf_free(&label);
     fl_reconciler_report(slot->reconciler, &(fl_report){.key = slot->key,
                                                         .uid = fl_meta_string(object, FL_META_uid),
+                                                        .object = fl_buf_text(&label),
                                                         .outcome = FINLUA_FAILED,
                                                         .message = err->message});
+    fl_buf_free(&label);
 }
 
 bool fl_slot_wants(fl_slot *slot, const fl_json *object, bool *later)
@@ -79,6 +80,7 @@ static void tell(const fl_run *run, const char *key, finlua_outcome outcome, con
     fl_reconciler_report(run->task->source->reconciler,
                          &(fl_report){.key = key,
                                       .uid = run->task->node.key,
+                                      .object = fl_buf_text(&run->label),
                                       .outcome = outcome,
                                       .message = message,
                                       .updated = outcome == FINLUA_ADDED});

@@ -11,8 +11,6 @@
 #include "object/meta.h"
 #include "object/patch.h"
 
-#define SHORTEST_WAIT 0.01
-
 static fl_run *run_of(fl_editor *editor)
 {
     return FL_OWNER(editor, fl_run, editor);
@@ -41,6 +39,7 @@ static void tell(const fl_run *run, finlua_outcome outcome, const char *message)
     fl_reconciler_report(task->source->reconciler,
                          &(fl_report){.key = task->slot->key,
                                       .uid = task->node.key,
+                                      .object = fl_buf_text(&run->label),
                                       .outcome = outcome,
                                       .message = message,
                                       .attempts = task->attempts,
@@ -52,10 +51,8 @@ static void release(fl_run *run);
 
 static double time_to_give_up(const fl_run *run)
 {
-    const double limit = owner(run)->give_up_after;
-
-    return limit > 0 ? (double)run->task->deleted_at + limit - fl_clock_wall(options(run)->clock)
-                     : INFINITY;
+    return fl_finalizer_patience(owner(run), run->task->deleted_at,
+                                 fl_clock_wall(options(run)->clock));
 }
 
 /* After an attempt that has not led to a release: releases anyway, if it is time. */
@@ -66,8 +63,7 @@ static bool gives_up(fl_run *run, const char *why)
 
     if (time_to_give_up(run) > 0)
         return false;
-    fl_buf_printf(&note, "gave up on %s after %gs (give_up_after): %s", task->slot->key,
-                  owner(run)->give_up_after, *why ? why : "it still waits");
+    fl_finalizer_give_up(owner(run), &note, why);
     free(task->gave_up);
     if (!(task->gave_up = fl_buf_take(&note)))
         return false;
@@ -85,7 +81,7 @@ static void hold(fl_run *run, finlua_outcome outcome, double delay, const char *
     char next[64] = "";
 
     if (left > 0)
-        delay = fmin(delay, left + SHORTEST_WAIT);
+        delay = fmin(delay, left + FL_SHORTEST_WAIT);
     if (fl_task_has_future(run->task))
         snprintf(next, sizeof next, delay < 100 ? " (next try in %.3gs)" : " (next try in %.0fs)",
                  run->task->again ? 0 : delay);
@@ -214,7 +210,7 @@ static void conclude(fl_run *run, finlua_outcome outcome, double wait, const cha
         /* The release is under way. */
     } else if (outcome == FINLUA_WAITING) {
         run->task->failures = 0;
-        hold(run, outcome, fmax(wait, SHORTEST_WAIT), "waiting", message);
+        hold(run, outcome, fmax(wait, FL_SHORTEST_WAIT), "waiting", message);
     } else {
         snprintf(what, sizeof what, "attempt %u failed", run->task->attempts);
         fail(run, what, message);

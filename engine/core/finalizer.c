@@ -1,5 +1,6 @@
 #include "core/finalizer.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -248,6 +249,18 @@ bool fl_finalizer_holds(const fl_finalizer *finalizer, const fl_json *object)
 bool fl_finalizer_is_due(const fl_finalizer *finalizer, const fl_json *object)
 {
     return fl_meta_is_deleting(object) && fl_finalizer_holds(finalizer, object);
+}
+
+double fl_finalizer_patience(const fl_finalizer *finalizer, int64_t deleted_at, double now)
+{
+    return finalizer->give_up_after > 0 ? (double)deleted_at + finalizer->give_up_after - now
+                                        : INFINITY;
+}
+
+void fl_finalizer_give_up(const fl_finalizer *finalizer, fl_buf *note, const char *message)
+{
+    fl_buf_printf(note, "gave up on %s after %gs (give_up_after): %s", finalizer->key,
+                  finalizer->give_up_after, *message ? message : "it still waits");
 }
 
 fl_action fl_decide(const fl_json *object, const char *key)

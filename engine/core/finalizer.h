@@ -7,6 +7,7 @@
 
 /* The longest timeout, retry or wait: 30 days. */
 #define FL_LONGEST_DELAY 2592000.0
+#define FL_SHORTEST_WAIT 0.01
 
 /* Shared and, once configured, never changed. */
 typedef struct fl_finalizer {
@@ -54,6 +55,12 @@ bool fl_finalizer_holds(const fl_finalizer *finalizer, const fl_json *object);
 
 /* Whether the object is being deleted and waits for this cleanup. */
 bool fl_finalizer_is_due(const fl_finalizer *finalizer, const fl_json *object);
+
+/* Seconds until give_up_after has passed; infinite without it. */
+double fl_finalizer_patience(const fl_finalizer *finalizer, int64_t deleted_at, double now);
+
+/* Appends the note on giving up after an attempt that ended with this message. */
+void fl_finalizer_give_up(const fl_finalizer *finalizer, fl_buf *note, const char *message);
 
 typedef enum fl_action {
     FL_ACTION_NONE,

@@ -124,6 +124,14 @@ struct fl_runner {
     void (*free)(fl_runner *runner);
 };
 
+/* A host's functions. The handler's `done` gets the answer. */
+
+typedef struct fl_functions fl_functions;
+struct fl_functions {
+    fl_call *(*call)(fl_functions *functions, const char *name, const fl_json *argument,
+                     fl_handler handler);
+};
+
 /* HTTP */
 
 #define FL_USER_AGENT "finlua/" FINLUA_VERSION

@@ -9,7 +9,7 @@ typedef struct fl_reconciler fl_reconciler;
 
 /* What became of one key on one object. */
 typedef struct fl_report {
-    const char *key, *uid, *message;
+    const char *key, *uid, *object, *message; /* `object` is its label */
     finlua_outcome outcome;
     unsigned attempts;
     bool updated, status_updated; /* whether this wrote to the object */

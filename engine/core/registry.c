@@ -52,9 +52,8 @@ void fl_pass_begin(fl_pass *pass, const fl_registry *registry, fl_json *object)
     pass->out_of_memory = !object || !pass->outcomes || (registry->keys && !pass->keys);
 }
 
-static void record(fl_pass *pass, finlua_outcome outcome, const char *message)
+void fl_pass_note(fl_pass *pass, const char *key, finlua_outcome outcome, const char *message)
 {
-    const char *key = fl_json_key(pass->current);
     fl_json *entry = fl_json_ensure(pass->outcomes, key, FL_JSON_OBJECT);
 
     if (outcome == FINLUA_FAILED)
@@ -82,36 +81,49 @@ const char *fl_pass_next(fl_pass *pass, size_t *index)
         if (action == FL_ACTION_ADD && !fl_meta_add_finalizer(pass->object, key, &added, &err))
             pass->out_of_memory = true;
         pass->updated = pass->updated || added;
-        record(pass, added ? FINLUA_ADDED : FINLUA_SKIPPED, "");
+        fl_pass_note(pass, key, added ? FINLUA_ADDED : FINLUA_SKIPPED, "");
     }
     return NULL;
 }
 
-void fl_pass_report(fl_pass *pass, const fl_result *result)
+void fl_pass_take_changes(fl_pass *pass, fl_result *result, fl_error *err)
 {
-    finlua_outcome outcome = result->outcome;
-    const char *message = result->message;
     fl_changes changes = {0};
-    fl_error err;
 
-    if (result->object && !fl_changes_take(&changes, pass->object, result->object, &err) &&
-        outcome != FINLUA_FAILED) {
-        outcome = FINLUA_FAILED;
-        message = err.message;
+    if (result->object && !fl_changes_take(&changes, pass->object, result->object, err) &&
+        result->outcome != FINLUA_FAILED) {
+        result->outcome = FINLUA_FAILED;
+        result->message = err->message;
     }
+    result->object = NULL;
     if (changes.after) {
         fl_json_free(pass->object);
         pass->object = changes.after;
         changes.after = NULL;
     }
-    if (outcome == FINLUA_RELEASED)
-        fl_meta_remove_finalizer(pass->object, fl_json_key(pass->current));
-    if (outcome == FINLUA_WAITING && (pass->retry_after < 0 || result->wait < pass->retry_after))
-        pass->retry_after = result->wait;
-    pass->updated = pass->updated || changes.updated || outcome == FINLUA_RELEASED;
+    pass->updated = pass->updated || changes.updated;
     pass->status_updated = pass->status_updated || changes.status_updated;
     fl_changes_clear(&changes);
-    record(pass, outcome, message);
+}
+
+void fl_pass_retry_in(fl_pass *pass, double seconds)
+{
+    if (pass->retry_after < 0 || seconds < pass->retry_after)
+        pass->retry_after = seconds;
+}
+
+void fl_pass_report(fl_pass *pass, const fl_result *given)
+{
+    const char *key = fl_json_key(pass->current);
+    fl_result result = *given;
+    fl_error err;
+
+    fl_pass_take_changes(pass, &result, &err);
+    if (result.outcome == FINLUA_RELEASED && fl_meta_remove_finalizer(pass->object, key))
+        pass->updated = true;
+    if (result.outcome == FINLUA_WAITING)
+        fl_pass_retry_in(pass, result.wait);
+    fl_pass_note(pass, key, result.outcome, result.message);
 }
 
 void fl_pass_free(fl_pass *pass)

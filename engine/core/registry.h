@@ -41,6 +41,12 @@ const char *fl_pass_next(fl_pass *pass, size_t *index);
 /* How that cleanup ended. */
 void fl_pass_report(fl_pass *pass, const fl_result *result);
 
+/* The parts of that, for a caller that has its own order. The first makes the result a failure if
+ * its changes are not allowed, with the message in `err`. */
+void fl_pass_take_changes(fl_pass *pass, fl_result *result, fl_error *err);
+void fl_pass_retry_in(fl_pass *pass, double seconds);
+void fl_pass_note(fl_pass *pass, const char *key, finlua_outcome outcome, const char *message);
+
 void fl_pass_free(fl_pass *pass);
 
 #endif

@@ -219,6 +219,7 @@ void fl_task_keep_order(fl_task *task, const fl_json *object)
             (fl_subject){task->slot->key, label.data}, "waiting: %s", fl_buf_text(&message));
     fl_reconciler_report(task->slot->reconciler, &(fl_report){.key = task->slot->key,
                                                               .uid = task->node.key,
+                                                              .object = fl_buf_text(&label),
                                                               .outcome = FINLUA_WAITING,
                                                               .message = fl_buf_text(&message),
                                                               .attempts = task->attempts});

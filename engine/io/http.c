@@ -2,7 +2,6 @@
  * `deliver` tells the handlers afterwards. */
 #include "io/http.h"
 
-#include <ev.h>
 #include <math.h>
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -22,7 +21,8 @@ typedef struct client {
 } client;
 
 typedef struct watched {
-    ev_io io;
+    fl_watch *watch;
+    int socket;
     fl_link link;
     client *client;
     double heard_at;
@@ -124,15 +124,15 @@ static void act(client *c, curl_socket_t socket, int events)
     deliver(c);
 }
 
-static void on_io(struct ev_loop *ev, ev_io *io, int events)
+static void on_io(void *context, int events)
 {
-    watched *w = FL_OWNER(io, watched, io);
+    watched *w = context;
 
-    (void)ev;
-    if (events & EV_READ)
+    if (events & FL_READABLE)
         w->heard_at = fl_clock_now(w->client->clock);
-    act(w->client, io->fd,
-        (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0));
+    act(w->client, w->socket,
+        (events & FL_READABLE ? CURL_CSELECT_IN : 0) |
+            (events & FL_WRITABLE ? CURL_CSELECT_OUT : 0));
 }
 
 static void on_timer(fl_timer *timer)
@@ -154,7 +154,7 @@ static int set_timer(CURLM *multi, long milliseconds, void *context)
 
 static void unwatch(watched *w)
 {
-    ev_io_stop(fl_loop_ev(w->client->loop), &w->io);
+    fl_watch_free(w->watch);
     fl_list_remove(&w->link);
     free(w);
 }
@@ -173,17 +173,17 @@ static int set_socket(CURL *easy, curl_socket_t socket, int what, void *context,
         return 0;
     }
     if (!w) {
-        if (!(w = calloc(1, sizeof *w)))
+        if (!(w = calloc(1, sizeof *w)) || !(w->watch = fl_watch_new(c->loop, socket, on_io, w))) {
+            free(w);
             return 0;
+        }
         w->client = c;
-        ev_init(&w->io, on_io);
+        w->socket = socket;
         fl_list_append(&c->sockets, &w->link);
         curl_multi_assign(c->multi, socket, w);
     }
-    ev_io_stop(fl_loop_ev(c->loop), &w->io);
-    ev_io_set(&w->io, socket,
-              (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0));
-    ev_io_start(fl_loop_ev(c->loop), &w->io);
+    fl_watch_set(w->watch, (what & CURL_POLL_IN ? FL_READABLE : 0) |
+                               (what & CURL_POLL_OUT ? FL_WRITABLE : 0));
     return 0;
 }
 
@@ -214,8 +214,8 @@ static void drop_if_silent(const transfer *t)
     fl_list_each (at, &t->client->sockets) {
         const watched *w = FL_OWNER(at, watched, link);
 
-        if (port > 0 && w->heard_at < since && local_port(w->io.fd) == port)
-            shutdown(w->io.fd, SHUT_RDWR);
+        if (port > 0 && w->heard_at < since && local_port(w->socket) == port)
+            shutdown(w->socket, SHUT_RDWR);
     }
 }
 

@@ -16,6 +16,7 @@ typedef struct fl_setting {
     struct fl_setting *next;
     char *name;
     fl_buf value;
+    bool is_used; /* by a builtin */
 } fl_setting;
 
 /* Hears of each request that a script makes of the engine's store. `err` is NULL on success. */
@@ -30,7 +31,8 @@ typedef struct fl_services {
     fl_clock *clock;
     fl_log *log;
     fl_http *http;
-    fl_store *store; /* NULL until there is a cluster */
+    fl_store *store;         /* NULL until there is a cluster */
+    fl_functions *functions; /* NULL until the host defines one */
     fl_setting *settings;
     const char *default_namespace;
     fl_tracer *tracer;  /* may be NULL; with one, errors also log a traceback */

@@ -164,9 +164,8 @@ void fl_outcome_judge(lua_State *L, int first, bool returned, bool waited, fl_re
     } else if (has_second && !lua_toboolean(L, first)) {
         fl_outcome_describe(L, first + 1, message);
     } else if (waited && !has_second) {
-        fl_buf_puts(
-            message,
-            "finalize called finlua.wait without returning it; write return finlua.wait(...)");
+        fl_buf_puts(message, "finalize called finlua.wait without returning it; write return "
+                             "finlua.wait(...), and let no pcall catch a helper's wait");
     } else if (is_true && count == 1) {
         result->outcome = FINLUA_RELEASED;
     } else if (is_true || wait) {

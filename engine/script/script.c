@@ -62,10 +62,11 @@ static int run_script(lua_State *L)
     const fl_script *script = lua_touserdata(L, 1);
 
     furnish(L, script);
-    for (const fl_source_file *file = script->sources; file && !script->reviving;
+    fl_script_read_ahead(L, script->sources);
+    for (const fl_source_file *file = script->sources->next; file && !script->reviving;
          file = file->next) {
         fl_script_read_ahead(L, file);
-        if (file->exists && file != script->sources) {
+        if (file->exists) {
             fl_script_compile(L, file);
             lua_pop(L, 1);
         }
@@ -135,6 +136,19 @@ fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sour
         script->vm = NULL;
     }
     return script;
+}
+
+fl_script *fl_script_adopt(const fl_script_options *options, fl_finalizer *finalizer)
+{
+    fl_source_file *sources = NULL;
+    fl_script *script = new_script(options, fl_sources_put(&sources, finalizer->key, "", 0));
+
+    if (script && (script->finalizers = malloc(sizeof(fl_finalizer *)))) {
+        script->finalizers[script->finalizer_count++] = fl_finalizer_retain(finalizer);
+        return script;
+    }
+    fl_script_drop(script);
+    return NULL;
 }
 
 fl_vm *fl_script_vm(fl_script *script)

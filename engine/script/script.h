@@ -19,7 +19,7 @@ typedef struct fl_script {
     unsigned references; /* its owner's, and one for each finalizer */
     const fl_script_options *options;
     fl_source_file *sources; /* the script first, then the modules it has asked for */
-    fl_vm *vm;               /* NULL if it has problems */
+    fl_vm *vm;               /* NULL if it has problems, or is the host's */
     fl_finalizer **finalizers;
     size_t finalizer_count;
     fl_buf problems; /* each ends in a NUL; none means that it can serve */
@@ -30,6 +30,9 @@ typedef struct fl_script {
 /* Takes the sources over and loads the first. Those after it are checked for syntax. It returns
  * NULL only when out of memory: look at `problems`. */
 fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sources);
+
+/* A script of no code, named after the key, that stands for a finalizer of the host's. */
+fl_script *fl_script_adopt(const fl_script_options *options, fl_finalizer *finalizer);
 
 /* The owner lets go. The state lasts until the attempts on it have ended. */
 void fl_script_drop(fl_script *script);

@@ -5,7 +5,6 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "core/order.h"
 #include "core/registry.h"
 
 #define POLL_SECONDS 0.25
@@ -17,7 +16,9 @@ typedef struct entry {
     fl_script *serving; /* may be NULL */
     fl_script *latest;  /* what the file holds, if that is not serving */
     bool present;       /* the file is there */
+    bool is_given;      /* by the host, and not a file */
     bool accepted; /* in this round: `latest` is to serve or, if the file has gone, nothing is */
+    char *problem; /* the first reason why `latest` does not serve */
     bool told;     /* the log has said why `latest` does not serve */
     char path[];
 } entry;
@@ -41,15 +42,20 @@ static const fl_script *planned(const entry *e)
     return !e->accepted ? e->serving : e->present ? e->latest : NULL;
 }
 
-static entry *entry_for(fl_script_set *set, const char *path)
+static entry *find_entry(const fl_script_set *set, const char *path)
 {
     each_entry (at, set)
         if (strcmp(ENTRY(at)->path, path) == 0)
             return ENTRY(at);
+    return NULL;
+}
 
+static entry *entry_for(fl_script_set *set, const char *path)
+{
     const size_t size = strlen(path) + 1;
-    entry *e = calloc(1, sizeof *e + size);
-    if (e) {
+    entry *e = find_entry(set, path);
+
+    if (!e && (e = calloc(1, sizeof *e + size))) {
         memcpy(e->path, path, size);
         fl_list_append(&set->entries, &e->link);
     }
@@ -61,7 +67,16 @@ static void free_entry(entry *e)
     fl_list_remove(&e->link);
     fl_script_drop(e->serving);
     fl_script_drop(e->latest);
+    free(e->problem);
     free(e);
+}
+
+static void drop_latest(entry *e)
+{
+    fl_script_drop(e->latest);
+    e->latest = NULL;
+    e->told = false;
+    fl_text_replace(&e->problem, NULL);
 }
 
 /* Looking */
@@ -77,7 +92,7 @@ static bool mark_present(fl_script_set *set, fl_error *err)
                     (err->status == FINLUA_ERR_NOT_FOUND && !fl_json_is_true(root)));
     ok = ok && (fl_json_sort(paths) || fl_no_memory(err));
     each_entry (at, set)
-        ENTRY(at)->present = ENTRY(at)->present && !ok;
+        ENTRY(at)->present = ENTRY(at)->present && (!ok || ENTRY(at)->is_given);
     fl_json_each (path, ok ? paths : NULL) {
         entry *e = entry_for(set, fl_json_key(path));
 
@@ -135,9 +150,7 @@ static bool load_changed(const fl_script_set *set, entry *e, bool forced)
 
     if (!e->present || is_fixed || (!forced && is_current(newest(e))))
         return true;
-    fl_script_drop(e->latest);
-    e->latest = NULL;
-    e->told = false;
+    drop_latest(e);
     if (!forced && is_current(e->serving)) {
         fl_logf(log_of(set), FINLUA_INFO, FL_NO_SUBJECT, "%s is back to the version that serves",
                 e->path);
@@ -154,6 +167,8 @@ static void tell(const fl_script_set *set, entry *e, const char *problem)
                               : e->serving     ? " (the old version keeps serving)"
                                                : " (not loaded)";
 
+    if (!e->problem)
+        e->problem = strdup(problem);
     if (!e->told)
         fl_logf(log_of(set), FINLUA_ERROR, FL_NO_SUBJECT, "%s%s", problem, consequence);
 }
@@ -344,7 +359,8 @@ static void look(fl_script_set *set, bool forced)
                 err.message);
     if (settled && listed && (forced || hash != set->applied))
         set->applied = apply(set, forced) ? hash : 0;
-    fl_timer_start(clock, &set->timer, settled ? POLL_SECONDS : SETTLE_SECONDS, poll_files);
+    if (set->follows)
+        fl_timer_start(clock, &set->timer, settled ? POLL_SECONDS : SETTLE_SECONDS, poll_files);
 }
 
 static void poll_files(fl_timer *timer)
@@ -357,18 +373,14 @@ void fl_script_set_reload(fl_script_set *set)
     look(set, true);
 }
 
-static size_t count_refused(const fl_script_set *set)
+static bool check_serves(const entry *e, fl_error *err)
 {
-    size_t count = 0;
-
-    each_entry (at, set)
-        count += ENTRY(at)->latest != NULL;
-    return count;
+    return !e || !e->latest ||
+           fl_fail(err, FINLUA_ERR_SCRIPT, "%s", e->problem ? e->problem : "out of memory");
 }
 
 bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err)
 {
-    const size_t refused = count_refused(set);
     fl_json *found = fl_json_new_object();
     bool is_folder = false;
     bool ok = found ? fl_sources_list(found, path, &is_folder, err) : fl_no_memory(err);
@@ -377,15 +389,85 @@ bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err)
         err->status = FINLUA_ERR_INPUT;
     if (ok && !fl_json_first(found))
         ok = fl_bad_input(err, "%s holds no scripts (*.lua)", path);
-    fl_json_free(found);
     if (!set->roots)
         set->roots = fl_json_new_object();
-    if (!ok ||
-        !((fl_json_set(set->roots, path, fl_json_new_bool(is_folder)) || fl_no_memory(err)) &&
-          mark_present(set, err) && (apply(set, false) || fl_no_memory(err))))
+    ok = ok && (fl_json_set(set->roots, path, fl_json_new_bool(is_folder)) || fl_no_memory(err)) &&
+         mark_present(set, err) && (apply(set, false) || fl_no_memory(err));
+    fl_json_each (file, found)
+        ok = ok && check_serves(find_entry(set, fl_json_key(file)), err);
+    fl_json_free(found);
+    return ok;
+}
+
+/* Takes the script over. One that is refused is not kept for later, as a file is. */
+static bool give(fl_script_set *set, fl_script *script, fl_error *err)
+{
+    entry *e = script ? entry_for(set, script->sources->path) : NULL;
+
+    if (!e || (e->present && !e->is_given)) {
+        fl_script_drop(script);
+        return e ? fl_bad_input(err, "%s is the name of a file that is loaded", e->path)
+                 : fl_no_memory(err);
+    }
+    drop_latest(e);
+    e->latest = script;
+    e->present = e->is_given = true;
+    decide(set);
+    const bool ok = (swap(set) || fl_no_memory(err)) && check_serves(e, err);
+    drop_latest(e);
+    if (!e->serving)
+        free_entry(e);
+    return ok;
+}
+
+bool fl_script_set_put(fl_script_set *set, const char *name, const char *text, size_t size,
+                       fl_error *err)
+{
+    fl_source_file *sources = NULL;
+
+    return give(set, fl_script_load(set->options, fl_sources_put(&sources, name, text, size)), err);
+}
+
+bool fl_script_set_adopt(fl_script_set *set, fl_finalizer *finalizer, fl_error *err)
+{
+    if (find_entry(set, finalizer->key)) {
+        fl_error_taken(err, finalizer->key);
         return false;
-    return count_refused(set) <= refused ||
-           fl_fail(err, FINLUA_ERR_SCRIPT, "%s does not load; the log has every mistake", path);
+    }
+    const bool ok = give(set, fl_script_adopt(set->options, finalizer), err);
+    if (!ok && err->status == FINLUA_ERR_SCRIPT)
+        err->status = FINLUA_ERR_INPUT;
+    return ok;
+}
+
+bool fl_script_set_remove(fl_script_set *set, const char *name, fl_error *err)
+{
+    entry *e = find_entry(set, name);
+
+    if (e && e->is_given)
+        e->present = false;
+    else if (fl_json_get(set->roots, name))
+        fl_json_remove(set->roots, name);
+    else
+        return fl_bad_input(err, "nothing was loaded under the name \"%s\"", name);
+    return mark_present(set, err) && (apply(set, false) || fl_no_memory(err));
+}
+
+fl_keys fl_script_set_keys(const fl_script_set *set)
+{
+    return (fl_keys){find_planned, set};
+}
+
+static bool collect_key(void *keys, fl_finalizer *finalizer)
+{
+    return fl_json_add(keys, finalizer->key, fl_json_new_null());
+}
+
+fl_json *fl_script_set_list(const fl_script_set *set)
+{
+    fl_json *keys = fl_json_new_object();
+
+    return fl_json_keep_if(keys, fl_script_set_each(set, collect_key, keys) && fl_json_sort(keys));
 }
 
 bool fl_script_set_each(const fl_script_set *set,
@@ -401,8 +483,24 @@ bool fl_script_set_each(const fl_script_set *set,
     return true;
 }
 
+/* Where there is no script to read it, a setting that no builtin takes is a slip. */
+static bool check_settings(const fl_script_set *set, fl_error *err)
+{
+    bool only_builtins = !fl_list_is_empty(&set->entries);
+
+    each_entry (at, set)
+        only_builtins = only_builtins && fl_text_starts(ENTRY(at)->path, FL_BUILTIN);
+    for (const fl_setting *s = set->options->services.settings; s && only_builtins; s = s->next)
+        if (!s->is_used)
+            return fl_bad_input(err, "the setting \"%s\" is not an option of any builtin here",
+                                s->name);
+    return true;
+}
+
 bool fl_script_set_check(const fl_script_set *set, fl_error *err)
 {
+    if (!check_settings(set, err))
+        return false;
     each_entry (at, set) {
         const fl_script *script = ENTRY(at)->serving;
 
@@ -416,7 +514,7 @@ bool fl_script_set_check(const fl_script_set *set, fl_error *err)
 bool fl_script_set_serve(fl_script_set *set, fl_reconciler *reconciler, bool follow, fl_error *err)
 {
     set->reconciler = reconciler;
-    if (follow)
+    if ((set->follows = follow))
         fl_timer_start(set->options->services.clock, &set->timer, POLL_SECONDS, poll_files);
     return fl_script_set_each(set, put, set) || fl_no_memory(err);
 }
@@ -425,6 +523,7 @@ void fl_script_set_leave(fl_script_set *set)
 {
     fl_timer_stop(set->options->services.clock, &set->timer);
     set->reconciler = NULL;
+    set->follows = false;
 }
 
 void fl_script_set_init(fl_script_set *set, const fl_script_options *options)

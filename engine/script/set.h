@@ -6,12 +6,14 @@
 #ifndef FL_SCRIPT_SET_H
 #define FL_SCRIPT_SET_H
 
+#include "core/order.h"
 #include "core/reconciler.h"
 #include "script/script.h"
 
 typedef struct fl_script_set {
     const fl_script_options *options;
     fl_json *roots; /* each path given, to whether it is a folder */
+    bool follows;
     fl_link entries;
     fl_reconciler *reconciler; /* NULL until they serve */
     fl_timer timer;
@@ -26,11 +28,26 @@ void fl_script_set_free(fl_script_set *set);
  * FINLUA_ERR_SCRIPT, and the scripts without one are loaded all the same. */
 bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err);
 
+/* The same for text, which replaces an earlier one of that name. */
+bool fl_script_set_put(fl_script_set *set, const char *name, const char *text, size_t size,
+                       fl_error *err);
+
+/* Adds a finalizer of the host's, under the name of its key. */
+bool fl_script_set_adopt(fl_script_set *set, fl_finalizer *finalizer, fl_error *err);
+
+/* Takes out what one of those three has added under this name. */
+bool fl_script_set_remove(fl_script_set *set, const char *name, fl_error *err);
+
+/* The finalizers that serve: to look one up, and as a new sorted map whose keys are theirs. */
+fl_keys fl_script_set_keys(const fl_script_set *set);
+fl_json *fl_script_set_list(const fl_script_set *set);
+
 /* Calls `visit` for each finalizer that serves, until that returns false. */
 bool fl_script_set_each(const fl_script_set *set,
                         bool (*visit)(void *context, fl_finalizer *finalizer), void *context);
 
-/* Once every path is added: does each key that `after` names have a script? */
+/* Once every path is added: does each key that `after` names have a script, and each setting a use?
+ */
 bool fl_script_set_check(const fl_script_set *set, fl_error *err);
 
 /* Hands the finalizers to the reconciler. With `follow`, it does so again as the files change. */

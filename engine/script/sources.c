@@ -20,14 +20,12 @@ static fl_source_file *new_file(const char *path)
     return file;
 }
 
-#define BUILTIN "builtin:"
-
 /* A ready-made finalizer is a script of one line. The name is whatever the user typed. */
 static fl_source_file *make_builtin(fl_source_file *file)
 {
     file->exists = file->is_fixed = true;
     fl_buf_puts(&file->text, "require('finlua.internal.ready').run('");
-    for (const char *at = file->path + strlen(BUILTIN); *at; at++)
+    for (const char *at = file->path + strlen(FL_BUILTIN); *at; at++)
         fl_buf_printf(&file->text, "\\%03d", (unsigned char)*at);
     fl_buf_puts(&file->text, "')");
     if (!file->text.failed)
@@ -45,7 +43,7 @@ static fl_source_file *read_file(const char *path, bool is_first)
 
     if (!file)
         return NULL;
-    if (fl_text_starts(path, BUILTIN))
+    if (fl_text_starts(path, FL_BUILTIN))
         return make_builtin(file);
     file->exists = stat(path, &info) == 0;
     file->is_fixed = file->exists && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
@@ -141,7 +139,7 @@ static bool add_entry(fl_json *paths, const char *folder, const char *name)
 
 bool fl_sources_list(fl_json *paths, const char *path, bool *is_folder, fl_error *err)
 {
-    const bool is_builtin = fl_text_starts(path, BUILTIN);
+    const bool is_builtin = fl_text_starts(path, FL_BUILTIN);
     DIR *folder = is_builtin ? NULL : opendir(path);
     bool ok = true;
 

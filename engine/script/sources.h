@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 
+#define FL_BUILTIN "builtin:"
+
 typedef struct fl_source_file {
     struct fl_source_file *next;
     fl_buf text;   /* UTF-8, without a byte-order mark */

@@ -60,7 +60,10 @@ static double spent(fl_vm *vm, double enough)
     const double elapsed = fl_monotonic() - vm->entered_at;
 
     if (elapsed >= FL_SLICE_SECONDS && !vm->has_cpu_mark) {
-        vm->cpu_mark = fmax(thread_cpu() - elapsed, vm->cpu_read);
+        const double now = thread_cpu();
+
+        /* The reading may be another thread's. */
+        vm->cpu_mark = fmin(now, fmax(now - elapsed, vm->cpu_read));
         vm->has_cpu_mark = true;
     }
     return vm->has_cpu_mark && elapsed > enough ? thread_cpu() - vm->cpu_mark : elapsed;

@@ -15,22 +15,28 @@ static bool forbids(const fl_json *budget, const fl_json *pod)
     const bool covers = selector && fl_selector_matches(selector, fl_meta_get(pod, FL_META_labels));
 
     fl_selector_free(selector);
-    return covers && fl_json_get_int(fl_json_get(budget, "status"), "disruptionsAllowed") < 1 &&
-           !strcmp(fl_meta_string(budget, FL_META_namespace),
-                   fl_meta_string(pod, FL_META_namespace));
+    return covers && fl_json_get_int(fl_json_get(budget, "status"), "disruptionsAllowed") < 1;
 }
 
-static bool is_protected(const fl_memory *memory, const fl_json *pod)
+static bool check_budgets(fl_memory *memory, const fl_json *pod, fl_error *err)
 {
+    const fl_kind *kind = fl_memory_find(&memory->store, "poddisruptionbudgets.policy");
+    fl_table *table = kind ? fl_table_of(memory, kind) : NULL;
+    bool is_forbidden = false;
+    fl_scan scan;
+
+    if (!table)
+        return fl_no_memory(err);
     if (fl_meta_is_deleting(pod) ||
         strcmp(fl_json_get_string(fl_json_get(pod, "status"), "phase"), "Running") != 0)
-        return false;
-    for (const fl_table *table = memory->tables; table; table = table->next)
-        for (size_t i = 0;
-             !strcmp(table->kind->name, "poddisruptionbudgets.policy") && i < table->count; i++)
-            if (forbids(table->rows[i], pod))
-                return true;
-    return false;
+        return true;
+    fl_scan_open(&scan, memory, table, fl_meta_string(pod, FL_META_namespace), NULL);
+    for (const fl_json *budget; !is_forbidden && (budget = fl_scan_next(&scan));)
+        is_forbidden = forbids(budget, pod);
+    return fl_scan_close(&scan, err) &&
+           (!is_forbidden ||
+            fl_memory_refuse(err, FINLUA_ERR_REFUSED, 429, "TooManyRequests",
+                             "the eviction would violate the pod's disruption budget"));
 }
 
 static fl_json *evict(fl_memory *memory, const fl_request *request, const fl_json *pod,
@@ -38,9 +44,8 @@ static fl_json *evict(fl_memory *memory, const fl_request *request, const fl_jso
 {
     fl_request deletion = *request;
 
-    if (is_protected(memory, pod))
-        return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 429, "TooManyRequests",
-                                "the eviction would violate the pod's disruption budget");
+    if (!check_budgets(memory, pod, err))
+        return NULL;
     deletion.verb = FL_DELETE;
     deletion.subresource = NULL;
     deletion.body = fl_json_get(request->body, "deleteOptions");

@@ -6,12 +6,20 @@
 #include "object/selector.h"
 #include "store/memory.h"
 
-/* The objects of one resource, whatever their version, sorted by namespace and name. */
+typedef struct fl_row {
+    char *key; /* "name" or "namespace/name" */
+    fl_json *object;
+} fl_row;
+
+/* The objects of one resource, whatever their version, sorted by key. */
 typedef struct fl_table {
     struct fl_table *next;
     const fl_kind *kind;
-    fl_json **rows;
+    fl_row *rows; /* none if the host keeps them */
     size_t count, capacity;
+    fl_json *held; /* the host's row that was read last, and its text */
+    char *held_text;
+    int64_t expired; /* no watch can start before this version */
 } fl_table;
 
 /* One write, kept for watches. `old` is the object before a modification. */
@@ -26,9 +34,11 @@ typedef struct fl_change {
 typedef struct fl_memory {
     fl_store store;
     fl_clock *clock;
+    fl_backing backing; /* zeroed unless the host keeps the rows */
+    fl_log *log;        /* with a backing */
     fl_catalog catalog;
     fl_table *tables;
-    int64_t version;
+    int64_t version, forgotten; /* the newest, and the newest that has left the history */
     fl_link history, watches;
     size_t history_size;
     fl_memory_observer observer;
@@ -45,17 +55,47 @@ fl_json *fl_memory_refuse(fl_error *err, finlua_status status, int code, const c
 
 fl_table *fl_table_of(fl_memory *memory, const fl_kind *kind);
 
-/* Where the object is, or would go. */
-size_t fl_table_seek(const fl_table *table, const char *namespace, const char *name, bool *found);
+/* The row, borrowed until the table is next used. Without one, `err` has the status FINLUA_OK
+ * unless it could not be read. */
+const fl_json *fl_table_find(fl_memory *memory, fl_table *table, const char *namespace,
+                             const char *name, fl_error *err);
 
-/* Takes the object over, stamps its version and records the change. With FL_DELETED the object is
- * the last state of the row that goes. */
-bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object);
+/* Reads rows in order, and may go on after a write. One that cannot be used is logged and skipped.
+ */
+typedef struct fl_scan {
+    fl_memory *memory;
+    fl_table *table;
+    fl_buf prefix, from, key; /* the last is that of the current row */
+    fl_error err;
+} fl_scan;
+
+/* `namespace` and `from`, the first key, may be NULL. */
+void fl_scan_open(fl_scan *scan, fl_memory *memory, fl_table *table, const char *namespace,
+                  const char *from);
+const fl_json *fl_scan_next(fl_scan *scan);
+bool fl_scan_close(fl_scan *scan, fl_error *err);
+
+/* Takes the object over, stamps its version and records the change. Unless it is new, its row must
+ * be the one that was read last. With FL_DELETED the object is the last state of the row that goes.
+ */
+bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object,
+                     fl_error *err);
+
+/* Shows the watches a row that the host has written. */
+bool fl_table_announce(fl_memory *memory, const fl_table *table, const fl_json *row, fl_error *err);
 
 /* A copy of a row as the request asks to see it. */
 fl_json *fl_table_view(const fl_json *row, const fl_kind *kind, bool metadata_only);
 
 void fl_tables_free(fl_memory *memory);
+
+/* backing.c */
+
+/* A row that cannot be used is FINLUA_ERR_INPUT, and still gives its key. */
+const fl_json *fl_backing_read(fl_memory *memory, fl_table *table, const char *from, fl_buf *key,
+                               fl_error *err);
+bool fl_backing_write(fl_memory *memory, fl_table *table, const char *key, fl_event_type type,
+                      const fl_json *object, fl_error *err);
 
 /* filter.c: a request's namespace and selectors */
 
@@ -77,6 +117,9 @@ fl_json *fl_apply_patch(const fl_json *object, const fl_request *request, fl_err
 
 /* verbs.c */
 
+/* Go's omitempty: an empty list or map in metadata is not stored. */
+void fl_memory_drop_empties(fl_json *object);
+
 /* Carries out any request but a watch. */
 fl_json *fl_memory_execute(fl_memory *memory, const fl_request *request, fl_error *err);
 
@@ -97,6 +140,10 @@ fl_call *fl_memory_watch(fl_memory *memory, const fl_request *request, fl_handle
 
 /* Tells the watches that the history has grown, and drops what they no longer need of it. */
 void fl_memory_notify(fl_memory *memory);
+
+/* Ends a table's watches as too old, so that they list again: all, or those that have a selector.
+ */
+void fl_memory_expire(fl_memory *memory, fl_table *table, bool only_selective);
 void fl_change_free(fl_change *change);
 
 /* kinds.c */

@@ -179,3 +179,10 @@ bool fl_memory_learn(fl_store *store, const fl_json *object, fl_error *err)
     fl_buf_free(&group);
     return ok;
 }
+
+const fl_kind *fl_memory_guess(fl_store *store, const fl_json *object, fl_error *err)
+{
+    return fl_memory_learn(store, object, err)
+               ? fl_memory_kind_of(FL_OWNER(store, fl_memory, store), object)
+               : NULL;
+}

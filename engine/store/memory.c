@@ -110,11 +110,10 @@ const fl_json *fl_memory_seed(fl_store *store, const fl_json *object, const fl_k
 {
     fl_memory *memory = FL_OWNER(store, fl_memory, store);
     const char *namespace = fl_meta_string(object, FL_META_namespace);
-    bool found;
+    fl_request request = {.verb = FL_CREATE, .kind = *kind = fl_memory_guess(store, object, err)};
 
-    if (!fl_memory_learn(store, object, err))
+    if (!request.kind)
         return NULL;
-    fl_request request = {.verb = FL_CREATE, .kind = *kind = fl_memory_kind_of(memory, object)};
     if (request.kind->namespaced)
         request.namespace = *namespace ? namespace : "default";
     fl_json *created = fl_request_check(&request, err)
@@ -122,11 +121,11 @@ const fl_json *fl_memory_seed(fl_store *store, const fl_json *object, const fl_k
                            : NULL;
     if (!created)
         return NULL;
-    const fl_table *table = fl_table_of(memory, request.kind);
-    const size_t at =
-        fl_table_seek(table, request.namespace, fl_meta_string(created, FL_META_name), &found);
+    const fl_json *stored =
+        fl_table_find(memory, fl_table_of(memory, request.kind), request.namespace,
+                      fl_meta_string(created, FL_META_name), err);
     fl_json_free(created);
-    return table->rows[at];
+    return stored;
 }
 
 void fl_memory_observe(fl_store *store, fl_memory_observer observer, void *context)

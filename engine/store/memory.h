@@ -8,6 +8,22 @@
 /* It serves the common built-in kinds, and those of the CRDs put into it. */
 fl_store *fl_memory_new(fl_clock *clock);
 
+/* The two functions of finlua_store. */
+typedef struct fl_backing {
+    finlua_status (*read)(void *context, const char *resource, const char *from, const char **key,
+                          const char **json, fl_error *err);
+    finlua_status (*write)(void *context, const char *resource, const char *key, const char *old,
+                           const char *json, fl_error *err);
+    void *context;
+} fl_backing;
+
+/* The same store over rows that a host keeps, with these further kinds, which may be NULL. */
+fl_store *fl_memory_new_backed(fl_clock *clock, fl_log *log, const fl_backing *backing,
+                               const fl_json *kinds, fl_error *err);
+
+/* The host has written that row, or with a NULL key any. */
+bool fl_memory_changed(fl_store *store, const char *resource, const char *key, fl_error *err);
+
 /* Puts an object in as a file gives it: with its UID, status and deletion timestamp, and in the
  * namespace "default" if it needs one. A kind that is not served yet is guessed from the object.
  * Gives the stored object, which is borrowed until the next write, and its kind. */
@@ -16,6 +32,9 @@ const fl_json *fl_memory_seed(fl_store *store, const fl_json *object, const fl_k
 
 /* Serves the kind of a CRD, or a guess at the kind of any other object that it does not know. */
 bool fl_memory_learn(fl_store *store, const fl_json *object, fl_error *err);
+
+/* fl_memory_learn, and then the object's own kind. */
+const fl_kind *fl_memory_guess(fl_store *store, const fl_json *object, fl_error *err);
 
 /* Hears of every write as it is made. Unlike a watch, it sees a deleted object's very last state.
  * `old` is NULL for a new object. */

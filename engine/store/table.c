@@ -1,3 +1,4 @@
+/* The rows of each resource, in memory or at the host, and the history of their changes. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,26 +21,148 @@ fl_table *fl_table_of(fl_memory *memory, const fl_kind *kind)
     return table;
 }
 
-size_t fl_table_seek(const fl_table *table, const char *namespace, const char *name, bool *found)
+static void write_key(fl_buf *key, const char *namespace, const char *name)
+{
+    fl_buf_printf(key, "%s%s%s", namespace ? namespace : "", fl_text_given(namespace) ? "/" : "",
+                  name);
+}
+
+static void write_key_of(fl_buf *key, const fl_json *row)
+{
+    write_key(key, fl_meta_string(row, FL_META_namespace), fl_meta_string(row, FL_META_name));
+}
+
+/* Where the key is, or would go. */
+static size_t seek(const fl_table *table, const char *key)
 {
     size_t low = 0, high = table->count;
 
-    *found = false;
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        const fl_json *row = table->rows[middle];
-        int order = strcmp(namespace ? namespace : "", fl_meta_string(row, FL_META_namespace));
 
-        if (!order && !(order = strcmp(name, fl_meta_string(row, FL_META_name)))) {
-            *found = true;
-            return middle;
-        }
-        if (order < 0)
-            high = middle;
-        else
+        if (strcmp(table->rows[middle].key, key) < 0)
             low = middle + 1;
+        else
+            high = middle;
     }
     return low;
+}
+
+/* The first row whose key is not below `from`. The key comes even with a row that cannot be used.
+ */
+static const fl_json *read_from(fl_memory *memory, fl_table *table, const char *from, fl_buf *key,
+                                fl_error *err)
+{
+    if (memory->backing.read)
+        return fl_backing_read(memory, table, from, key, err);
+    const size_t at = seek(table, from);
+    if (at == table->count)
+        return NULL;
+    fl_buf_puts(key, table->rows[at].key);
+    if (key->failed)
+        fl_error_no_memory(err);
+    return key->failed ? NULL : table->rows[at].object;
+}
+
+const fl_json *fl_table_find(fl_memory *memory, fl_table *table, const char *namespace,
+                             const char *name, fl_error *err)
+{
+    fl_buf wanted = {0}, key = {0};
+    const fl_json *row = NULL;
+
+    err->status = FINLUA_OK;
+    write_key(&wanted, namespace, name);
+    if (wanted.failed)
+        fl_error_no_memory(err);
+    else
+        row = read_from(memory, table, fl_buf_text(&wanted), &key, err);
+    if (key.size && strcmp(key.data, fl_buf_text(&wanted)) != 0) {
+        err->status = FINLUA_OK;
+        row = NULL;
+    }
+    fl_buf_free(&wanted);
+    fl_buf_free(&key);
+    return row;
+}
+
+void fl_scan_open(fl_scan *scan, fl_memory *memory, fl_table *table, const char *namespace,
+                  const char *from)
+{
+    *scan = (fl_scan){.memory = memory, .table = table};
+    write_key(&scan->prefix, namespace, "");
+    fl_buf_puts(&scan->from, from ? from : fl_buf_text(&scan->prefix));
+}
+
+const fl_json *fl_scan_next(fl_scan *scan)
+{
+    fl_memory *memory = scan->memory;
+
+    for (;;) {
+        fl_buf_free(&scan->key);
+        if (scan->prefix.failed || scan->from.failed)
+            fl_error_no_memory(&scan->err);
+        if (scan->err.status)
+            return NULL;
+        const fl_json *row =
+            read_from(memory, scan->table, fl_buf_text(&scan->from), &scan->key, &scan->err);
+        const bool is_unusable = scan->err.status == FINLUA_ERR_INPUT;
+
+        if (is_unusable)
+            scan->err.status = FINLUA_OK;
+        if ((!row && !is_unusable) ||
+            !fl_text_starts(fl_buf_text(&scan->key), fl_buf_text(&scan->prefix)))
+            return NULL;
+        fl_buf_free(&scan->from);
+        fl_buf_printf(&scan->from, "%s\x01", fl_buf_text(&scan->key));
+        if (row)
+            return row;
+        fl_logf(memory->log, FINLUA_ERROR, FL_NO_SUBJECT, "%s", scan->err.message);
+    }
+}
+
+bool fl_scan_close(fl_scan *scan, fl_error *err)
+{
+    fl_buf_free(&scan->prefix);
+    fl_buf_free(&scan->from);
+    fl_buf_free(&scan->key);
+    if (scan->err.status)
+        *err = scan->err;
+    return !scan->err.status;
+}
+
+static bool stamp(const fl_memory *memory, fl_json *object)
+{
+    char version[FL_NUMBER_SIZE];
+    fl_error ignored;
+
+    snprintf(version, sizeof version, "%" PRId64, memory->version + 1);
+    return object && fl_meta_set_string(object, FL_META_resource_version, version, &ignored);
+}
+
+/* A change that is not in the history yet, and shows a copy of the object. */
+static fl_change *new_change(const fl_memory *memory, const fl_table *table, fl_event_type type,
+                             const fl_json *shown)
+{
+    fl_change *change = malloc(sizeof *change);
+
+    if (!change)
+        return NULL;
+    *change = (fl_change){.table = table,
+                          .version = memory->version + 1,
+                          .type = type,
+                          .object = fl_json_copy(shown)};
+    if (stamp(memory, change->object))
+        return change;
+    fl_change_free(change);
+    return NULL;
+}
+
+static void publish(fl_memory *memory, fl_change *change)
+{
+    memory->version = change->version;
+    fl_list_append(&memory->history, &change->link);
+    memory->history_size++;
+    fl_memory_notify(memory);
 }
 
 static bool make_room(fl_table *table)
@@ -47,7 +170,7 @@ static bool make_room(fl_table *table)
     if (table->count < table->capacity)
         return true;
     const size_t capacity = table->capacity ? 2 * table->capacity : 16;
-    fl_json **rows = realloc(table->rows, capacity * sizeof(fl_json *));
+    fl_row *rows = realloc(table->rows, capacity * sizeof *rows);
     if (!rows)
         return false;
     table->rows = rows;
@@ -55,47 +178,66 @@ static bool make_room(fl_table *table)
     return true;
 }
 
-bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object)
+/* Takes the key and the object over, if it keeps them. The old object is the caller's by now. */
+static void put_row(fl_table *table, size_t at, fl_event_type type, fl_buf *key, fl_json **object)
 {
-    char version[FL_NUMBER_SIZE];
-    fl_error ignored;
-    bool found;
-    const size_t at = fl_table_seek(table, fl_meta_string(object, FL_META_namespace),
-                                    fl_meta_string(object, FL_META_name), &found);
-    fl_change *change = calloc(1, sizeof *change);
+    fl_row *row = table->rows + at;
+
+    if (type == FL_DELETED) {
+        free(row->key);
+        memmove(row, row + 1, (--table->count - at) * sizeof *row);
+        return;
+    }
+    if (type == FL_ADDED) {
+        memmove(row + 1, row, (table->count++ - at) * sizeof *row);
+        row->key = fl_buf_take(key);
+    }
+    row->object = *object;
+    *object = NULL;
+}
+
+bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object,
+                     fl_error *err)
+{
+    const bool is_backed = memory->backing.write != NULL;
+    fl_buf key = {0};
+
+    write_key_of(&key, object);
+    const size_t at = seek(table, fl_buf_text(&key));
+    fl_json *old = type == FL_ADDED || key.failed || !object ? NULL
+                   : is_backed                               ? table->held
+                                                             : table->rows[at].object;
 
     /* A watch shows a deleted object as it was before the write that removed it. */
-    fl_json *shown = fl_json_copy(type == FL_DELETED ? table->rows[at] : object);
-    snprintf(version, sizeof version, "%" PRId64, memory->version + 1);
-    if (!change || !shown || !make_room(table) ||
-        !fl_meta_set_string(shown, FL_META_resource_version, version, &ignored) ||
-        !fl_meta_set_string(object, FL_META_resource_version, version, &ignored)) {
-        free(change);
-        fl_json_free(shown);
-        fl_json_free(object);
-        return false;
+    fl_change *change = new_change(memory, table, type, type == FL_DELETED ? old : object);
+    const bool ok =
+        ((change && !key.failed && stamp(memory, object) && (is_backed || make_room(table))) ||
+         fl_no_memory(err)) &&
+        (!is_backed || fl_backing_write(memory, table, key.data, type, object, err));
+    if (ok) {
+        change->old = old;
+        if (memory->observer)
+            memory->observer(memory->observer_context, type, old, object);
+        if (!is_backed)
+            put_row(table, at, type, &key, &object);
+        else if (old)
+            table->held = NULL;
+        publish(memory, change);
+    } else if (change) {
+        fl_change_free(change);
     }
-    *change = (fl_change){.table = table,
-                          .version = ++memory->version,
-                          .type = type,
-                          .object = shown,
-                          .old = found ? table->rows[at] : NULL};
-    if (memory->observer)
-        memory->observer(memory->observer_context, type, change->old, object);
+    fl_json_free(object);
+    fl_buf_free(&key);
+    return ok;
+}
 
-    fl_json **row = table->rows + at;
-    if (type == FL_DELETED) {
-        memmove(row, row + 1, (--table->count - at) * sizeof(fl_json *));
-        fl_json_free(object);
-    } else {
-        if (!found)
-            memmove(row + 1, row, (table->count++ - at) * sizeof(fl_json *));
-        *row = object;
-    }
-    fl_list_append(&memory->history, &change->link);
-    memory->history_size++;
-    fl_memory_notify(memory);
-    return true;
+bool fl_table_announce(fl_memory *memory, const fl_table *table, const fl_json *row, fl_error *err)
+{
+    fl_change *change = new_change(memory, table, FL_MODIFIED, row);
+
+    if (change)
+        publish(memory, change);
+    return change || fl_no_memory(err);
 }
 
 fl_json *fl_table_view(const fl_json *row, const fl_kind *kind, bool metadata_only)
@@ -111,9 +253,13 @@ void fl_tables_free(fl_memory *memory)
 {
     for (fl_table *table = memory->tables, *next; table; table = next) {
         next = table->next;
-        for (size_t i = 0; i < table->count; i++)
-            fl_json_free(table->rows[i]);
+        for (size_t i = 0; i < table->count; i++) {
+            free(table->rows[i].key);
+            fl_json_free(table->rows[i].object);
+        }
         free(table->rows);
+        fl_json_free(table->held);
+        free(table->held_text);
         free(table);
     }
     fl_list_drain (at, &memory->history)

@@ -39,8 +39,7 @@ static bool conflict(const fl_request *request, const char *why, fl_error *err)
                             request->name, why);
 }
 
-/* Go's omitempty: an empty list or map in metadata is not stored. */
-static void drop_empties(fl_json *object)
+void fl_memory_drop_empties(fl_json *object)
 {
     fl_json *metadata = fl_json_get(object, "metadata");
 
@@ -78,7 +77,7 @@ static bool admit(const fl_kind *kind, fl_json *object, fl_error *err)
              fl_check_label_value(fl_json_string(label), err);
     if (!ok)
         return invalid(object, err->message, err);
-    drop_empties(object);
+    fl_memory_drop_empties(object);
     return strcmp(kind->name, "secrets") != 0 || fold_string_data(object) || fl_no_memory(err);
 }
 
@@ -102,9 +101,8 @@ static fl_json *commit(fl_memory *memory, const fl_request *request, fl_event_ty
     bool ok = reply && (type == FL_DELETED || request->dry_run ||
                         fl_meta_set_string(reply, FL_META_resource_version, version, err));
     if (ok && !request->dry_run)
-        ok = fl_table_commit(memory, table, type, object);
-    else
-        fl_json_free(object);
+        return fl_json_keep_if(reply, fl_table_commit(memory, table, type, object, err));
+    fl_json_free(object);
     return fl_json_keep_if(reply, ok || fl_no_memory(err));
 }
 
@@ -167,15 +165,13 @@ fl_json *fl_memory_create(fl_memory *memory, const fl_request *request, fl_json 
     fl_table *table = fl_table_of(memory, request->kind);
     bool ok =
         table && object ? prepare_new(memory, request, object, seeded, err) : fl_no_memory(err);
-    bool found = false;
 
-    if (ok)
-        fl_table_seek(table, request->namespace, fl_meta_string(object, FL_META_name), &found);
-    if (found)
+    if (ok &&
+        fl_table_find(memory, table, request->namespace, fl_meta_string(object, FL_META_name), err))
         ok = fl_memory_refuse(err, FINLUA_ERR_REFUSED, 409, "AlreadyExists",
                               "%s \"%s\" already exists", request->kind->name,
                               fl_meta_string(object, FL_META_name));
-    ok = ok && (request->dry_run || fl_memory_learn(&memory->store, object, err));
+    ok = ok && !err->status && (request->dry_run || fl_memory_learn(&memory->store, object, err));
     return fl_json_keep_if(object, ok) ? commit(memory, request, FL_ADDED, object, err) : NULL;
 }
 
@@ -317,61 +313,53 @@ static fl_json *delete_row(fl_memory *memory, const fl_request *request, const f
     return success(err);
 }
 
-static fl_json *delete_matches(fl_memory *memory, const fl_request *request, const fl_table *table,
+static fl_json *delete_matches(fl_memory *memory, const fl_request *request, fl_table *table,
                                const fl_filter *filter, fl_error *err)
 {
-    for (size_t i = table->count; i-- > 0;) {
-        if (!fl_filter_matches(filter, table->rows[i]))
+    fl_request one = *request;
+    fl_scan scan;
+    bool ok = true;
+
+    fl_scan_open(&scan, memory, table, request->namespace, NULL);
+    for (const fl_json *row; ok && (row = fl_scan_next(&scan));) {
+        if (!fl_filter_matches(filter, row))
             continue;
-        fl_request one = *request;
-        one.name = fl_meta_string(table->rows[i], FL_META_name);
-        fl_json *reply = delete_row(memory, &one, table->rows[i], err);
-        if (!reply)
-            return NULL;
+        one.name = fl_meta_string(row, FL_META_name);
+        fl_json *reply = delete_row(memory, &one, row, err);
+        ok = reply != NULL;
         fl_json_free(reply);
     }
-    return success(err);
+    return fl_scan_close(&scan, err) && ok ? success(err) : NULL;
 }
 
-/* A continue token is "version/namespace/name": the version of the first page, so that a watch
- * from it misses nothing, and the first row of the next page. */
-static bool read_token(const fl_table *table, const char *token, char version[FL_NUMBER_SIZE],
-                       size_t *at, fl_error *err)
+/* A continue token is "version/key": the version of the first page, so that a watch from it misses
+ * nothing, and the first row of the next page. */
+static fl_json *list_matches(fl_memory *memory, const fl_request *request, fl_table *table,
+                             const fl_filter *filter, fl_error *err)
 {
-    const char *first = strchr(token, '/'), *last = strrchr(token, '/');
-    char namespace[256];
-    bool found;
-
-    if (first == last)
-        return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 400, "BadRequest",
-                                "invalid continue token");
-    snprintf(version, FL_NUMBER_SIZE, "%.*s", (int)(first - token), token);
-    snprintf(namespace, sizeof namespace, "%.*s", (int)(last - first - 1), first + 1);
-    *at = fl_table_seek(table, namespace, last + 1, &found);
-    return true;
-}
-
-static fl_json *list_matches(const fl_memory *memory, const fl_request *request,
-                             const fl_table *table, const fl_filter *filter, fl_error *err)
-{
+    const char *given = request->continue_token,
+               *slash = fl_text_given(given) ? strchr(given, '/') : NULL;
     char version[FL_NUMBER_SIZE];
     fl_buf token = {0}, kind = {0};
-    size_t at = 0;
+    fl_scan scan;
     int64_t taken = 0;
 
-    snprintf(version, sizeof version, "%" PRId64, memory->version);
-    if (request->continue_token && !read_token(table, request->continue_token, version, &at, err))
-        return NULL;
+    if (fl_text_given(given) && !slash)
+        return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 400, "BadRequest",
+                                "invalid continue token");
+    if (slash)
+        snprintf(version, sizeof version, "%.*s", (int)(slash - given), given);
+    else
+        snprintf(version, sizeof version, "%" PRId64, memory->version);
+
     fl_json *list = fl_json_new_object(), *items = fl_json_ensure(list, "items", FL_JSON_ARRAY);
     bool ok = items != NULL;
-    for (; ok && at < table->count && !token.size; at++) {
-        const fl_json *row = table->rows[at];
-
+    fl_scan_open(&scan, memory, table, request->namespace, slash ? slash + 1 : NULL);
+    for (const fl_json *row; ok && !token.size && (row = fl_scan_next(&scan));) {
         if (!fl_filter_matches(filter, row))
             continue;
         if (request->limit && taken++ == request->limit)
-            fl_buf_printf(&token, "%s/%s/%s", version, fl_meta_string(row, FL_META_namespace),
-                          fl_meta_string(row, FL_META_name));
+            fl_buf_printf(&token, "%s/%s", version, scan.key.data);
         else
             ok = fl_json_append(items, view(request, row, err));
     }
@@ -382,10 +370,10 @@ static fl_json *list_matches(const fl_memory *memory, const fl_request *request,
          fl_meta_set_string(list, FL_META_continue, token.data, err);
     fl_buf_free(&token);
     fl_buf_free(&kind);
-    return fl_json_keep_if(list, ok || fl_no_memory(err));
+    return fl_json_keep_if(list, fl_scan_close(&scan, err) && (ok || fl_no_memory(err)));
 }
 
-static fl_json *on_many(fl_memory *memory, const fl_request *request, const fl_table *table,
+static fl_json *on_many(fl_memory *memory, const fl_request *request, fl_table *table,
                         fl_error *err)
 {
     fl_json *reply = NULL;
@@ -401,9 +389,8 @@ static fl_json *on_many(fl_memory *memory, const fl_request *request, const fl_t
 fl_json *fl_memory_execute(fl_memory *memory, const fl_request *request, fl_error *err)
 {
     const fl_verb verb = request->verb;
-    const fl_table *table = fl_table_of(memory, request->kind);
+    fl_table *table = fl_table_of(memory, request->kind);
     const fl_memory_action action = fl_memory_action_for(request);
-    bool found;
 
     if (!table) {
         fl_error_no_memory(err);
@@ -420,14 +407,16 @@ fl_json *fl_memory_execute(fl_memory *memory, const fl_request *request, fl_erro
     if (verb == FL_LIST || verb == FL_DELETE_COLLECTION)
         return on_many(memory, request, table, err);
 
-    const size_t at = fl_table_seek(table, request->namespace, request->name, &found);
-    if (!found)
+    const fl_json *row = fl_table_find(memory, table, request->namespace, request->name, err);
+    if (err->status)
+        return NULL;
+    if (!row)
         return fl_memory_refuse(err, FINLUA_ERR_NOT_FOUND, 404, "NotFound", "%s \"%s\" not found",
                                 request->kind->name, request->name);
     if (action)
-        return action(memory, request, table->rows[at], err);
+        return action(memory, request, row, err);
     if (verb == FL_GET)
-        return view(request, table->rows[at], err);
-    return verb == FL_DELETE ? delete_row(memory, request, table->rows[at], err)
-                             : update(memory, request, table->rows[at], err);
+        return view(request, row, err);
+    return verb == FL_DELETE ? delete_row(memory, request, row, err)
+                             : update(memory, request, row, err);
 }

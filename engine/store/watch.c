@@ -12,7 +12,7 @@ typedef struct watch {
     fl_link link;
     fl_memory *memory;
     fl_handler handler;
-    const fl_table *table;
+    fl_table *table;
     const fl_kind *kind;
     fl_filter filter;
     fl_json *initial; /* objects to report as added, for a watch with no version */
@@ -60,8 +60,9 @@ static void emit(watch *w, fl_event_type type, const fl_json *object)
 /* An object that enters or leaves the filter is added or deleted. */
 static void emit_change(watch *w, const fl_change *change)
 {
-    const bool before = change->old && fl_filter_matches(&w->filter, change->old);
     const bool after = change->type != FL_DELETED && fl_filter_matches(&w->filter, change->object);
+    const bool before = change->old ? fl_filter_matches(&w->filter, change->old)
+                                    : after && change->type == FL_MODIFIED;
 
     if (before || after)
         emit(w, !before ? FL_ADDED : after ? FL_MODIFIED : FL_DELETED, change->object);
@@ -112,27 +113,29 @@ static void time_out(fl_timer *timer)
 
 static bool find_start(watch *w, const char *version)
 {
-    const fl_memory *memory = w->memory;
+    fl_memory *memory = w->memory;
+    fl_scan scan;
 
     if (fl_text_given(version) && !fl_text_equal(version, "0")) {
         if (!fl_text_to_int(version, &w->version))
             return fl_memory_refuse(&w->err, FINLUA_ERR_REFUSED, 400, "BadRequest",
                                     "invalid resource version \"%s\"", version);
-        return w->version >= memory->version - (int64_t)memory->history_size ||
+        return (w->version >= memory->forgotten && w->version >= w->table->expired) ||
                fl_memory_refuse(&w->err, FINLUA_ERR_EXPIRED, 410, "Expired",
                                 "too old resource version: %s", version);
     }
     w->version = memory->version;
     bool ok = (w->initial = fl_json_new_array()) != NULL;
-    for (size_t i = 0; ok && i < w->table->count; i++)
-        if (fl_filter_matches(&w->filter, w->table->rows[i]))
-            ok = fl_json_append(w->initial, fl_json_copy(w->table->rows[i]));
-    return ok || fl_no_memory(&w->err);
+    fl_scan_open(&scan, memory, w->table, w->filter.namespace, NULL);
+    for (const fl_json *row; ok && (row = fl_scan_next(&scan));)
+        if (fl_filter_matches(&w->filter, row))
+            ok = fl_json_append(w->initial, fl_json_copy(row));
+    return fl_scan_close(&scan, &w->err) && (ok || fl_no_memory(&w->err));
 }
 
 fl_call *fl_memory_watch(fl_memory *memory, const fl_request *request, fl_handler handler)
 {
-    const fl_table *table = fl_table_of(memory, request->kind);
+    fl_table *table = fl_table_of(memory, request->kind);
     watch *w = table ? malloc(sizeof *w) : NULL;
 
     if (!w)
@@ -171,7 +174,25 @@ void fl_memory_notify(fl_memory *memory)
     }
     while (memory->history_size > HISTORY_LIMIT &&
            FL_OWNER(memory->history.next, fl_change, link)->version <= needed) {
+        memory->forgotten = FL_OWNER(memory->history.next, fl_change, link)->version;
         fl_change_free(FL_OWNER(fl_list_shift(&memory->history), fl_change, link));
         memory->history_size--;
+    }
+}
+
+void fl_memory_expire(fl_memory *memory, fl_table *table, bool only_selective)
+{
+    /* A list that is under way may have missed it too, and its watch is still to start. */
+    if (!only_selective)
+        table->expired = ++memory->version;
+    fl_list_each (at, &memory->watches) {
+        watch *w = FL_OWNER(at, watch, link);
+
+        if (w->table != table ||
+            (only_selective && !w->filter.labels && !fl_json_first(w->filter.fields)))
+            continue;
+        fl_memory_refuse(&w->err, FINLUA_ERR_EXPIRED, 410, "Expired",
+                         "the host has changed its rows");
+        fl_timer_start(memory->clock, &w->wake, 0, deliver);
     }
 }

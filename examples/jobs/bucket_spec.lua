@@ -9,7 +9,7 @@ describe("the bucket job", function()
       apiVersion = "s3.example.com/v1",
       kind = "Bucket",
       metadata = { name = name, namespace = "shop", uid = "uid-" .. name },
-      spec = { name = name, deletionPolicy = policy },
+      spec = { name = "bucket-" .. name, deletionPolicy = policy },
     }
   end
 
@@ -32,8 +32,8 @@ describe("the bucket job", function()
   end)
 
   it("deletes the bucket as the role", function()
-    t:reply { url = "/a?versions=", body = "<ListVersionsResult/>" }
-    t:reply { method = "DELETE", url = "https://s3.eu-west-1.amazonaws.com/a", status = 204 }
+    t:reply { url = "/bucket-a?versions=", body = "<ListVersionsResult/>" }
+    t:reply { method = "DELETE", url = "https://s3.eu-west-1.amazonaws.com/bucket-a", status = 204 }
     local a = bucket "a"
     t:delete(a)
     t:assert_released(a)

@@ -9,15 +9,21 @@ finlua.register("example.com/queue", {
   uses = { { resource = "secrets", verbs = { "get" } } },
   finalize = function(queue)
     local secret = kube.secret(queue:get_namespace(), queue.spec.secretName)
+    local basic = { username = secret.username, password = secret.password }
     local path = http.escape(queue.spec.vhost or "/") .. "/" .. http.escape(queue.spec.name)
-    local response = http.delete(finlua.config.rabbitmq_url .. "/api/queues/" .. path, {
-      query = { ["if-empty"] = true, ["if-unused"] = true },
-      basic = { username = secret.username, password = secret.password },
-      expect = { 204, 400, 404 },
-    })
-    if response.status == 400 then
-      return finlua.wait(30, "the queue is busy: " .. response.json().reason)
+    local url = finlua.config.rabbitmq_url .. "/api/queues/" .. path
+    local found = http.get(url, { basic = basic, expect = { 200, 404 } })
+    if found.status == 404 then
+      return true
     end
+
+    -- The counts are a few seconds old, and only a classic queue checks them again as it goes.
+    local state = found.json()
+    if state.messages ~= 0 or state.consumers ~= 0 then
+      return finlua.wait(30, ("%s messages, %s consumers"):format(state.messages, state.consumers))
+    end
+    local query = state.type == "classic" and { ["if-empty"] = true, ["if-unused"] = true } or nil
+    http.delete(url, { basic = basic, query = query, expect = { 204, 404 } })
     return true
   end,
 })

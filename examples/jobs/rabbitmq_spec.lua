@@ -14,11 +14,12 @@ spec: { name: new orders, secretName: mq }
 ---
 { apiVersion: v1, kind: Secret, metadata: { name: mq, namespace: shop }, stringData: { username: u, password: p } }
 ]]
-    local url = "/api/queues/%2F/new%20orders?if-empty=true&if-unused=true"
-    t:reply { method = "DELETE", url = url, status = 400, json = { reason = "not empty" }, times = 2 }
-    t:reply { method = "DELETE", url = url, status = 204 }
+    local url = "/api/queues/%2F/new%20orders"
+    t:reply { method = "GET", url = url, json = { messages = 3, consumers = 0 }, times = 2 }
+    t:reply { method = "GET", url = url, json = { messages = 0, consumers = 0, type = "classic" } }
+    t:reply { method = "DELETE", url = url .. "?if-empty=true&if-unused=true", status = 204 }
     t:delete(queue)
-    t:assert_waiting(queue, { message = "the queue is busy: not empty" })
+    t:assert_waiting(queue, { message = "3 messages, 0 consumers" })
     t:advance(60)
     t:assert_released(queue, { attempts = 3 })
     t:assert_covered()

@@ -1,4 +1,4 @@
--- Deletes a path in Vault as the tenant: with a token of a ServiceAccount in the object's namespace.
+-- Deletes one secret in Vault as the tenant: with a token of a ServiceAccount in the object's namespace.
 local finlua = require "finlua"
 local http = require "finlua.http"
 local kube = require "finlua.kube"

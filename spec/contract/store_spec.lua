@@ -431,6 +431,24 @@ describe("the store in memory", function()
   contract(require "finlua.internal.memory")
 end)
 
+describe("the store on a host's rows", function()
+  contract(function()
+    local tables = {}
+    return require "finlua.internal.memory"(function(operation, resource, key, old, text)
+      local rows, first = tables[resource] or {}, nil
+      if operation == "write" then
+        assert.equal(rows[key], old)
+        tables[resource], rows[key] = rows, text
+        return
+      end
+      for other in pairs(rows) do
+        first = other >= key and (not first or other < first) and other or first
+      end
+      return first, rows[first]
+    end)
+  end)
+end)
+
 cluster.suite(describe, pending)("the store on Kubernetes", function()
   contract(function()
     return cluster.admin

@@ -103,6 +103,66 @@ describe("the oauth2 option", function()
   end)
 end)
 
+describe("an ordinary slip", function()
+  after_each(support.cleanup)
+
+  it("does not take a login's 404 for the request's", function()
+    local t = support.harness(register(
+      "a",
+      "",
+      [[
+      local oauth2 = { token_url = "https://a.example.com/wrong", client_id = "a", client_secret = "b" }
+      local ok, err = pcall(http.delete, "https://a.example.com/thing", { oauth2 = oauth2 })
+      return ok or err.code == 404 or error(err)]]
+    ))
+    t:reply(404)
+    t:assert_failed(doom(t, 1)[1], { message = "while logging in" })
+  end)
+
+  it("does not stop delete_and_wait at a hole in its list", function()
+    local t = support.harness(register(
+      "a",
+      "",
+      [[
+      local secrets = kube.metadata("secrets"):namespace "default"
+      secrets:delete_and_wait { secrets:get "a", secrets:get "b", secrets:get "c" }
+      return true]]
+    ))
+    local c = t:create "{ apiVersion: v1, kind: Secret, metadata: { name: c } }"
+    t:assert_released(doom(t, 1)[1])
+    assert.is_nil(t:get(c))
+  end)
+
+  it("does not take one Job for another", function()
+    local t = support.harness(register(
+      "a",
+      "",
+      [[
+      for _, name in ipairs { "backup", "drop" } do
+        kube.run_job(obj, { spec = { template = { spec = { containers = { { name = name } } } } } })
+      end
+      return true]]
+    ))
+    local a, jobs = doom(t, 1)[1], t.kube.resource("jobs"):namespace "default"
+    local complete = { status = { conditions = { { type = "Complete", status = "True" } } } }
+    jobs:patch(jobs:list()[1]:get_name(), complete, { subresource = "status" })
+    t:advance(2)
+    t:assert_failed(a, { message = "two Jobs for one object need two prefixes" })
+  end)
+
+  it("does not log the password of basic", function()
+    local t = support.harness(
+      register(
+        "a",
+        "",
+        'http.get("https://a.example.com/", { basic = { username = "u", password = "hunter2" } })'
+      )
+    )
+    t:reply { status = 401, body = "hunter2 is wrong" }
+    t:assert_failed(doom(t, 1)[1], { message = "[secret] is wrong" })
+  end)
+end)
+
 describe("secrets", function()
   after_each(support.cleanup)
 

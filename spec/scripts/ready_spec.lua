@@ -54,6 +54,18 @@ describe("builtin:NAME", function()
       { ["webhook.secert"] = "x" }
     )
     raises('it has no option "lable"', builtin, "dependents", { lable = "x" })
+    local unused =
+      builtin("dependents", { resource = "cm", dependents = "pods", ["dependent.label"] = "x" })
+    raises('the setting "dependent.label" is not an option', unused.advance, unused)
+    raises("paths is empty", builtin, "in_use", { paths = "" })
+    raises(
+      "is not a path such as",
+      builtin,
+      "in_use",
+      { users = "pods", paths = "spec.volumes[0].name" }
+    )
+    raises("cannot be a bucket's name", builtin, "s3_bucket", { region = "r", bucket = "data-{uid" })
+    raises("needs spec.template.spec.containers", builtin, "job", { job = "{ metadata: , spec: }" })
     raises("resource is required", builtin, "dependents", { dependents = "pods" })
     raises('unknown value of everywhere "yes"', builtin, "in_use", { everywhere = "yes" })
     raises("either credentials, or role_arn", builtin, "s3_archive", { region = "r", bucket = "b" })
@@ -186,7 +198,7 @@ end)
 describe("job", function()
   it("runs one Job that knows the object, and holds the key if it fails", function()
     local job =
-      "{ metadata: { namespace: finlua }, spec: { template: { spec: { containers: [{ name: c, env: [{ name: A }] }] } } } }"
+      "{ metadata: { namespace: finlua }, spec: { template: { spec: { initContainers: , containers: [{ name: c, env: [{ name: A }] }] } } } }"
     local t = builtin("job", { resource = "clusterroles", job = job })
     local role =
       t:create "{ apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: { name: $(A), uid: u1 } }"
@@ -223,7 +235,7 @@ end)
 
 describe("in_use", function()
   it("holds an object while one in its namespace names it, and while it cannot look", function()
-    local paths = "spec.volumes.configMap.name,metadata.labels.example.com/config"
+    local paths = ".spec.volumes[*].configMap.name,metadata.labels.example.com/config"
     local t = builtin("in_use", { resource = "cm", users = "secrets,pods", paths = paths })
     local map = t:create(configmap "a")
     local mounts, labelled = t:create [[
@@ -247,6 +259,19 @@ describe("in_use", function()
     t:advance(1)
     t:assert_released(map)
     t:assert_covered()
+  end)
+end)
+
+describe("in_use with a path that stops short", function()
+  it("fails, and does not take the object as unused", function()
+    local t = builtin("in_use", { resource = "cm", users = "pods", paths = "spec.configMap" })
+    local map = t:create(configmap "a")
+    t:create "{ apiVersion: v1, kind: Pod, metadata: { name: p }, spec: { configMap: { name: a } } }"
+    t:delete(map)
+    t:assert_failed(
+      map,
+      { message = 'a path ends at a map, and must go on to a name in it, such as "name"' }
+    )
   end)
 end)
 

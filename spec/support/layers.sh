@@ -14,7 +14,7 @@ allow() {
   fi
 }
 
-allow engine/include 'finlua/' none
+allow engine/include 'finlua/' 'ev' # finlua/ev.h alone, which no other header includes
 allow engine/base 'finlua/common|base/' 'cjson/|yaml|openssl/'
 allow engine/object 'base/|object/' none
 allow engine/core 'base/|object/|core/' none
@@ -24,5 +24,5 @@ allow engine/io 'base/|core/|io/' 'curl/|ev'
 allow engine/script 'base/|object/|core/|script/' 'lua|lauxlib'
 allow bindings 'base/|object/|core/|script/|bindings/' 'lua|lauxlib'
 allow engine/api 'finlua/|base/|object/|core/|store/|kube/|io/|script/|bindings/open|api/' none
-allow engine/cli 'finlua/|cli\.h' none
+allow engine/cli 'finlua/|(\.\./)?cli\.h' none
 exit "$status"

@@ -105,6 +105,7 @@ local function authorization(options)
     if not basic.username or not basic.password or basic.username:find ":" then
       check.raise "basic needs a username without a colon, and a password"
     end
+    native.mask(basic.password)
     credentials = native.base64(basic.username .. ":" .. basic.password)
   end
   native.mask(credentials or "")

@@ -20,19 +20,6 @@ local Client = require "finlua.internal.client"
 ---@field resource fun(resource: finlua.Resource): finlua.Client A client for whole objects.
 ---@field metadata fun(resource: finlua.Resource): finlua.Client A client for type and metadata only.
 
-local RULES = {
-  burst = "positive",
-  ca = "text",
-  certificate = "text",
-  context = "text",
-  key = "text",
-  kubeconfig = "text",
-  qps = "number",
-  server = "text",
-  token = "text",
-  user_agent = "text",
-}
-
 ---@type userdata?
 local usual
 
@@ -53,7 +40,7 @@ kube.set_condition = conditions.set
 ---@param options finlua.ConnectOptions
 ---@return finlua.Cluster
 function kube.connect(options)
-  local handle = native.connect(check.options(options, RULES))
+  local handle = native.connect(check.options(options, Client.CONNECT))
   return Client.cluster(function()
     return handle
   end)

@@ -5,19 +5,12 @@ local native = ...
 local Client = require "finlua.internal.client"
 local Replies = require "finlua.internal.testing.replies"
 local check = require "finlua.internal.check"
+local embedding = require "finlua.internal.embedding"
 
-local harness = native.harness or error("finlua.testing is for specs, which plain Lua runs", 0)
+local harness = assert(native.harness)
 
----@class finlua.TestOptions
+---@class finlua.TestOptions: finlua.HostOptions
 ---@field scripts string|string[] Each a script, a folder or builtin:NAME.
----@field config? table<string, string|number> As with `--set`.
----@field secrets? table<string, string> As with `--set-file`.
-
----@class finlua.LogLine
----@field level "info"|"warn"|"error"
----@field key string
----@field object string
----@field message string
 
 ---@class finlua.TestOutcome: finlua.Outcome
 ---@field attempts integer
@@ -95,7 +88,7 @@ end
 ---@param self finlua.Test
 local function load_scripts(self)
   for _, path in ipairs(self.scripts) do
-    expect(self, harness.load(self.core, path))
+    expect(self, embedding.core.load(self.core, path))
   end
 end
 
@@ -134,6 +127,9 @@ end
 ---@return finlua.Object ...
 local function put(self, name, text)
   local objects = harness.put(self.core, name, text)
+  if #objects == 0 then
+    check.raise("%s holds no objects", name)
+  end
   self:advance()
   for i, obj in ipairs(objects) do
     objects[i] = self:get(obj) or native.object(obj)
@@ -275,7 +271,7 @@ local testing = {}
 ---@param options finlua.TestOptions
 ---@return finlua.Test
 function testing.new(options)
-  local given = check.options(options, { scripts = "any", config = "table", secrets = "table" })
+  local given = check.options(options, check.merged(embedding.RULES, { scripts = "any" }))
   check.required(given, "testing.new", "scripts")
   local core = harness.new()
   local self = setmetatable({
@@ -291,11 +287,7 @@ function testing.new(options)
     outcomes = {},
     time = 0,
   }, Test)
-  for _, group in ipairs { "config", "secrets" } do
-    for name, value in pairs(given[group] or {}) do
-      expect(self, harness.set(core, name, tostring(value), group == "secrets"))
-    end
-  end
+  embedding.configure(core, given)
   load_scripts(self)
   return self
 end

@@ -1,13 +1,15 @@
 /* The engine: it loads Lua scripts and runs their finalizers against a cluster.
  *
- * Make one, configure it, load scripts, and then connect and run it, or try it offline. An engine
- * belongs to one thread; only finlua_engine_stop and finlua_engine_reload may come from another,
- * or from a signal handler. Its callbacks may call those two and nothing else of it.
+ * Make one, configure it and load scripts. Then hand it one object at a time, or connect and run
+ * it, or try it offline. One thread at a time may use an engine; only finlua_engine_stop and
+ * finlua_engine_reload may come from another, or from a signal handler. Its callbacks may call
+ * those two and nothing else of it.
  */
 #ifndef FINLUA_ENGINE_H
 #define FINLUA_ENGINE_H
 
 #include "finlua/client.h"
+#include "finlua/registry.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -15,14 +17,28 @@ extern "C" {
 
 typedef struct finlua_engine finlua_engine;
 
+/* What became of one key on one object. Its strings are never NULL, and last for the call. */
+typedef struct finlua_outcome_record {
+    size_t size;
+    finlua_outcome outcome; /* never FINLUA_SKIPPED */
+    size_t attempts;
+    const char *key, *uid;
+    const char *object;  /* such as "Service default/web" */
+    const char *message; /* with known secrets masked; with FINLUA_RELEASED, "" unless it gave up */
+} finlua_outcome_record;
+
+typedef void (*finlua_outcome_fn)(void *context, const finlua_outcome_record *record);
+
 typedef struct finlua_options {
     size_t size;
     finlua_log_fn log; /* NULL for no log */
     void *log_context;
-    finlua_level log_level; /* the least level that is logged */
-    size_t script_memory;   /* bytes for each script; 64 MiB */
-    double script_cpu;      /* seconds of CPU for each attempt; 5 */
-    double attempt_timeout; /* seconds for each attempt of a key that sets no timeout; 60 */
+    finlua_level log_level;    /* the least level that is logged */
+    size_t script_memory;      /* bytes for each script; 64 MiB */
+    double script_cpu;         /* seconds of CPU for each attempt; 5 */
+    double attempt_timeout;    /* seconds for each attempt of a key that sets no timeout; 60 */
+    finlua_outcome_fn outcome; /* may be NULL */
+    void *outcome_context;
 } finlua_options;
 
 typedef enum finlua_format {
@@ -40,7 +56,7 @@ typedef struct finlua_input {
 FINLUA_API finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **engine,
                                            finlua_error *error);
 
-/* Not from inside one of its callbacks. NULL is fine. */
+/* Cancels what is running. Not from inside one of its callbacks. NULL is fine. */
 FINLUA_API finlua_status finlua_engine_free(finlua_engine *engine);
 
 /* Sets finlua.config[name] for the scripts loaded after it. A secret is masked in logs and reports.
@@ -58,10 +74,34 @@ FINLUA_API finlua_status finlua_engine_add_namespace(finlua_engine *engine, cons
                                                      finlua_error *error);
 
 /* Loads a script, builtin:NAME, or a folder's *.lua without hidden files, subfolders and
- * *_spec.lua. Each mistake in a script is logged with its file and line, and the status is then
- * FINLUA_ERR_SCRIPT. */
+ * *_spec.lua. Each mistake in a script is logged with its file and line, and the error is then
+ * FINLUA_ERR_SCRIPT with the first. A version that was serving goes on. */
 FINLUA_API finlua_status finlua_engine_load(finlua_engine *engine, const char *path,
                                             finlua_error *error);
+
+/* The same from memory. It replaces an earlier text of that name, and finds lib/ beside the name.
+ */
+FINLUA_API finlua_status finlua_engine_load_text(finlua_engine *engine, const finlua_input *script,
+                                                 finlua_error *error);
+
+/* Takes out what was loaded under this path or name. Objects that have its keys keep them. */
+FINLUA_API finlua_status finlua_engine_unload(finlua_engine *engine, const char *name,
+                                              finlua_error *error);
+
+/* Gives each key its turn on one object, which needs apiVersion and kind, and returns what to save.
+ * It needs no cluster and no loop, and blocks while a script waits for I/O. Scripts have
+ * finlua.kube only if the engine is connected.
+ *
+ * A live object gets the keys that select it. With no discovery here, a custom `resource` must be
+ * the kind or its regular plural, with or without the group. On an object that is being deleted,
+ * each key that it has is finalized once, in sorted order as far as `after` allows.
+ *
+ * Save the status, then the object, guarded by the version that you read, and call again after
+ * finlua_result_retry_after. If a key failed the status is FINLUA_ERR_SCRIPT, and there is a result
+ * all the same. finlua_engine_stop cancels the call. */
+FINLUA_API finlua_status finlua_engine_finalize(finlua_engine *engine, const char *json,
+                                                size_t size, finlua_result **result,
+                                                finlua_error *error);
 
 /* The registered keys: {"finalizers": [{"key", "origin", "resources", "selects"}]}. Like running
  * and trying, it is FINLUA_ERR_SCRIPT if `after` names a key that no loaded script has. */
@@ -76,15 +116,28 @@ FINLUA_API finlua_status finlua_engine_connect(finlua_engine *engine, const finl
  * Faults of the cluster are logged and retried for ever. */
 FINLUA_API finlua_status finlua_engine_run(finlua_engine *engine, finlua_error *error);
 
+/* finlua_engine_run on the host's own loop. After starting, call finlua_engine_step whenever the
+ * descriptor is readable or the deadline has come, until it says that the engine has stopped. The
+ * descriptor stays the engine's. Between steps, the engine's other functions may be called. */
+FINLUA_API finlua_status finlua_engine_start(finlua_engine *engine, int *descriptor,
+                                             finlua_error *error);
+
+/* Seconds until the next step is due, or negative for no limit. Ask just before each wait. */
+FINLUA_API double finlua_engine_deadline(const finlua_engine *engine);
+
+/* Does what is due, and never waits. */
+FINLUA_API finlua_status finlua_engine_step(finlua_engine *engine, bool *running,
+                                            finlua_error *error);
+
 /* The first call lets running attempts finish and starts no more; a second cancels them. */
 FINLUA_API void finlua_engine_stop(finlua_engine *engine);
 
-/* Has a running engine load every script again. */
+/* Has the engine read every script file again: now if it runs, else before it next finalizes. */
 FINLUA_API void finlua_engine_reload(finlua_engine *engine);
 
 /* Runs a piece of Lua with the modules, against the cluster if there is one. Each line that it
  * prints and each value that it returns goes to `output`, without a line end. If it raises, the
- * status is FINLUA_ERR_SCRIPT. */
+ * status is FINLUA_ERR_SCRIPT. Not while the engine runs. */
 typedef void (*finlua_output_fn)(void *context, const char *text, size_t size);
 FINLUA_API finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code,
                                             finlua_output_fn output, void *context,

@@ -1,5 +1,5 @@
 /* The registry by itself: finalizers written in C, applied to one object with no I/O, with the
- * meaning of controller-runtime's pkg/finalizer. */
+ * meaning of controller-runtime's pkg/finalizer. To have them beside Lua's, see host.h. */
 #ifndef FINLUA_REGISTRY_H
 #define FINLUA_REGISTRY_H
 
@@ -12,10 +12,13 @@ extern "C" {
 typedef struct finlua_registry finlua_registry;
 typedef struct finlua_result finlua_result;
 
-/* What a finalizer may say beside its outcome. The library owns it, zeroed. */
+/* What a finalizer is told, and may say beside its outcome. The library owns it. */
 typedef struct finlua_verdict {
     size_t size;
     const char *key;
+    size_t attempt; /* from 1 */
+    bool selected;  /* whether the object matches the options now */
+
     double wait;        /* seconds, with FINLUA_WAITING */
     char message[1024]; /* why it failed or waits */
 } finlua_verdict;
@@ -42,11 +45,19 @@ FINLUA_API finlua_status finlua_registry_register(finlua_registry *registry, con
 FINLUA_API finlua_status finlua_registry_finalize(finlua_registry *registry, finlua_object *object,
                                                   finlua_result **result, finlua_error *error);
 
+/* The object as the keys have left it. */
+FINLUA_API const finlua_object *finlua_result_object(const finlua_result *result);
+
+/* All of it: {"object", "updated", "statusUpdated", "retryAfter", "finalizers": [{"key", "outcome",
+ * "message"}]}, without retryAfter if that is negative. NULL when out of memory. */
+FINLUA_API char *finlua_result_to_json(const finlua_result *result);
+
 /* Whether anything changed outside the status, and in it. */
 FINLUA_API bool finlua_result_updated(const finlua_result *result);
 FINLUA_API bool finlua_result_status_updated(const finlua_result *result);
 
-/* The shortest wait in seconds; negative if no key waits. */
+/* Seconds until the next call is due, or negative: the shortest wait, and from an engine also the
+ * shortest backoff. */
 FINLUA_API double finlua_result_retry_after(const finlua_result *result);
 
 /* FINLUA_SKIPPED and "" for a key that is not registered. */

@@ -9,7 +9,11 @@ local crypto = require "finlua.crypto"
 
 local chores = {}
 
-local OWNER_LABEL = "finlua/owner-uid"
+-- Not the label of builtin:dependents, which would delete the Job.
+local OWNER_LABEL = "finlua/job-for"
+
+-- The Jobs that each attempt has asked for, by its object's table.
+local asked = setmetatable({}, { __mode = "k" })
 
 ---@class finlua.PollOptions
 ---@field poll? number Seconds until the next look; 2.
@@ -19,17 +23,36 @@ local OWNER_LABEL = "finlua/owner-uid"
 
 local label = check.label
 
+---One target, or the items of a list. That may have holes, where `get` has found nothing.
+---@param targets any
+---@return any[]
+local function as_list(targets)
+  if targets == nil then
+    check.raise "give an object or a list, not nil; for one that may be gone, write { client:get(name) }"
+  elseif type(targets) ~= "table" then
+    return { targets }
+  end
+  local list = {}
+  for index in pairs(targets) do
+    if math.type(index) ~= "integer" then
+      return { targets }
+    end
+    list[#list + 1] = index
+  end
+  table.sort(list)
+  for i, index in ipairs(list) do
+    list[i] = targets[index]
+  end
+  return list
+end
+
 ---Does something to each target, and ends the attempt as waiting if any is not finished.
----@param targets any A list, or one alone.
+---@param targets any
 ---@param poll number?
 ---@param act fun(target: any): string? Gives the reason to wait, if there is one.
 local function finish_all(targets, poll, act)
   local reason, count = nil, 0
-  local is_list = type(targets) == "table" and (targets[1] ~= nil or next(targets) == nil)
-  if targets == nil then
-    check.raise "give an object or a list of them, not nil"
-  end
-  for _, target in ipairs(is_list and targets or { targets }) do
+  for _, target in ipairs(as_list(targets)) do
     local why = act(target)
     reason, count = reason or why, count + (why and 1 or 0)
   end
@@ -108,25 +131,49 @@ local function job_name(prefix, uid)
   return prefix:sub(1, 36) .. digest:sub(1, 16)
 end
 
+---In YAML, a name with nothing after it is null.
+---@param value table
+local function drop_nulls(value)
+  for key, item in pairs(value) do
+    if item == native.null and type(key) == "string" then
+      value[key] = nil
+    elseif type(item) == "table" then
+      drop_nulls(item)
+    end
+  end
+end
+
+---A checked copy of a Job that has no name yet.
+---@param template table
+---@return finlua.Object
+function chores.read_job(template)
+  check.value("the Job", template, "table")
+  local copy = native.decode(native.encode(template))
+  drop_nulls(copy)
+  local job = native.object(check.merged({ metadata = {} }, copy))
+  local ok, container = pcall(function()
+    return job.spec.template.spec.containers[1]
+  end)
+  if not ok or type(container) ~= "table" then
+    check.raise "the Job needs spec.template.spec.containers"
+  elseif job:get_name() ~= "" then
+    check.raise "the Job is named after its object; give metadata.generateName as a prefix"
+  elseif (tonumber(job.spec.ttlSecondsAfterFinished) or math.huge) < 60 then
+    check.raise "with ttlSecondsAfterFinished below 60 the Job may go before its end is seen"
+  end
+  return job
+end
+
 ---@param owner finlua.Object
 ---@param template table
 ---@return finlua.Object
 local function job_for(owner, template)
-  check.value("the Job", template, "table")
-  local job = native.object(check.merged({ metadata = {} }, template))
-  local pod = type(job.spec) == "table"
-    and type(job.spec.template) == "table"
-    and job.spec.template.spec
-  if type(pod) ~= "table" then
-    check.raise "the Job needs spec.template.spec"
-  elseif job:get_name() ~= "" then
-    check.raise "the Job is named after its object; give metadata.generateName as a prefix"
-  elseif owner:get_uid() == "" then
+  local job = chores.read_job(template)
+  local pod = job.spec.template.spec
+  if owner:get_uid() == "" then
     check.raise "the object has no UID"
   elseif job:get_namespace() .. owner:get_namespace() == "" then
     check.raise "the object is in no namespace, so the Job needs metadata.namespace"
-  elseif (tonumber(job.spec.ttlSecondsAfterFinished) or math.huge) < 60 then
-    check.raise "with ttlSecondsAfterFinished below 60 the Job may go before its end is seen"
   end
   job:set_name(job_name(job.metadata.generateName or "cleanup-", owner:get_uid()))
   job:set_generate_name(nil)
@@ -165,6 +212,11 @@ function chores.run_job(kube, owner, template, options)
   check.value("the object", owner, "table")
   local wanted = job_for(native.object(owner), template)
   wanted:set_kind "Job"
+  asked[owner] = asked[owner] or {}
+  if (asked[owner][label(wanted)] or native.encode(wanted)) ~= native.encode(wanted) then
+    check.raise "two Jobs for one object need two prefixes in metadata.generateName"
+  end
+  asked[owner][label(wanted)] = native.encode(wanted)
   local jobs = kube.resource("jobs.v1.batch"):namespace(wanted:get_namespace())
   local job = jobs:get(wanted:get_name())
   if not job then

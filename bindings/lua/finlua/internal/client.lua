@@ -90,6 +90,20 @@ local LIST_METHODS = { "resource_version", "continue", "remaining_item_count" }
 local Client = {}
 Client.__index = Client
 
+-- The options for reaching a cluster.
+Client.CONNECT = {
+  burst = "positive",
+  ca = "text",
+  certificate = "text",
+  context = "text",
+  key = "text",
+  kubeconfig = "text",
+  qps = "number",
+  server = "text",
+  token = "text",
+  user_agent = "text",
+}
+
 ---@param client finlua.Client
 ---@param verb string
 ---@param options table?

@@ -45,7 +45,13 @@ local function log_in(send, client, options)
     local id, secret = native.url_escape(client.client_id), native.url_escape(client.client_secret)
     request.basic = { username = id, password = secret }
   end
-  local ok, reply = pcall(send("POST", client.token_url, request).json)
+
+  -- As text, so that its status is never taken for that of the request itself.
+  local sent, response = pcall(send, "POST", client.token_url, request)
+  if not sent then
+    error(tostring(response) .. " (while logging in)", 0)
+  end
+  local ok, reply = pcall(response.json)
   if not ok or type(reply) ~= "table" or type(reply.access_token) ~= "string" then
     check.raise("POST %s: the reply has no access_token", native.url_redact(client.token_url))
   end

@@ -56,6 +56,8 @@ function ready.options(options, rules, ...)
   for name, value in pairs(check.options(options, known)) do
     if rules[name] == "list" and (type(value) ~= "table" or value[1] == nil) then
       value = { value }
+    elseif rules[name] == "list" then
+      value = check.merged(value)
     end
     (SHARED[name] and registration or own)[name] = value
   end
@@ -87,14 +89,14 @@ function ready.reference(option, value)
   return namespace, name
 end
 
----A function that fills in an object's {kind}, {name}, {namespace} and {uid}.
+---A function that fills in an object's {name}, {namespace} and {uid}.
 ---@param option string
 ---@param template any
 ---@return fun(obj: finlua.Object): string
 function ready.template(option, template)
   check.value(option, template, "text")
   for field in template:gmatch "{(.-)}" do
-    check.value("field", field, { "kind", "name", "namespace", "uid" })
+    check.value("field", field, { "name", "namespace", "uid" })
   end
   return function(obj)
     return (template:gsub("{(.-)}", function(field)
@@ -151,7 +153,7 @@ local function convert(name, text, rule)
     for item in text:gmatch "[^,%s]+" do
       list[#list + 1] = item
     end
-    return list
+    return list[1] and list or check.raise("%s is empty", name)
   end
   return text
 end
@@ -173,6 +175,9 @@ function ready.run(name)
   local rules, options = check.merged(SHARED, module.RULES, { key = "text" }), {}
   for setting, text in pairs(finlua.config) do
     local prefix, option = setting:match "^(.*)%.(.*)$"
+    if prefix == name or rules[setting] then
+      native.use_setting(setting)
+    end
     if prefix == name then
       check.value("option", option, check.sorted_keys(rules))
       options[option] = convert(setting, text, rules[option])

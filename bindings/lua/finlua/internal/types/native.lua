@@ -11,8 +11,6 @@
 
 ---@class finlua.harness
 ---@field new fun(): userdata
----@field set fun(harness: userdata, name: string, value: string, is_secret: boolean): boolean, string?
----@field load fun(harness: userdata, path: string): boolean, string?
 ---@field start fun(harness: userdata): boolean, string?
 ---@field kill fun(harness: userdata)
 ---@field put fun(harness: userdata, name: string, text: string): table[]
@@ -20,13 +18,29 @@
 ---@field answer fun(harness: userdata, id: integer, answer: table)
 ---@field refuse fun(harness: userdata, rules: table[])
 
+---@class finlua.embedded
+---@field new fun(log: userdata, outcome: userdata): userdata
+---@field close fun(engine: userdata)
+---@field set fun(engine: userdata, name: string, value: string, is_secret: boolean): boolean, string?
+---@field add_namespace fun(engine: userdata, name: string): boolean, string?
+---@field load fun(engine: userdata, path: string, text: string?): boolean, string?
+---@field unload fun(engine: userdata, name: string): boolean, string?
+---@field define fun(engine: userdata, name: string, bridge: userdata): boolean, string?
+---@field connect fun(engine: userdata, options: table): boolean, string?
+---@field finalize fun(engine: userdata, json: string): string?, string?
+---@field run fun(engine: userdata): boolean, string?
+---@field stop fun(engine: userdata)
+
 ---@class finlua.native
+---@field engine? finlua.embedded Only in a plain Lua program.
+---@field bridge fun(callback: function): userdata Only in a plain Lua program.
+---@field use_setting fun(name: string)
 ---@field array_metatable metatable
 ---@field object_metatable metatable
 ---@field null userdata
 ---@field user_agent string
 ---@field register? fun(key: string, options: finlua.Options) Only in a script.
----@field memory? fun(): userdata Only in a plain Lua program.
+---@field memory? fun(rows: userdata?): userdata Only in a plain Lua program.
 ---@field harness? finlua.harness Only in a plain Lua program.
 ---@field key fun(): string?
 ---@field sources fun(): table<string, string>
@@ -37,6 +51,7 @@
 ---@field rsa_sign fun(key: string, bytes: string): string
 ---@field unbase64 fun(text: string): string?
 ---@field mask fun(bytes: string)
+---@field call_host fun(name: string, argument: any): any, finlua.Failure?
 ---@field claim fun(): userdata
 ---@field unclaim fun(claim: userdata)
 ---@field await_claim fun(claim: userdata)

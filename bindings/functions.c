@@ -1,0 +1,44 @@
+/* Under finlua.host. */
+#include "bindings/bindings.h"
+
+static void on_done(void *context, const fl_error *err, fl_json *value)
+{
+    fl_operation *operation = context;
+
+    operation->json = value;
+    fl_operation_end(operation, err);
+}
+
+static int answered(lua_State *L, int status, lua_KContext index)
+{
+    const fl_operation *operation = fl_operation_resumed(L, index);
+
+    (void)status;
+    if (operation->err.status)
+        return fl_return_failure(L, &operation->err, NULL);
+    fl_value_push(L, operation->json);
+    return 1;
+}
+
+/* call_host(name, value) -> the answer, which may be null; or nil and a failure */
+static int call_host(lua_State *L)
+{
+    fl_functions *functions = fl_host_of(L)->services->functions;
+    const char *name = fl_check_text(L, 1, "a function's name");
+    const fl_json *argument = fl_check_json(L, 2, "the argument")->json;
+
+    if (!functions)
+        return fl_raise(L, "host.%s: this program gives scripts no functions", name);
+    fl_operation *operation = fl_operation_new(L);
+    lua_toclose(L, -1);
+    if (!(operation->call = functions->call(functions, name, argument,
+                                            (fl_handler){.done = on_done, .context = operation})))
+        return fl_raise(L, "not enough memory");
+    return fl_operation_await(L, lua_gettop(L), answered);
+}
+
+void fl_bind_functions(lua_State *L)
+{
+    lua_pushcfunction(L, call_host);
+    lua_setfield(L, -2, "call_host");
+}

@@ -1,0 +1,122 @@
+-- The engine, for a plain Lua program. Its scripts run in sandboxes of their own, as under the CLI.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+local embedding = require "finlua.internal.embedding"
+
+local core, expect = embedding.core, embedding.expect
+
+---@class finlua.LogLine
+---@field level "info"|"warn"|"error"
+---@field key string
+---@field object string
+---@field message string
+
+---@class finlua.OutcomeRecord: finlua.Outcome
+---@field key string
+---@field uid string
+---@field object string Such as "Service default/web".
+---@field attempts integer
+
+---@class finlua.EngineOptions: finlua.HostOptions
+---@field namespaces? string[] As with `-n`.
+---@field on_log? fun(line: finlua.LogLine)
+---@field on_outcome? fun(record: finlua.OutcomeRecord)
+
+---@class finlua.EngineResult: finlua.Result
+---@field object finlua.Object What to save.
+
+---@class finlua.Engine
+---@field package handle userdata
+local Engine = {}
+Engine.__index = Engine
+
+---Loads a script, a folder or builtin:NAME. With `text`, the path is only its name.
+---@param path string
+---@param text? string
+function Engine:load(path, text)
+  expect(core.load(self.handle, path, text))
+end
+
+---@param path string
+function Engine:unload(path)
+  expect(core.unload(self.handle, path))
+end
+
+---@param options? finlua.ConnectOptions With none, the cluster that kubectl would use.
+function Engine:connect(options)
+  expect(
+    core.connect(self.handle, check.options(options, require("finlua.internal.client").CONNECT))
+  )
+end
+
+---Gives each key its turn on one object, which is not changed.
+---@param obj table|string
+---@return finlua.EngineResult
+---@return string? err Every failure.
+function Engine:finalize(obj)
+  local text, err = core.finalize(self.handle, native.encode(native.object(obj)))
+  local report, outcomes = native.decode(text or check.raise("%s", err or "not enough memory")), {}
+  for _, entry in ipairs(report.finalizers) do
+    outcomes[entry.key] = { outcome = entry.outcome, message = entry.message }
+  end
+  return {
+    object = native.object(report.object),
+    updated = report.updated,
+    status_updated = report.statusUpdated,
+    retry_after = report.retryAfter,
+    outcomes = outcomes,
+  },
+    err
+end
+
+---Watches the cluster and runs the scripts, until a callback calls `stop`.
+function Engine:run()
+  expect(core.run(self.handle))
+end
+
+function Engine:stop()
+  core.stop(self.handle)
+end
+
+---Frees it now, and not when it is collected.
+function Engine:close()
+  core.close(self.handle)
+end
+Engine.__close = Engine.close
+
+local engine = {}
+
+---@param options? finlua.EngineOptions
+---@return finlua.Engine
+function engine.new(options)
+  local rules = { namespaces = "table", on_log = "function", on_outcome = "function" }
+  local given = check.options(options, check.merged(embedding.RULES, rules))
+  local log = native.bridge(function(level, key, object, message)
+    if given.on_log then
+      given.on_log { level = level, key = key, object = object, message = message }
+    end
+  end)
+  local outcome = native.bridge(function(name, key, uid, object, message, attempts)
+    if given.on_outcome then
+      given.on_outcome {
+        outcome = name,
+        key = key,
+        uid = uid,
+        object = object,
+        message = message,
+        attempts = tonumber(attempts),
+      }
+    end
+  end)
+  local handle = core.new(log, outcome)
+  embedding.anchor(handle, log, outcome)
+  embedding.configure(handle, given)
+  for _, name in ipairs(given.namespaces or {}) do
+    expect(core.add_namespace(handle, name))
+  end
+  return setmetatable({ handle = handle }, Engine)
+end
+
+return engine

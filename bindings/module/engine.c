@@ -1,0 +1,210 @@
+/* Under finlua.engine: the public C functions, as they are. A harness will do for an engine. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "bindings/module/module.h"
+
+#define ENGINE "finlua.engine"
+
+typedef struct handle {
+    finlua_engine *engine;
+    fl_bridge *log, *outcome;
+} handle;
+
+static finlua_engine *check_engine(lua_State *L)
+{
+    const handle *h = luaL_testudata(L, 1, ENGINE);
+
+    if (h && !h->engine)
+        fl_raise(L, "the engine is closed");
+    return h ? h->engine : fl_testing_engine(L, 1);
+}
+
+int fl_return_status(lua_State *L, bool ok, const fl_error *err)
+{
+    lua_pushboolean(L, ok);
+    lua_pushstring(L, ok ? NULL : err->message);
+    return 2;
+}
+
+static void tell(const handle *h, fl_bridge *bridge, const char *const *texts, size_t count)
+{
+    fl_error err;
+
+    if (h->engine && !fl_bridge_call(bridge, texts, count, &err))
+        fprintf(stderr, "finlua: a callback failed: %s\n", err.message);
+}
+
+static void on_log(void *context, const finlua_log_record *record)
+{
+    const handle *h = context;
+    const char *const texts[] = {fl_level_name(record->level), record->key, record->object,
+                                 record->message};
+
+    tell(h, h->log, texts, FL_COUNT(texts));
+}
+
+static void on_outcome(void *context, const finlua_outcome_record *record)
+{
+    const handle *h = context;
+    char attempts[FL_NUMBER_SIZE];
+    const char *const texts[] = {fl_outcome_name(record->outcome),
+                                 record->key,
+                                 record->uid,
+                                 record->object,
+                                 record->message,
+                                 attempts};
+
+    snprintf(attempts, sizeof attempts, "%zu", record->attempts);
+    tell(h, h->outcome, texts, FL_COUNT(texts));
+}
+
+/* close(engine) */
+static int close_engine(lua_State *L)
+{
+    handle *h = luaL_checkudata(L, 1, ENGINE);
+    finlua_engine *engine = h->engine;
+
+    h->engine = NULL;
+    if (finlua_engine_free(engine) == FINLUA_OK)
+        return 0;
+    h->engine = engine;
+    return fl_raise(L, "an engine cannot be closed from inside one of its callbacks");
+}
+
+/* new(log bridge, outcome bridge) -> engine */
+static int new_engine(lua_State *L)
+{
+    handle *h = fl_userdata_new(L, ENGINE, sizeof *h, 0, close_engine);
+    const finlua_options options = {.size = sizeof options,
+                                    .log = on_log,
+                                    .log_context = h,
+                                    .outcome = on_outcome,
+                                    .outcome_context = h};
+    fl_error err;
+
+    h->log = fl_bridge_check(L, 1);
+    h->outcome = fl_bridge_check(L, 2);
+    return finlua_engine_new(&options, &h->engine, &err) ? fl_raise(L, "%s", err.message) : 1;
+}
+
+/* set(engine, name, value, is_secret) */
+static int set(lua_State *L)
+{
+    size_t size;
+    const char *name = fl_check_text(L, 2, "a name"), *value = luaL_checklstring(L, 3, &size);
+    fl_error err;
+
+    return fl_return_status(
+        L, !finlua_engine_set(check_engine(L), name, value, size, lua_toboolean(L, 4), &err), &err);
+}
+
+static int with_text(lua_State *L,
+                     finlua_status (*call)(finlua_engine *, const char *, finlua_error *))
+{
+    const char *text = fl_check_text(L, 2, "a name");
+    fl_error err;
+
+    return fl_return_status(L, !call(check_engine(L), text, &err), &err);
+}
+
+/* add_namespace(engine, name) */
+static int add_namespace(lua_State *L)
+{
+    return with_text(L, finlua_engine_add_namespace);
+}
+
+/* load(engine, path), or load(engine, name, text) */
+static int load(lua_State *L)
+{
+    finlua_input input = {.name = fl_check_text(L, 2, "a name")};
+    fl_error err;
+
+    if (!(input.bytes = luaL_optlstring(L, 3, NULL, &input.size)))
+        return with_text(L, finlua_engine_load);
+    return fl_return_status(L, !finlua_engine_load_text(check_engine(L), &input, &err), &err);
+}
+
+/* unload(engine, name) */
+static int unload(lua_State *L)
+{
+    return with_text(L, finlua_engine_unload);
+}
+
+static void on_call(void *context, finlua_call *call, const char *argument)
+{
+    fl_bridge *bridge = context;
+    fl_error err;
+
+    if (fl_bridge_call(bridge, &argument, 1, &err))
+        finlua_call_return(call, bridge->results[0]);
+    else
+        finlua_call_fail(call, err.message);
+}
+
+/* define(engine, name, bridge) */
+static int define(lua_State *L)
+{
+    const char *name = fl_check_text(L, 2, "a name");
+    fl_bridge *bridge = fl_bridge_check(L, 3);
+    fl_error err;
+
+    return fl_return_status(
+        L, !finlua_engine_define(check_engine(L), name, on_call, NULL, bridge, &err), &err);
+}
+
+/* connect(engine, options) */
+static int connect_to(lua_State *L)
+{
+    finlua_engine *engine = check_engine(L);
+    const finlua_cluster cluster = fl_cluster_from_json(fl_check_json(L, 2, "options")->json);
+    fl_error err;
+
+    return fl_return_status(L, !finlua_engine_connect(engine, &cluster, &err), &err);
+}
+
+/* finalize(engine, json) -> the result as JSON or nil, and the error's message if there is one */
+static int finalize(lua_State *L)
+{
+    size_t size;
+    finlua_engine *engine = check_engine(L);
+    const char *json = luaL_checklstring(L, 2, &size);
+    fl_buf *text = &fl_box_new(L)->buf;
+    finlua_result *result;
+    fl_error err;
+    const finlua_status status = finlua_engine_finalize(engine, json, size, &result, &err);
+
+    text->data = finlua_result_to_json(result);
+    finlua_result_free(result);
+    lua_pushstring(L, text->data);
+    lua_pushstring(L, status ? err.message : NULL);
+    return 2;
+}
+
+/* run(engine) */
+static int run(lua_State *L)
+{
+    fl_error err;
+
+    return fl_return_status(L, !finlua_engine_run(check_engine(L), &err), &err);
+}
+
+/* stop(engine) */
+static int stop(lua_State *L)
+{
+    finlua_engine_stop(check_engine(L));
+    return 0;
+}
+
+void fl_bind_engine(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"new", new_engine},    {"close", close_engine},
+                                         {"set", set},           {"add_namespace", add_namespace},
+                                         {"load", load},         {"unload", unload},
+                                         {"define", define},     {"connect", connect_to},
+                                         {"finalize", finalize}, {"run", run},
+                                         {"stop", stop},         {NULL, NULL}};
+
+    luaL_newlib(L, functions);
+    lua_setfield(L, -2, "engine");
+}

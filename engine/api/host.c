@@ -1,0 +1,153 @@
+/* A host's own finalizers and its own store. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/engine.h"
+#include "base/documents.h"
+#include "object/names.h"
+#include "store/memory.h"
+
+typedef struct runner {
+    fl_runner port;
+    fl_clock *clock;
+    fl_callback callback;
+} runner;
+
+typedef struct attempt {
+    fl_call call;
+    fl_timer timer;
+    const runner *runner; /* the caller holds its finalizer */
+    finlua_verdict verdict;
+    fl_json *object;
+    fl_result_fn done;
+    void *context;
+} attempt;
+
+static void cancel(fl_call *call)
+{
+    attempt *a = FL_OWNER(call, attempt, call);
+
+    fl_timer_stop(a->runner->clock, &a->timer);
+    fl_json_free(a->object);
+    free(a);
+}
+
+static void run(fl_timer *timer)
+{
+    attempt *a = FL_OWNER(timer, attempt, timer);
+    const fl_result result = fl_callback_run(a->runner->callback, a->object, &a->verdict);
+
+    a->done(a->context, &result);
+    free(a);
+}
+
+static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *object,
+                      fl_result_fn done, void *context)
+{
+    attempt *a = malloc(sizeof *a);
+
+    if (!a)
+        return NULL;
+    *a = (attempt){
+        .call = {cancel},
+        .runner = FL_OWNER(port, runner, port),
+        .verdict = {.key = facts->about.key, .attempt = facts->number, .selected = facts->selected},
+        .object = fl_json_copy(object),
+        .done = done,
+        .context = context};
+    if (!a->object) {
+        free(a);
+        return NULL;
+    }
+    fl_timer_start(a->runner->clock, &a->timer, 0, run);
+    return &a->call;
+}
+
+static void free_runner(fl_runner *port)
+{
+    free(FL_OWNER(port, runner, port));
+}
+
+static bool configure(fl_finalizer *finalizer, const char *text, fl_error *err)
+{
+    fl_json *options = fl_document_read("options", text, strlen(text), err);
+    bool ok = options &&
+              (fl_json_is(options, FL_JSON_OBJECT) || fl_bad_input(err, "options must be a map"));
+
+    fl_json_each (option, options)
+        ok = ok && fl_finalizer_set(finalizer, fl_json_key(option), option, err);
+    fl_json_free(options);
+    if (!(ok = ok && fl_finalizer_check(finalizer, err)))
+        fl_error_wrap(err, "key \"%s\"", finalizer->key);
+    return ok;
+}
+
+finlua_status finlua_engine_register(finlua_engine *engine, const char *key, const char *options,
+                                     finlua_finalize_fn finalize, void *context,
+                                     finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, key && options && finalize, error))
+        return FINLUA_ERR_MISUSE;
+    runner *r = malloc(sizeof *r);
+    if (r)
+        *r = (runner){.port = {.start = start, .free = free_runner},
+                      .clock = &engine->runtime.clock,
+                      .callback = {finalize, context}};
+    fl_finalizer *finalizer = r ? fl_finalizer_new(key, "the host", &r->port) : NULL;
+    const bool ok = (finalizer || fl_no_memory(&err)) && fl_check_finalizer_key(key, &err) &&
+                    configure(finalizer, options, &err) &&
+                    fl_script_set_adopt(&engine->scripts, finalizer, &err);
+    fl_finalizer_release(finalizer);
+    return fl_engine_leave(engine, ok, &err, error);
+}
+
+fl_store *fl_host_store(fl_runtime *runtime, const finlua_store *given, fl_error *err)
+{
+    finlua_store own;
+
+    if (!fl_api_read_options(&own, sizeof own, FL_SIZE_THROUGH(finlua_store, write), given, err))
+        return NULL;
+    if (!own.read || !own.write) {
+        fl_error_set(err, FINLUA_ERR_MISUSE, "a store needs read and write");
+        return NULL;
+    }
+    fl_json *kinds =
+        own.kinds ? fl_document_read("kinds", own.kinds, strlen(own.kinds), err) : NULL;
+    fl_store *store =
+        own.kinds && !kinds
+            ? NULL
+            : fl_memory_new_backed(&runtime->clock, &runtime->log,
+                                   &(fl_backing){own.read, own.write, own.context}, kinds, err);
+    fl_json_free(kinds);
+    return store;
+}
+
+finlua_status finlua_engine_use_store(finlua_engine *engine, const finlua_store *store,
+                                      finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, store, error))
+        return FINLUA_ERR_MISUSE;
+    fl_store **own = &engine->runtime.scripts.services.store;
+    const bool ok =
+        *own ? fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already connected")
+             : (engine->has_host_store = (*own = fl_host_store(&engine->runtime, store, &err)));
+    return fl_engine_leave(engine, ok, &err, error);
+}
+
+finlua_status finlua_engine_notify(finlua_engine *engine, const char *resource, const char *key,
+                                   finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, resource, error))
+        return FINLUA_ERR_MISUSE;
+    const bool ok =
+        engine->has_host_store
+            ? fl_memory_changed(engine->runtime.scripts.services.store, resource, key, &err)
+            : fl_fail(&err, FINLUA_ERR_MISUSE, "the engine does not use the host's store");
+    return fl_engine_leave(engine, ok, &err, error);
+}

@@ -1,0 +1,93 @@
+/* What a host can give an engine: finalizers written in C, functions for scripts to call, and a
+ * store of its own. Give them before the scripts are loaded, or between two steps. */
+#ifndef FINLUA_HOST_H
+#define FINLUA_HOST_H
+
+#include "finlua/engine.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Registers a finalizer beside those of the scripts, under the same rules. `options` is JSON or
+ * YAML with the options of finlua.register that are data, such as "{resource: pods, all: true}".
+ * The engine waits while the function runs, so it should return FINLUA_WAITING rather than block.
+ * finlua_engine_unload takes the key as its name. */
+FINLUA_API finlua_status finlua_engine_register(finlua_engine *engine, const char *key,
+                                                const char *options, finlua_finalize_fn finalize,
+                                                void *context, finlua_error *error);
+
+/* Functions */
+
+/* One call of a host function. The host must answer each exactly once, even if it was cancelled or
+ * the engine has been freed: the answer is what frees it. It may do so at once, later, or from
+ * another thread. */
+typedef struct finlua_call finlua_call;
+
+/* `argument` is JSON, and lasts until this returns. */
+typedef void (*finlua_function_fn)(void *context, finlua_call *call, const char *argument);
+
+/* Nobody waits for the answer any more: the attempt timed out, its object went, or the engine
+ * stops. It can cross with an answer from another thread, so use `call` only to look the work up.
+ */
+typedef void (*finlua_cancel_fn)(void *context, finlua_call *call);
+
+/* Makes require("finlua.host").NAME(value) call `function`, in every script and across reloads. A
+ * name is a Lua identifier, and is defined once. `cancel` may be NULL. */
+FINLUA_API finlua_status finlua_engine_define(finlua_engine *engine, const char *name,
+                                              finlua_function_fn function, finlua_cancel_fn cancel,
+                                              void *context, finlua_error *error);
+
+/* The script gets the value; NULL is null. Text that is not JSON raises there, and is
+ * FINLUA_ERR_INPUT here. */
+FINLUA_API finlua_status finlua_call_return(finlua_call *call, const char *json);
+
+/* The message is raised in the script. */
+FINLUA_API finlua_status finlua_call_fail(finlua_call *call, const char *message);
+
+/* A store
+ *
+ * The host keeps rows: for each resource, JSON objects under keys that are "NAME" or
+ * "NAMESPACE/NAME". The engine makes them behave as an API server's objects do, and keeps none of
+ * them. It fills in apiVersion, kind, name and namespace from the resource and the key.
+ *
+ * A row must keep metadata.uid, which no later row may share, metadata.finalizers and
+ * metadata.deletionTimestamp. It may drop the rest of what it is given. If it keeps
+ * metadata.resourceVersion, the host must change that with each write of its own.
+ *
+ * To delete an object, set its deletionTimestamp and call finlua_engine_notify. The engine removes
+ * the row once no finalizer is left. */
+typedef struct finlua_store {
+    size_t size;
+    void *context;
+
+    /* The kinds beside Kubernetes' built-in ones, as a JSON or YAML list:
+     * [{apiVersion: example.com/v1, kind: Upload, resource: uploads, namespaced: false}] */
+    const char *kinds;
+
+    /* Gives the first row of `resource`, such as "uploads.example.com", whose key is not below
+     * `from` in byte order; with none it leaves both NULL. The text must last until the next
+     * callback. On failure it may fill error->message. */
+    finlua_status (*read)(void *context, const char *resource, const char *from, const char **key,
+                          const char **json, finlua_error *error);
+
+    /* Durably replaces the row `old`, as `read` has just given it, with `json`. `old` is NULL for a
+     * new row, and `json` for one that goes. If others write too and the row is no longer `old`, it
+     * must change nothing and return FINLUA_ERR_CONFLICT. */
+    finlua_status (*write)(void *context, const char *resource, const char *key, const char *old,
+                           const char *json, finlua_error *error);
+} finlua_store;
+
+/* In the place of finlua_engine_connect. Scripts reach the rows through finlua.kube. */
+FINLUA_API finlua_status finlua_engine_use_store(finlua_engine *engine, const finlua_store *store,
+                                                 finlua_error *error);
+
+/* The host has added, changed or removed this row. With a NULL key, any rows of the resource: all
+ * are read again. */
+FINLUA_API finlua_status finlua_engine_notify(finlua_engine *engine, const char *resource,
+                                              const char *key, finlua_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

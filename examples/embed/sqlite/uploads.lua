@@ -1,0 +1,12 @@
+-- An upload's row goes only once its file has.
+local finlua = require "finlua"
+local host = require "finlua.host"
+
+finlua.register("example.com/file", {
+  resource = "uploads",
+  all = true,
+  finalize = function(upload)
+    host.remove_file(upload:get_name())
+    return true
+  end,
+})

@@ -1,0 +1,159 @@
+-- The hosts of examples/embed. Those tagged #installed use the tree that ./dev has installed.
+local Stage = require "spec.support.stage"
+local cluster = require "spec.support.cluster"
+local json = require "finlua.json"
+local support = require "spec.support.init"
+local uv = require "luv"
+
+local HOSTS, PREFIX = support.build .. "/examples/embed/", support.build .. "/prefix"
+local on_cluster = cluster.suite(it, pending)
+
+describe("the host", function()
+  after_each(support.cleanup)
+
+  it("minimal.c needs nothing, and is short", function()
+    local result = support.run(HOSTS .. "minimal", {}, { cwd = support.folder() })
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("^goodbye, world\nreleased", result.stdout)
+    assert.is_true(support.count(support.read "examples/embed/minimal.c", "\n") < 60)
+  end)
+
+  it("on SQLite removes each file before its row, whenever it is killed", function()
+    local folder, script = support.folder(), support.read "examples/embed/sqlite/uploads.lua"
+    local slow = script:gsub(
+      "host.remove_file%b()",
+      'require("finlua.time").sleep(math.random() / 5) %0 require("finlua.time").sleep(0.01)'
+    )
+    support.write(folder .. "/slow.lua", slow)
+    local function start(path, stdin)
+      return support.spawn(HOSTS .. "uploads", { path }, { cwd = folder, stdin = stdin })
+    end
+    local function lines(verb, from, to)
+      local text = ""
+      for i = from, to do
+        text = text .. verb .. " file-" .. i .. "\n"
+      end
+      return text
+    end
+    local function rows(condition)
+      local sql = "SELECT name FROM uploads WHERE " .. condition
+      return "\n" .. support.run("sqlite3", { folder .. "/uploads.db", sql }).stdout
+    end
+    local function check_files()
+      local names, count = rows "true", 0
+      for name in uv.fs_scandir_next, uv.fs_scandir(folder .. "/files") do
+        support.contains(names, "\n" .. name .. "\n")
+        count = count + 1
+      end
+      return count
+    end
+
+    assert.equal(0, start("slow.lua", lines("add", 1, 200)):wait().status)
+    for _ = 1, 5 do
+      local host = start("slow.lua", lines("delete", 11, 200))
+      support.eventually(function()
+        return support.count(host:text "stdout", "removed") >= 5
+      end)
+      host:signal "sigkill"
+      host:wait()
+      check_files()
+    end
+    assert.not_equal("\n", rows "deleted_at IS NOT NULL")
+    local path = uv.cwd() .. "/examples/embed/sqlite/uploads.lua"
+    assert.equal(0, start(path):wait().status)
+    assert.equal("\n", rows "deleted_at IS NOT NULL")
+    assert.equal(0, start(path, lines("delete", 11, 200)):wait().status)
+    assert.same({ 10, 11 }, { check_files(), support.count(rows "true", "\n") })
+  end)
+
+  on_cluster("on libev runs a cluster, answers later, and stops after its attempts", function()
+    local stage = Stage.new()
+    local body = 'print "resting" assert(require("finlua.host").rest(0.5) == "rested") '
+      .. Stage.CALL:gsub("finlua.config.url", ("%q"):format(stage.service.url))
+      .. "return true"
+    local host = support.spawn(
+      HOSTS .. "libev_host",
+      { cluster.kubeconfig, stage.namespace, stage:save("s.lua", { body = body }) }
+    )
+    stage:create "a"
+    stage:has_keys("a", { Stage.KEY })
+    stage.objects:delete "a"
+    host:logs "resting"
+    host:signal "sigterm"
+    assert.equal(0, host:wait().status, host:log())
+    assert.same({ 1 }, { #stage.service.requests, stage:keys "a" })
+  end)
+
+  local go_host = os.getenv "FINLUA_TEST_GO_HOST"
+  local with_go = go_host and on_cluster or pending
+  with_go("in Go reconciles with controller-runtime #installed", function()
+    local stage = Stage.new "services"
+    stage.service:answer(function(request)
+      request:reply(#stage.service.requests < 3 and 503 or 204)
+    end)
+    local args = {
+      "-kubeconfig",
+      cluster.kubeconfig,
+      "-namespace",
+      stage.namespace,
+      "-script",
+      "examples/dns-record.lua",
+      "-dns-url",
+      stage.service.url,
+    }
+    local host = support.spawn(go_host, args, { env = { LD_LIBRARY_PATH = PREFIX .. "/lib" } })
+    local spec = { type = "ExternalName", externalName = "example.com" }
+    stage:create(
+      "web",
+      { Stage.FOREIGN },
+      { metadata = { labels = { dns = "managed" } }, spec = spec }
+    )
+    stage:has_keys("web", { Stage.FOREIGN, "example.com/dns-record" })
+    stage.objects:delete "web"
+    stage:has_keys("web", { Stage.FOREIGN })
+    host:logs("status 503", 2)
+    assert.equal("/records/web." .. stage.namespace, stage.service.requests[3].path)
+    host:signal "sigterm"
+    assert.equal(0, host:wait().status, host:log())
+  end)
+
+  local python = os.getenv "FINLUA_TEST_PYTHON"
+  local with_python = python and it or pending
+  with_python("in Python gives a script its function #installed", function()
+    local result = support.run(
+      python,
+      { "examples/embed/host.py", "shop", "other" },
+      { env = { LD_LIBRARY_PATH = PREFIX .. "/lib" } }
+    )
+    assert.equal(0, result.status, result.stderr)
+    local first, second = result.stdout:match "(.-)\n(.-)\n"
+    first, second = json.decode(first), json.decode(second)
+    assert.same({ "released", "12" }, { first.finalizers[1].outcome, first.object.data.balance })
+    support.contains(second.finalizers[1].message, "host.close_account: KeyError('other')")
+    assert.is_number(second.retryAfter)
+  end)
+
+  local function plain_lua(...)
+    local result = support.run(
+      "lua5.4",
+      { "examples/embed/host.lua", ... },
+      { env = { LUA_CPATH = PREFIX .. "/lib/lua/5.4/?.so" } }
+    )
+    assert.equal(0, result.status, result.stderr)
+    assert.matches(
+      "^the registry added\texample.com/goodbye\n.*goodbye, world\n.*world\treleased\n",
+      result.stdout
+    )
+    return result.stdout
+  end
+
+  it("in plain Lua finalizes one object #installed", function()
+    support.contains(plain_lua(), "keys left\t0")
+  end)
+
+  on_cluster("in plain Lua runs a cluster #installed", function()
+    local stage = Stage.new()
+    support.contains(plain_lua(cluster.kubeconfig, stage.namespace), "world\tadded")
+    assert.is_nil(stage:keys "world")
+  end)
+end)

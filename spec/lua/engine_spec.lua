@@ -1,0 +1,93 @@
+local finlua = require "finlua"
+local support = require "spec.support.init"
+
+local new, raises = require("finlua.engine").new, support.raises
+local DOOMED = [[{ apiVersion: v1, kind: ConfigMap, metadata: { name: a, finalizers: [example.com/a],
+  deletionTimestamp: "2026-01-01T00:00:00Z" } }]]
+
+local function script(body)
+  return support.PRELUDE .. 'local host = require "finlua.host" ' .. support.register("a", "", body)
+end
+
+describe("finlua.engine", function()
+  after_each(support.cleanup)
+
+  it("calls this program's functions, and takes their errors as failures", function()
+    local lines = {}
+    local engine = new {
+      secrets = { token = "hunter2" },
+      functions = {
+        fail = error,
+        same = function(value)
+          return value
+        end,
+      },
+      on_log = function(line)
+        lines[#lines + 1] = line.message
+      end,
+    }
+    collectgarbage()
+    engine:load(
+      "s.lua",
+      script "print(host.same(false), host.same(), host.same { 1 }) host.fail(finlua.config.token)"
+    )
+    local obj = finlua.object(DOOMED)
+    local result, err = engine:finalize(obj)
+    assert.same({ "false nil [1]" }, lines)
+    support.contains(err, "host.fail: ")
+    assert.matches("%[secret%]$", result.outcomes["example.com/a"].message)
+    assert.same(obj, result.object)
+  end)
+
+  it("reads a file again on load, and keeps the old version on a mistake", function()
+    local engine, path = new(), support.file("s.lua", script "return false")
+    engine:load(path)
+    support.write(path, script "return true")
+    engine:load(path)
+    support.write(path, "not lua")
+    raises("s.lua:1:", engine.load, engine, path)
+    raises("s.lua:1:", engine.load, engine, path)
+    assert.same({}, engine:finalize(DOOMED).object:get_finalizers())
+    engine:unload(path)
+    assert.same({}, engine:finalize(DOOMED).outcomes)
+  end)
+
+  it("refuses to be used or closed from a callback, and after it is closed", function()
+    local engine
+    engine = new {
+      functions = {
+        reenter = function(method)
+          engine[method](engine, DOOMED)
+        end,
+      },
+    }
+    for _, method in ipairs { "finalize", "close" } do
+      engine:load("s.lua", script(("host.reenter %q"):format(method)))
+      support.contains(select(2, engine:finalize(DOOMED)), "from inside one of its callbacks")
+    end
+    engine:close()
+    raises("the engine is closed", engine.finalize, engine, DOOMED)
+  end)
+
+  it("is not there for scripts, whose host has no functions under the CLI", function()
+    support.contains(support.attempt('require "finlua.engine"').message, "not for scripts")
+    support.contains(
+      support.attempt('require("finlua.host").f()').message,
+      "gives scripts no functions"
+    )
+  end)
+
+  it("shares its functions with finlua.testing", function()
+    local t = support.harness(
+      script "return host.double(2) == 4",
+      { functions = {
+        double = function(n)
+          return 2 * n
+        end,
+      } }
+    )
+    local a = t:create(support.configmap "a")
+    t:delete(a)
+    t:assert_released(a)
+  end)
+end)
