@@ -34,6 +34,7 @@ include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
 pkg_check_modules(CURL REQUIRED libcurl>=7.84)
+pkg_check_modules(MHD REQUIRED libmicrohttpd>=0.9.71)
 pkg_check_modules(CJSON REQUIRED libcjson>=1.7.15)
 pkg_check_modules(YAML REQUIRED yaml-0.1)
 pkg_check_modules(CRYPTO REQUIRED libcrypto)
@@ -65,14 +66,15 @@ finlua_layer(object engine/object)
 finlua_layer(core engine/core)
 finlua_layer(store engine/store)
 finlua_layer(kube engine/kube INCLUDES ${NANOPB_INCLUDE_DIR})
-finlua_layer(io engine/io INCLUDES ${CURL_INCLUDE_DIRS})
+finlua_layer(io engine/io INCLUDES ${CURL_INCLUDE_DIRS} ${MHD_INCLUDE_DIRS})
 finlua_layer(script engine/script INCLUDES ${LUA_INCLUDE_DIRS})
 finlua_layer(bindings bindings INCLUDES ${LUA_INCLUDE_DIRS} SOURCES ${PROJECT_BINARY_DIR}/embedded.c)
 finlua_layer(api engine/api INCLUDES ${LUA_INCLUDE_DIRS})
 
 # As plain paths and flags, so that the installed package needs no other.
 set(finlua_libraries ${CURL_LINK_LIBRARIES} ${CJSON_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES}
-                     ${CRYPTO_LINK_LIBRARIES} ${EV_LIBRARY} ${NANOPB_LIBRARY} -pthread -lm)
+                     ${CRYPTO_LINK_LIBRARIES} ${MHD_LINK_LIBRARIES}
+                     ${EV_LIBRARY} ${NANOPB_LIBRARY} -pthread -lm)
 set(finlua_libraries_with_lua ${LUA_LINK_LIBRARIES} ${finlua_libraries})
 
 add_library(finlua_static STATIC ${finlua_objects})

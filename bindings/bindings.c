@@ -67,7 +67,7 @@ int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status)
 {
     static const char *const causes[] = {"",        "memory",       "input",     "input",
                                          "script",  "network",      "not_found", "conflict",
-                                         "expired", "unknown_kind", "refused"};
+                                         "expired", "unknown_kind", "refused",   "stopped"};
 
     lua_pushnil(L);
     lua_createtable(L, 0, 5);
@@ -82,6 +82,27 @@ int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status)
     fl_value_push(L, status);
     lua_setfield(L, -2, "status");
     return 2;
+}
+
+int fl_transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, size_t size))
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    fl_buf *out = &fl_box_new(L)->buf;
+
+    write(out, bytes, size);
+    if (out->failed)
+        return fl_raise(L, "not enough memory");
+    lua_pushlstring(L, fl_buf_text(out), out->size);
+    return 1;
+}
+
+void fl_end_dry_run(lua_State *L, const char *doing)
+{
+    const fl_host *host = fl_host_of(L);
+
+    if (host->services->dry_run && host->halt)
+        host->halt(L, lua_pushfstring(L, "dry run: it would %s", doing));
 }
 
 /* position() -> "file:line: " in the user's code */
@@ -203,6 +224,7 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
     luaL_setfuncs(L, functions, 0);
     luaL_setfuncs(L, extra, 0);
     fl_bind_claim(L);
+    fl_bind_commands(L);
     fl_bind_crypto(L);
     fl_bind_functions(L);
     fl_bind_http(L);

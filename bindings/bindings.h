@@ -30,6 +30,7 @@ extern const fl_embedded fl_embedded_modules[];
 
 /* Each adds to the native table, which is on top of the stack. */
 void fl_bind_claim(lua_State *L);
+void fl_bind_commands(lua_State *L);
 void fl_bind_crypto(lua_State *L);
 void fl_bind_functions(lua_State *L);
 void fl_bind_http(lua_State *L);
@@ -53,6 +54,12 @@ const char *fl_check_text(lua_State *L, int index, const char *what);
 const char *fl_field_text(lua_State *L, int index, const char *name);
 lua_Number fl_field_number(lua_State *L, int index, const char *name);
 bool fl_field_flag(lua_State *L, int index, const char *name);
+
+/* Returns what `write` makes of the first argument. */
+int fl_transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, size_t size));
+
+/* Comes before whatever is not a read. In a dry run it ends the attempt, past any pcall. */
+void fl_end_dry_run(lua_State *L, const char *doing);
 
 /* Returns nil and a table with the error's message, code, reason and cause, and the Status. */
 int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status);

@@ -27,6 +27,7 @@ static int call_host(lua_State *L)
     const char *name = fl_check_text(L, 1, "a function's name");
     const fl_json *argument = fl_check_json(L, 2, "the argument")->json;
 
+    fl_end_dry_run(L, lua_pushfstring(L, "call host.%s", name));
     if (!functions)
         return fl_raise(L, "host.%s: this program gives scripts no functions", name);
     fl_operation *operation = fl_operation_new(L);

@@ -53,6 +53,14 @@ static int send_request(lua_State *L)
     lua_getfield(L, 1, "body");
     request.body = lua_tolstring(L, -1, &request.body_size);
 
+    if (host->services->dry_run && !fl_text_equal(request.method, "GET") &&
+        !fl_text_equal(request.method, "HEAD")) {
+        fl_buf *doing = &fl_box_new(L)->buf;
+
+        fl_buf_printf(doing, "send %s ", request.method);
+        fl_url_redact(doing, request.url);
+        fl_end_dry_run(L, fl_buf_text(doing));
+    }
     fl_http *http = host->services->http;
     fl_operation *operation = fl_operation_new(L);
     lua_toclose(L, -1);
@@ -60,19 +68,6 @@ static int send_request(lua_State *L)
               http->send(http, &request, (fl_http_handler){.done = on_done, .context = operation})))
         return fl_raise(L, "not enough memory");
     return fl_operation_await(L, lua_gettop(L), answered);
-}
-
-static int transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, size_t size))
-{
-    size_t size;
-    const char *bytes = luaL_checklstring(L, 1, &size);
-    fl_buf *out = &fl_box_new(L)->buf;
-
-    write(out, bytes, size);
-    if (out->failed)
-        return fl_raise(L, "not enough memory");
-    lua_pushlstring(L, fl_buf_text(out), out->size);
-    return 1;
 }
 
 static void redact(fl_buf *out, const char *url, size_t size)
@@ -83,17 +78,17 @@ static void redact(fl_buf *out, const char *url, size_t size)
 
 static int url_escape(lua_State *L)
 {
-    return transform(L, fl_text_url_escape);
+    return fl_transform(L, fl_text_url_escape);
 }
 
 static int url_redact(lua_State *L)
 {
-    return transform(L, redact);
+    return fl_transform(L, redact);
 }
 
 static int base64(lua_State *L)
 {
-    return transform(L, fl_base64_encode);
+    return fl_transform(L, fl_base64_encode);
 }
 
 void fl_bind_http(lua_State *L)

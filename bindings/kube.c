@@ -4,6 +4,7 @@
 #include "bindings/bindings.h"
 #include "core/client.h"
 #include "core/notice.h"
+#include "core/uses.h"
 #include "object/selector.h"
 
 #define CLUSTER "finlua.cluster"
@@ -157,6 +158,10 @@ static fl_operation *start(lua_State *L)
     fl_store *store = *fl_check_order(L, &order);
 
     lua_settop(L, ORDER_ARGUMENT);
+    if (order.request.verb > FL_WATCH && fl_host_of(L)->services->dry_run)
+        fl_end_dry_run(L, lua_pushfstring(L, "%s %s %s", fl_verb_name(order.request.verb),
+                                          order.resource,
+                                          order.request.name ? order.request.name : ""));
     if (lua_getfield(L, ORDER_ARGUMENT, "body") != LUA_TNIL)
         order.request.body = fl_check_json(L, -1, "body")->json;
 
@@ -267,6 +272,7 @@ static int post_event(lua_State *L)
                         .note = luaL_checkstring(L, 4),
                         .is_warning = lua_toboolean(L, 5)};
 
+    fl_end_dry_run(L, "post an Event");
     notice.object = fl_check_json(L, 2, "obj")->json;
     fl_operation *operation = fl_operation_new(L);
     lua_toclose(L, -1);

@@ -120,7 +120,7 @@ static int load(lua_State *L)
     finlua_input input = {.name = fl_check_text(L, 2, "a name")};
     fl_error err;
 
-    if (!(input.bytes = luaL_optlstring(L, 3, NULL, &input.size)))
+    if (!(input.bytes = luaL_optlstring(L, 3, NULL, &input.length)))
         return with_text(L, finlua_engine_load);
     return fl_return_status(L, !finlua_engine_load_text(check_engine(L), &input, &err), &err);
 }

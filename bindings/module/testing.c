@@ -48,7 +48,7 @@ static int put(lua_State *L)
     finlua_input input = {.name = luaL_checkstring(L, 2)};
     fl_error err;
 
-    input.bytes = luaL_checklstring(L, 3, &input.size);
+    input.bytes = luaL_checklstring(L, 3, &input.length);
     fl_box *box = fl_box_new(L);
     if (!(box->json = fl_harness_put(harness, &input, &err)))
         return fl_raise(L, "%s", err.message);

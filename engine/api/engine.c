@@ -49,7 +49,9 @@ finlua_status finlua_engine_free(finlua_engine *engine)
     if (!engine || engine->busy)
         return engine ? FINLUA_ERR_MISUSE : FINLUA_OK;
     engine->busy = true; /* cancelling calls the host */
-    fl_engine_finish(engine, engine->serving);
+    fl_engine_halt(engine);
+    free(engine->service.listen);
+    free(engine->service.name);
     fl_script_set_free(&engine->scripts);
     fl_functions_close(&engine->runtime);
     fl_engine_forget_tallies(engine);
@@ -59,7 +61,7 @@ finlua_status finlua_engine_free(finlua_engine *engine)
     return FINLUA_OK;
 }
 
-bool fl_engine_enter(finlua_engine *engine, bool has_arguments, finlua_error *error)
+bool fl_engine_admit(finlua_engine *engine, bool has_arguments, finlua_error *error)
 {
     if (!engine || !has_arguments)
         fl_api_misuse(error, "a required argument is NULL");
@@ -77,47 +79,6 @@ finlua_status fl_engine_leave(finlua_engine *engine, bool ok, const fl_error *er
 {
     engine->busy = false;
     return fl_api_result(ok, err, error);
-}
-
-static bool set_value(fl_services *services, const char *name, const char *value, size_t size)
-{
-    fl_setting *setting = services->settings;
-    fl_buf copy = {0};
-
-    while (setting && strcmp(setting->name, name) != 0)
-        setting = setting->next;
-    fl_buf_add(&copy, value, size);
-    if (!setting && !copy.failed && (setting = calloc(1, sizeof *setting))) {
-        if (!(setting->name = strdup(name))) {
-            free(setting);
-            setting = NULL;
-        } else {
-            setting->next = services->settings;
-            services->settings = setting;
-        }
-    }
-    if (!setting || copy.failed) {
-        fl_buf_free(&copy);
-        return false;
-    }
-    fl_buf_free(&setting->value);
-    setting->value = copy;
-    return true;
-}
-
-finlua_status finlua_engine_set(finlua_engine *engine, const char *name, const char *value,
-                                size_t size, bool secret, finlua_error *error)
-{
-    fl_error err;
-
-    if (!fl_engine_enter(engine, name && value, error))
-        return FINLUA_ERR_MISUSE;
-    const bool ok =
-        (*name || fl_bad_input(&err, "a setting needs a name")) &&
-        (((!secret || fl_secrets_add(&engine->runtime.log.secrets, value, size, true)) &&
-          set_value(&engine->runtime.scripts.services, name, value, size)) ||
-         fl_no_memory(&err));
-    return fl_engine_leave(engine, ok, &err, error);
 }
 
 finlua_status finlua_engine_allow_host(finlua_engine *engine, const char *pattern,
@@ -139,7 +100,8 @@ finlua_status finlua_engine_add_namespace(finlua_engine *engine, const char *nam
     if (!fl_engine_enter(engine, name, error))
         return FINLUA_ERR_MISUSE;
     const bool ok =
-        (!engine->serving || fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already running")) &&
+        (!engine->service.is_running ||
+         fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already running")) &&
         fl_check_namespace(name, &err) &&
         (fl_json_has_string(engine->namespaces, name) ||
          fl_json_append(engine->namespaces, fl_json_new_string(name)) || fl_no_memory(&err));
@@ -164,17 +126,8 @@ finlua_status finlua_engine_load_text(finlua_engine *engine, const finlua_input 
     if (!fl_engine_enter(engine, fl_text_given(given.name) && given.bytes, error))
         return FINLUA_ERR_MISUSE;
     return fl_engine_leave(
-        engine, fl_script_set_put(&engine->scripts, given.name, given.bytes, given.size, &err),
+        engine, fl_script_set_put(&engine->scripts, given.name, given.bytes, given.length, &err),
         &err, error);
-}
-
-finlua_status finlua_engine_unload(finlua_engine *engine, const char *name, finlua_error *error)
-{
-    fl_error err;
-
-    if (!fl_engine_enter(engine, name, error))
-        return FINLUA_ERR_MISUSE;
-    return fl_engine_leave(engine, fl_script_set_remove(&engine->scripts, name, &err), &err, error);
 }
 
 finlua_status finlua_engine_connect(finlua_engine *engine, const finlua_cluster *cluster,

@@ -7,7 +7,21 @@
 #include "api/api.h"
 #include "api/runtime.h"
 #include "base/map.h"
+#include "core/election.h"
+#include "io/listener.h"
 #include "script/set.h"
+
+/* How it is to run, and how that stands. */
+typedef struct fl_service {
+    finlua_operation how; /* without its strings */
+    char *listen, *name;
+    fl_election *election;
+    fl_listener *listener;
+    fl_timer timer;
+    double started_at, busy_at;
+    fl_error verdict; /* what the run will end with */
+    bool is_running, is_ending;
+} fl_service;
 
 struct finlua_engine {
     fl_runtime runtime;
@@ -15,16 +29,19 @@ struct finlua_engine {
     fl_json *namespaces;
     finlua_outcome_fn outcome;
     void *outcome_context;
-    fl_reconciler *serving; /* NULL unless it runs */
+    fl_service service;
+    fl_reconciler *serving; /* NULL unless it runs, and does not stand by */
     fl_map tallies;         /* of finlua_engine_finalize */
     atomic_int stops, reloads;
-    bool draining, has_host_store;
+    bool has_host_store;
     bool busy;  /* inside a call, so any caller is inside a callback */
     bool tried; /* its store and clock are a trial's */
 };
 
 /* A public call that can log or run Lua stands between these two. */
-bool fl_engine_enter(finlua_engine *engine, bool has_arguments, finlua_error *error);
+bool fl_engine_admit(finlua_engine *engine, bool has_arguments, finlua_error *error);
+#define fl_engine_enter(engine, has_arguments, error)                                              \
+    (fl_engine_admit((engine), (has_arguments), (error)) && (has_arguments))
 finlua_status fl_engine_leave(finlua_engine *engine, bool ok, const fl_error *err,
                               finlua_error *error);
 
@@ -38,6 +55,20 @@ void fl_engine_report(void *context, const fl_report *report);
 
 /* Reloads the scripts, if that was asked for. */
 void fl_engine_heed_reload(finlua_engine *engine);
+
+/* Ends a run at once. */
+void fl_engine_halt(finlua_engine *engine);
+
+/* The name of its Lease and manifests. */
+void fl_engine_write_name(const finlua_engine *engine, fl_buf *out);
+
+/* Reads the files of settings again, and says whether a value has changed. */
+bool fl_engine_reread_settings(finlua_engine *engine, bool forced);
+
+/* For the listener, whose context is the engine. */
+int fl_engine_answer(void *engine, const char *path, fl_buf *body);
+
+fl_json *fl_engine_inventory(const fl_services *services, fl_error *err);
 
 void fl_engine_forget_tallies(finlua_engine *engine);
 

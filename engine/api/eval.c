@@ -34,19 +34,18 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
     fl_runtime *runtime = &engine->runtime;
     fl_services *services = &runtime->scripts.services;
     evaluation e = {.log = &runtime->log, .err = &err};
+    services->inventory = fl_engine_inventory;
     services->output = output;
     services->output_context = context;
     if (fl_json_count(engine->namespaces) == 1)
         services->default_namespace = fl_json_string(fl_json_first(engine->namespaces));
 
     fl_error_no_memory(&err);
-    if (engine->serving)
+    if (engine->service.is_running)
         fl_error_set(&err, FINLUA_ERR_MISUSE, "the engine is running");
-    else if (fl_json_count(engine->namespaces) > 1)
-        fl_error_set(&err, FINLUA_ERR_INPUT, "eval takes one namespace at most");
     else
         e.call = fl_script_eval(&runtime->scripts,
-                                fl_sources_put(&sources, given.name, given.bytes, given.size),
+                                fl_sources_put(&sources, given.name, given.bytes, given.length),
                                 on_done, &e);
     while (e.call && !e.ended && !engine->stops)
         fl_loop_turn(runtime->loop);
@@ -54,8 +53,9 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
         fl_call_cancel(&e.call);
         fl_error_set(&err, FINLUA_ERR_SCRIPT, "stopped");
     }
-    if (!engine->serving)
+    if (!engine->service.is_running)
         engine->stops = 0;
+    services->inventory = NULL;
     services->output = NULL;
     services->default_namespace = NULL;
     return fl_engine_leave(engine, e.ok, &err, error);

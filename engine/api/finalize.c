@@ -8,6 +8,7 @@
 #include "core/changes.h"
 #include "core/order.h"
 #include "object/meta.h"
+#include "object/patch.h"
 #include "store/memory.h"
 
 /* Objects may vanish unseen, so past this the counts start afresh. */
@@ -26,6 +27,7 @@ typedef struct turn {
     fl_store *kinds; /* knows the built-in ones, and guesses at the object's */
     const fl_kind *kind;
     fl_buf label;
+    bool was_stopped;
     bool moved; /* a key has had its turn in this round */
 
     /* The attempt under way */
@@ -86,6 +88,20 @@ static void note(turn *t, const char *key, finlua_outcome outcome, const char *m
                                       .attempts = attempts});
 }
 
+/* Does to the whole object what an attempt did to its metadata alone, which it takes over. */
+static fl_json *make_whole(const fl_json *whole, fl_json *after)
+{
+    fl_json *before = fl_json_copy(whole), *merged = fl_json_copy(whole);
+
+    fl_object_trim(before);
+    fl_json *patch = before ? fl_patch_rebase(before, after, whole) : NULL;
+    merged = fl_json_keep_if(merged, patch && merged && fl_patch_merge(merged, patch));
+    fl_json_free(patch);
+    fl_json_free(before);
+    fl_json_free(after);
+    return merged;
+}
+
 static void on_attempted(void *context, const fl_result *given)
 {
     turn *t = context;
@@ -98,12 +114,10 @@ static void on_attempted(void *context, const fl_result *given)
     fl_error err;
 
     t->call = NULL;
+    if (result.object && finalizer->metadata_only &&
+        !(result.object = make_whole(t->pass->object, result.object)))
+        t->pass->out_of_memory = true;
     fl_mask_status(&runtime->log, t->pass->object, result.object);
-    if (result.object && finalizer->metadata_only)
-        fl_json_each (member, t->pass->object)
-            if (!fl_json_get(result.object, fl_json_key(member)) &&
-                !fl_json_add(result.object, fl_json_key(member), fl_json_copy(member)))
-                t->pass->out_of_memory = true;
     fl_pass_take_changes(t->pass, &result, &err);
 
     const double now = fl_clock_wall(&runtime->clock);
@@ -159,6 +173,7 @@ static void clean_up(turn *t, fl_finalizer *finalizer)
         fl_loop_turn(engine->runtime.loop);
     if (t->call) {
         fl_call_cancel(&t->call);
+        t->was_stopped = true;
         fl_pass_retry_in(t->pass, finalizer->retry_min);
         note(t, finalizer->key, FINLUA_FAILED, "the engine was stopped", facts.number);
     }
@@ -180,13 +195,9 @@ static void add_key(turn *t, const fl_finalizer *finalizer)
     bool selected = false, added = false;
     fl_error err;
 
-    if (!is_of_its_resource(t, finalizer)) {
-        fl_error_set(&err, FINLUA_OK, "its resource does not name %s", t->kind->name);
-        note(t, finalizer->key, FINLUA_SKIPPED, err.message, 0);
-    } else if (!fl_finalizer_selects(finalizer, t->pass->object, t->engine->runtime.own_namespace,
-                                     &selected, &err) ||
-               (selected &&
-                !fl_meta_add_finalizer(t->pass->object, finalizer->key, &added, &err))) {
+    if (!fl_finalizer_selects(finalizer, t->pass->object, t->engine->runtime.own_namespace,
+                              &selected, &err) ||
+        (selected && !fl_meta_add_finalizer(t->pass->object, finalizer->key, &added, &err))) {
         fl_pass_retry_in(t->pass, err.status == FINLUA_ERR_SCRIPT ? finalizer->retry_max : 1);
         note(t, finalizer->key, FINLUA_FAILED, err.message, 0);
     } else {
@@ -207,7 +218,11 @@ static void take_turn(turn *t, const char *key, bool last)
     if (!finalizer || fl_json_get(t->pass->outcomes, key))
         return;
     fl_finalizer_retain(finalizer); /* a running engine may reload meanwhile */
-    if (fl_decide(object, key) == FL_ACTION_ADD) {
+    if (!is_of_its_resource(t, finalizer)) {
+        fl_error_set(&message, FINLUA_OK, "its resource does not name %s", t->kind->name);
+        note(t, key, fl_finalizer_is_due(finalizer, object) ? FINLUA_FAILED : FINLUA_SKIPPED,
+             message.message, 0);
+    } else if (fl_decide(object, key) == FL_ACTION_ADD) {
         add_key(t, finalizer);
     } else if (!fl_finalizer_is_due(finalizer, object)) {
         note(t, key, FINLUA_SKIPPED, "", 0);
@@ -220,7 +235,7 @@ static void take_turn(turn *t, const char *key, bool last)
     fl_finalizer_release(finalizer);
 }
 
-static bool take_turns(finlua_engine *engine, fl_pass *pass, fl_error *err)
+static bool take_turns(finlua_engine *engine, fl_pass *pass, bool *was_stopped, fl_error *err)
 {
     turn t = {.engine = engine,
               .pass = pass,
@@ -243,10 +258,11 @@ static bool take_turns(finlua_engine *engine, fl_pass *pass, fl_error *err)
     if (t.kinds)
         t.kinds->free(t.kinds);
     fl_buf_free(&t.label);
+    *was_stopped = t.was_stopped;
     return ok;
 }
 
-finlua_status finlua_engine_finalize(finlua_engine *engine, const char *json, size_t size,
+finlua_status finlua_engine_finalize(finlua_engine *engine, const char *json, size_t length,
                                      finlua_result **result, finlua_error *error)
 {
     fl_error err;
@@ -255,18 +271,25 @@ finlua_status finlua_engine_finalize(finlua_engine *engine, const char *json, si
         *result = NULL;
     if (!fl_engine_enter(engine, json && result, error))
         return FINLUA_ERR_MISUSE;
-    if (!engine->draining)
+    if (!engine->service.is_running)
+        engine->stops = 0;
+    if (!engine->service.is_ending)
         fl_engine_heed_reload(engine);
+    if (!fl_script_set_check(&engine->scripts, &err)) {
+        err.status = FINLUA_ERR_INPUT; /* there is no result */
+        return fl_engine_leave(engine, false, &err, error);
+    }
 
-    fl_json *object =
-        fl_script_set_check(&engine->scripts, &err) ? fl_object_parse(json, size, &err) : NULL;
+    fl_json *object = fl_object_parse(json, length, &err);
+    bool was_stopped = false;
     fl_pass pass;
     fl_pass_begin(&pass, &(fl_registry){0}, object);
-    bool ok = object && take_turns(engine, &pass, &err);
-    if (ok)
-        ok = fl_result_conclude(&pass, result, &err);
+    const bool ok = object && take_turns(engine, &pass, &was_stopped, &err) &&
+                    fl_result_conclude(&pass, result, &err);
+    if (*result && was_stopped)
+        err.status = FINLUA_ERR_STOPPED;
     fl_pass_free(&pass);
-    if (!engine->serving)
+    if (!engine->service.is_running)
         engine->stops = 0;
     return fl_engine_leave(engine, ok, &err, error);
 }

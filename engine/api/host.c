@@ -10,7 +10,8 @@
 typedef struct runner {
     fl_runner port;
     fl_clock *clock;
-    fl_callback callback;
+    const fl_services *services;
+    fl_callback callback; /* cleared when it is unloaded */
 } runner;
 
 typedef struct attempt {
@@ -35,7 +36,13 @@ static void cancel(fl_call *call)
 static void run(fl_timer *timer)
 {
     attempt *a = FL_OWNER(timer, attempt, timer);
-    const fl_result result = fl_callback_run(a->runner->callback, a->object, &a->verdict);
+    const runner *r = a->runner;
+    fl_result result = {.object = a->object,
+                        .message = r->callback.finalize ? "dry run: it would call the host"
+                                                        : "it was unloaded"};
+
+    if (r->callback.finalize && !r->services->dry_run)
+        result = fl_callback_run(r->callback, a->object, &a->verdict);
 
     a->done(a->context, &result);
     free(a);
@@ -68,6 +75,19 @@ static void free_runner(fl_runner *port)
     free(FL_OWNER(port, runner, port));
 }
 
+finlua_status finlua_engine_unload(finlua_engine *engine, const char *name, finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, name, error))
+        return FINLUA_ERR_MISUSE;
+    const fl_keys keys = fl_script_set_keys(&engine->scripts);
+    const fl_finalizer *finalizer = keys.find(keys.context, name);
+    if (finalizer && finalizer->runner->start == start && strcmp(finalizer->key, name) == 0)
+        FL_OWNER(finalizer->runner, runner, port)->callback.finalize = NULL;
+    return fl_engine_leave(engine, fl_script_set_remove(&engine->scripts, name, &err), &err, error);
+}
+
 static bool configure(fl_finalizer *finalizer, const char *text, fl_error *err)
 {
     fl_json *options = fl_document_read("options", text, strlen(text), err);
@@ -94,6 +114,7 @@ finlua_status finlua_engine_register(finlua_engine *engine, const char *key, con
     if (r)
         *r = (runner){.port = {.start = start, .free = free_runner},
                       .clock = &engine->runtime.clock,
+                      .services = &engine->runtime.scripts.services,
                       .callback = {finalize, context}};
     fl_finalizer *finalizer = r ? fl_finalizer_new(key, "the host", &r->port) : NULL;
     const bool ok = (finalizer || fl_no_memory(&err)) && fl_check_finalizer_key(key, &err) &&

@@ -88,7 +88,7 @@ bool fl_manifests_read(fl_json *found, const finlua_input *files, size_t count, 
 
         if (!files[i].name || !files[i].bytes)
             return fl_fail(err, FINLUA_ERR_MISUSE, "an input has no name or no bytes");
-        if (!fl_documents_read(&reader, files[i].bytes, files[i].size, err))
+        if (!fl_documents_read(&reader, files[i].bytes, files[i].length, err))
             return false;
     }
     return true;

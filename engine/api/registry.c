@@ -1,4 +1,5 @@
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 struct finlua_registry {
     fl_registry core;
     fl_callback *callbacks; /* by index */
+    atomic_uint passes;     /* under way */
 };
 
 struct finlua_result {
@@ -24,13 +26,14 @@ finlua_status finlua_registry_new(finlua_registry **registry, finlua_error *erro
                          error);
 }
 
-void finlua_registry_free(finlua_registry *registry)
+finlua_status finlua_registry_free(finlua_registry *registry)
 {
-    if (!registry)
-        return;
+    if (!registry || registry->passes)
+        return registry ? FINLUA_ERR_MISUSE : FINLUA_OK;
     fl_registry_free(&registry->core);
     free(registry->callbacks);
     free(registry);
+    return FINLUA_OK;
 }
 
 finlua_status finlua_registry_register(finlua_registry *registry, const char *key,
@@ -90,6 +93,7 @@ finlua_status finlua_registry_finalize(finlua_registry *registry, finlua_object 
         *result = NULL;
     if (!registry || !object)
         return fl_api_misuse(error, "the registry and the object are required");
+    registry->passes++;
     fl_pass_begin(&pass, &registry->core, fl_json_copy(fl_json_of(object)));
     for (const char *key; (key = fl_pass_next(&pass, &index));) {
         finlua_verdict verdict = {.key = key, .attempt = 1, .selected = true};
@@ -100,6 +104,7 @@ finlua_status finlua_registry_finalize(finlua_registry *registry, finlua_object 
         const fl_result ended = fl_callback_run(registry->callbacks[index], copy, &verdict);
         fl_pass_report(&pass, &ended);
     }
+    registry->passes--;
     fl_json *changed = fl_json_copy(pass.object);
     pass.out_of_memory = pass.out_of_memory || !changed;
     const bool ok = fl_result_conclude(&pass, &own, &err);

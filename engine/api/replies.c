@@ -243,7 +243,7 @@ bool fl_replies_init(fl_replies *replies, fl_clock *clock, fl_log *log, const fi
 
     const fl_documents reader = {
         .name = file->name, .log = log, .visit = add_document, .context = replies->answers};
-    return fl_documents_read(&reader, file->bytes, file->size, err) &&
+    return fl_documents_read(&reader, file->bytes, file->length, err) &&
            (fl_json_first(replies->answers) ||
             fl_bad_input(err, "%s holds no answers", file->name));
 }

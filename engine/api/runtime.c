@@ -7,6 +7,7 @@
 #include "io/http.h"
 #include "kube/kube.h"
 #include "kube/profile.h"
+#include "store/memory.h"
 
 static fl_json *profile_for(const finlua_cluster *cluster, fl_error *err)
 {
@@ -30,14 +31,15 @@ static fl_json *profile_for(const finlua_cluster *cluster, fl_error *err)
 static fl_store *open_store(fl_runtime *runtime, fl_http *http, const finlua_cluster *cluster,
                             fl_json *profile, fl_error *err)
 {
-    const fl_session_options options = {.clock = &runtime->clock,
-                                        .log = &runtime->log,
-                                        .http = http,
-                                        .spawner = &runtime->processes.spawner,
-                                        .user_agent = cluster->user_agent,
-                                        .qps = cluster->qps,
-                                        .burst = cluster->burst < 1000000 ? (unsigned)cluster->burst
-                                                                          : 1000000};
+    const fl_session_options options = {
+        .clock = &runtime->clock,
+        .log = &runtime->log,
+        .http = http,
+        .spawner = &runtime->processes.spawner,
+        .user_agent = cluster->user_agent,
+        .counts = http == runtime->curl ? runtime->request_counts : NULL,
+        .qps = cluster->qps,
+        .burst = cluster->burst < 1000000 ? (unsigned)cluster->burst : 1000000};
 
     return profile ? fl_kube_new(&options, profile, err) : NULL;
 }
@@ -50,7 +52,7 @@ bool fl_runtime_connect(fl_runtime *runtime, const finlua_cluster *given, fl_err
                              given, err))
         return false;
     fl_json *profile = profile_for(&cluster, err);
-    if (profile &&
+    if (profile && !runtime->own_namespace &&
         !fl_text_replace(&runtime->own_namespace, fl_json_get_string(profile, "namespace")))
         return fl_json_keep_if(profile, fl_no_memory(err));
     return (runtime->scripts.services.store =
@@ -85,6 +87,10 @@ static fl_store *connect_for_lua(const fl_services *services, const fl_json *opt
     fl_runtime *runtime = FL_OWNER(services, fl_runtime, scripts.services);
     const finlua_cluster cluster = fl_cluster_from_json(options);
 
+    if (fl_json_get(options, "memory")) { /* for its built-in kinds; no script can ask for it */
+        fl_error_no_memory(err);
+        return fl_memory_new(&runtime->clock);
+    }
     if (!trusted && !cluster.server) {
         fl_error_set(err, FINLUA_ERR_INPUT,
                      "in a script, kube.connect needs a server and cannot read a kubeconfig");
@@ -105,7 +111,8 @@ bool fl_runtime_open(fl_runtime *runtime, finlua_log_fn log, void *context, finl
                              .rest_until = &runtime->rest_until,
                              .connect = connect_for_lua}};
     fl_clock_init(&runtime->clock);
-    if (!(runtime->loop = fl_loop_new(&runtime->clock)) ||
+    if (!(runtime->request_counts = fl_json_new_object()) ||
+        !(runtime->loop = fl_loop_new(&runtime->clock)) ||
         !(runtime->curl = fl_curl_new(runtime->loop)))
         return fl_fail(err, FINLUA_ERR_MEMORY,
                        "cannot start the event loop: out of memory or descriptors");
@@ -122,7 +129,7 @@ void fl_runtime_close(fl_runtime *runtime)
         services->store->free(services->store);
     for (fl_setting *setting = services->settings, *next; setting; setting = next) {
         next = setting->next;
-        free(setting->name);
+        free(setting->path);
         fl_buf_free(&setting->value);
         free(setting);
     }
@@ -131,5 +138,6 @@ void fl_runtime_close(fl_runtime *runtime)
     fl_outbound_free(&runtime->outbound);
     fl_loop_free(runtime->loop);
     fl_log_free(&runtime->log);
+    fl_json_free(runtime->request_counts);
     free(runtime->own_namespace);
 }

@@ -16,6 +16,7 @@ typedef struct fl_runtime {
     fl_processes processes;
     fl_script_options scripts; /* its services' store and settings belong to the runtime */
     char *own_namespace;       /* in a Pod */
+    fl_json *request_counts;   /* to its own cluster; see fl_session_options */
     double rest_until;
 } fl_runtime;
 

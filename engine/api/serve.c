@@ -1,49 +1,287 @@
-/* Serving a store: by steps, or in one blocking call. */
+/* Serving a store, by steps or in one blocking call. A running engine has a reconciler unless it
+ * stands by for a Lease. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
 #include "api/engine.h"
+#include "base/text.h"
+#include "core/survey.h"
+#include "object/names.h"
+
+#define LOOK_SECONDS 0.25
+#define QUIET_SECONDS 0.5 /* for the events that the last writes have caused */
+
+enum { ONCE_SECONDS = 300, MOST_SHARDS = 1000 };
+
+static bool check_operation(const finlua_operation *o, fl_error *err)
+{
+    if (o->shard_count > MOST_SHARDS || (o->shard && o->shard >= o->shard_count))
+        return fl_bad_input(err, "a shard is I/N, with I from 0 to N - 1 and N at most %d",
+                            MOST_SHARDS);
+    if (o->leader_elect && o->dry_run)
+        return fl_bad_input(err, "a dry run writes no Lease");
+    if (!(o->timeout >= 0) || (o->timeout > 0 && !o->once && !o->dry_run))
+        return fl_bad_input(err, "a timeout is for a run that ends by itself, and is above 0");
+    if (o->name && (strlen(o->name) > 40 || !fl_check_namespace(o->name, err)))
+        return fl_bad_input(
+            err, "the name must be 1 to 40 of a-z 0-9 -, with a letter or digit at both ends");
+    return !o->own_namespace || fl_check_namespace(o->own_namespace, err);
+}
+
+finlua_status finlua_engine_operate(finlua_engine *engine, const finlua_operation *operation,
+                                    finlua_error *error)
+{
+    finlua_operation own;
+    fl_error err;
+
+    if (!fl_engine_enter(engine, operation, error))
+        return FINLUA_ERR_MISUSE;
+    fl_service *service = &engine->service;
+    const bool ok =
+        (!service->is_running ||
+         fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already running")) &&
+        fl_api_read_options(&own, sizeof own, FL_SIZE_THROUGH(finlua_operation, dry_run), operation,
+                            &err) &&
+        check_operation(&own, &err) &&
+        ((fl_text_replace(&service->listen, own.listen) &&
+          fl_text_replace(&service->name, own.name) &&
+          (!own.own_namespace ||
+           fl_text_replace(&engine->runtime.own_namespace, own.own_namespace))) ||
+         fl_no_memory(&err));
+    if (ok) {
+        own.listen = own.name = own.own_namespace = NULL;
+        own.once = own.once || own.dry_run;
+        own.timeout = own.timeout > 0 ? own.timeout : ONCE_SECONDS;
+        service->how = own;
+        engine->runtime.scripts.services.dry_run = own.dry_run;
+    }
+    return fl_engine_leave(engine, ok, &err, error);
+}
+
+/* Engines of different releases must agree on this. */
+void fl_engine_write_name(const finlua_engine *engine, fl_buf *out)
+{
+    fl_json *keys = fl_script_set_list(&engine->scripts);
+    uint64_t hash = 0;
+
+    fl_json_each (key, keys)
+        hash += fl_hash(fl_json_key(key));
+    fl_json_each (name, engine->namespaces)
+        hash += fl_hash(fl_json_string(name));
+    if (engine->service.name)
+        fl_buf_puts(out, engine->service.name);
+    else
+        fl_buf_printf(out, "finlua-%012" PRIx64, hash >> 16);
+    out->failed = out->failed || !keys;
+    fl_json_free(keys);
+}
+
+static bool stand_for_election(finlua_engine *engine, fl_error *err)
+{
+    fl_runtime *runtime = &engine->runtime;
+    const finlua_operation *how = &engine->service.how;
+    const char *namespace = fl_text_given(runtime->own_namespace) ? runtime->own_namespace
+                            : fl_json_count(engine->namespaces) == 1
+                                ? fl_json_string(fl_json_first(engine->namespaces))
+                                : "default";
+    char host[256] = "", identity[sizeof host + 32];
+    fl_buf name = {0};
+
+    gethostname(host, sizeof host - 1);
+    snprintf(identity, sizeof identity, "%s_%016" PRIx64, host, fl_clock_random(&runtime->clock));
+    fl_engine_write_name(engine, &name);
+    if (how->shard_count > 1)
+        fl_buf_printf(&name, "-%zu-of-%zu", how->shard, how->shard_count);
+    if (!name.failed)
+        engine->service.election = fl_election_new(
+            &(fl_election_options){&runtime->clock, &runtime->log, runtime->scripts.services.store,
+                                   namespace, name.data, identity});
+    fl_buf_free(&name);
+    return engine->service.election || fl_no_memory(err);
+}
+
+static bool take_up_work(finlua_engine *engine, fl_error *err)
+{
+    const finlua_operation *how = &engine->service.how;
+    const fl_reconciler_options options = {.shard = (unsigned)how->shard,
+                                           .shard_count = (unsigned)how->shard_count,
+                                           .dry_run = how->dry_run,
+                                           .most_runs = how->dry_run,
+                                           .report = fl_engine_report,
+                                           .context = engine};
+
+    return (engine->serving = fl_engine_start(engine, options, !how->dry_run, err));
+}
+
+static void drop_work(finlua_engine *engine)
+{
+    fl_engine_finish(engine, engine->serving);
+    engine->serving = NULL;
+}
+
+void fl_engine_halt(finlua_engine *engine)
+{
+    fl_service *service = &engine->service;
+
+    drop_work(engine);
+    fl_election_free(service->election);
+    fl_listener_free(service->listener);
+    fl_timer_stop(&engine->runtime.clock, &service->timer);
+    service->election = NULL;
+    service->listener = NULL;
+    service->is_running = service->is_ending = false;
+    engine->stops = 0;
+}
+
+static void look(fl_timer *timer)
+{
+    finlua_engine *engine = FL_OWNER(timer, finlua_engine, service.timer);
+
+    if (fl_engine_reread_settings(engine, false))
+        engine->reloads = 1;
+    fl_timer_start(&engine->runtime.clock, timer, LOOK_SECONDS, look);
+}
 
 static bool start(finlua_engine *engine, fl_error *err)
 {
-    if (!engine->runtime.scripts.services.store)
+    fl_runtime *runtime = &engine->runtime;
+    fl_service *service = &engine->service;
+
+    if (!runtime->scripts.services.store)
         return fl_fail(err, FINLUA_ERR_MISUSE, "the engine is not connected");
-    if (engine->serving)
+    if (service->is_running)
         return fl_fail(err, FINLUA_ERR_MISUSE, "the engine is already running");
-    engine->draining = false;
-    engine->serving = fl_engine_start(
-        engine, (fl_reconciler_options){.report = fl_engine_report, .context = engine}, true, err);
-    return engine->serving != NULL;
+    if (service->how.dry_run && engine->has_host_store)
+        return fl_fail(err, FINLUA_ERR_MISUSE,
+                       "a dry run is for a cluster, and not the host's store");
+    if (!fl_script_set_check(&engine->scripts, err) ||
+        (service->listen &&
+         !(service->listener =
+               fl_listener_new(runtime->loop, service->listen, fl_engine_answer, engine, err))) ||
+        !(service->how.leader_elect ? stand_for_election(engine, err)
+                                    : take_up_work(engine, err))) {
+        fl_engine_halt(engine);
+        return false;
+    }
+    if (service->listener)
+        fl_logf(&runtime->log, FINLUA_INFO, FL_NO_SUBJECT, "listening on port %d",
+                fl_listener_port(service->listener));
+    service->is_running = true;
+    service->started_at = service->busy_at = fl_clock_now(&runtime->clock);
+    service->verdict.status = FINLUA_OK;
+    fl_timer_start(&runtime->clock, &service->timer, LOOK_SECONDS, look);
+    return true;
 }
 
 void fl_engine_heed_reload(finlua_engine *engine)
 {
-    if (atomic_exchange(&engine->reloads, 0))
-        fl_script_set_reload(&engine->scripts);
+    if (!atomic_exchange(&engine->reloads, 0))
+        return;
+    fl_engine_reread_settings(engine, true);
+    fl_script_set_reload(&engine->scripts);
 }
 
-/* Acts on the wishes of other threads, and says whether the engine still runs. */
+/* False if the work cannot be taken up. */
+static bool heed_election(finlua_engine *engine)
+{
+    const bool leads = !engine->service.election || fl_election_leads(engine->service.election);
+
+    if (!leads && engine->serving)
+        drop_work(engine);
+    if (!leads || engine->serving || engine->service.is_ending)
+        return true;
+    engine->reloads = 1; /* a standby does not follow its files */
+    fl_engine_heed_reload(engine);
+    return take_up_work(engine, &engine->service.verdict);
+}
+
+static bool has_run_once(finlua_engine *engine)
+{
+    fl_service *service = &engine->service;
+    const double now = fl_clock_now(&engine->runtime.clock);
+    const fl_survey survey = engine->serving ? fl_reconciler_survey(engine->serving, NULL)
+                                             : (fl_survey){.is_busy = true};
+
+    if (survey.is_busy || survey.starting > survey.denied)
+        service->busy_at = now;
+    if (now - service->started_at >= service->how.timeout)
+        engine->stops = 2;
+    return now - service->busy_at >= QUIET_SECONDS;
+}
+
+static void count_held(void *context, const fl_key_survey *survey)
+{
+    finlua_engine *engine = context;
+    fl_error *verdict = &engine->service.verdict;
+
+    if (engine->service.how.dry_run)
+        fl_logf(&engine->runtime.log, FINLUA_INFO, (fl_subject){survey->key, NULL},
+                "dry run: %" PRIu64 " objects would get the key, and %zu wait for its cleanup",
+                survey->counts->added, survey->held);
+    else if (survey->held)
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "%s still holds %zu object%s", survey->key,
+                     survey->held, survey->held == 1 ? "" : "s");
+}
+
+static void name_unwatched(void *engine, const char *key, const char *resource, bool is_up)
+{
+    if (!is_up)
+        fl_error_set(&((finlua_engine *)engine)->service.verdict, FINLUA_ERR_SCRIPT,
+                     "%s could not find or watch %s", key, resource);
+}
+
+static void judge_once(finlua_engine *engine)
+{
+    fl_error *verdict = &engine->service.verdict;
+
+    if (!engine->serving) {
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT,
+                     "it does not hold the Lease, so its work is not done");
+        return;
+    }
+    const fl_survey survey =
+        fl_reconciler_survey(engine->serving, &(fl_surveyor){count_held, name_unwatched, engine});
+    if (!verdict->status && (survey.adding || survey.denied))
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "some objects did not get their keys");
+}
+
+/* Acts on what the last turn and other threads have brought, and says whether the engine still
+ * runs. */
 static bool heed(finlua_engine *engine)
 {
+    fl_service *service = &engine->service;
     fl_log *log = &engine->runtime.log;
-    const unsigned running = fl_reconciler_running(engine->serving);
+    const bool can_go_on = heed_election(engine);
 
-    if (!engine->stops) {
+    if (!service->is_ending && can_go_on && !(service->how.once && has_run_once(engine)) &&
+        !engine->stops) {
         fl_engine_heed_reload(engine);
         return true;
     }
-    if (!engine->draining) {
-        engine->draining = true;
+    const unsigned running = engine->serving ? fl_reconciler_running(engine->serving) : 0;
+    if (!service->is_ending && engine->serving) {
         fl_script_set_leave(&engine->scripts);
         fl_reconciler_drain(engine->serving);
-        if (running)
+        if (running && engine->stops < 2)
             fl_logf(log, FINLUA_INFO, FL_NO_SUBJECT,
                     "stopping once the work under way (%u) has finished", running);
     }
+    const bool was_ending = service->is_ending;
+    service->is_ending = true;
     if (running && engine->stops < 2)
         return true;
-    fl_logf(log, FINLUA_INFO, FL_NO_SUBJECT, "stopped%s",
-            running ? "; cancelled attempts keep their keys" : "");
-    fl_engine_finish(engine, engine->serving);
-    engine->serving = NULL;
-    engine->stops = 0;
+    if (engine->serving || !was_ending) {
+        if (service->how.once && can_go_on)
+            judge_once(engine);
+        fl_logf(log, FINLUA_INFO, FL_NO_SUBJECT, "stopped%s",
+                running ? "; cancelled attempts keep their keys" : "");
+        drop_work(engine);
+    }
+    if (service->election && !fl_election_resign(service->election))
+        return true;
+    fl_engine_halt(engine);
     return false;
 }
 
@@ -53,10 +291,12 @@ finlua_status finlua_engine_run(finlua_engine *engine, finlua_error *error)
 
     if (!fl_engine_enter(engine, true, error))
         return FINLUA_ERR_MISUSE;
-    const bool ok = start(engine, &err);
-    while (ok && heed(engine))
+    if (!start(engine, &err))
+        return fl_engine_leave(engine, false, &err, error);
+    while (heed(engine))
         fl_loop_turn(engine->runtime.loop);
-    return fl_engine_leave(engine, ok, &err, error);
+    return fl_engine_leave(engine, !engine->service.verdict.status, &engine->service.verdict,
+                           error);
 }
 
 finlua_status finlua_engine_start(finlua_engine *engine, int *descriptor, finlua_error *error)
@@ -73,14 +313,7 @@ finlua_status finlua_engine_start(finlua_engine *engine, int *descriptor, finlua
 
 double finlua_engine_deadline(const finlua_engine *engine)
 {
-    if (!engine || !engine->serving)
-        return -1;
-
-    /* Another call that turned the loop may have taken the wake-up. */
-    if (engine->draining ? engine->stops > 1 || !fl_reconciler_running(engine->serving)
-                         : engine->stops || engine->reloads)
-        return 0;
-    return fl_clock_next(&engine->runtime.clock);
+    return engine && engine->service.is_running ? fl_clock_next(&engine->runtime.clock) : -1;
 }
 
 finlua_status finlua_engine_step(finlua_engine *engine, bool *running, finlua_error *error)
@@ -89,12 +322,13 @@ finlua_status finlua_engine_step(finlua_engine *engine, bool *running, finlua_er
 
     if (!fl_engine_enter(engine, running, error))
         return FINLUA_ERR_MISUSE;
-    const bool ok =
-        engine->serving || fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is not running");
-    if (ok)
-        fl_loop_step(engine->runtime.loop);
-    *running = ok && heed(engine);
-    return fl_engine_leave(engine, ok, &err, error);
+    if (!(*running = engine->service.is_running))
+        return fl_engine_leave(
+            engine, fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is not running"), &err, error);
+    fl_loop_step(engine->runtime.loop);
+    *running = heed(engine);
+    return fl_engine_leave(engine, *running || !engine->service.verdict.status,
+                           &engine->service.verdict, error);
 }
 
 void finlua_engine_stop(finlua_engine *engine)

@@ -23,6 +23,9 @@ bool fl_documents_read(const fl_documents *reader, const char *bytes, size_t siz
 /* The only document of a file; an empty map if it has none. */
 fl_json *fl_document_read(const char *name, const char *bytes, size_t size, fl_error *err);
 
+/* Appends one YAML document, with its "---". Strings stay strings for any reader. */
+bool fl_yaml_write(fl_buf *out, const fl_json *value, fl_error *err);
+
 /* For documents.c: the YAML half, on UTF-8 text. Errors start with "line N". */
 bool fl_yaml_read(const fl_documents *reader, const char *text, size_t size, fl_error *err);
 

@@ -68,3 +68,12 @@ bool fl_timestamp_format(char text[FL_TIMESTAMP_SIZE], int64_t seconds)
     snprintf(text, FL_TIMESTAMP_SIZE, "%04d", parts.tm_year + 1900);
     return strftime(text + 4, FL_TIMESTAMP_SIZE - 4, "-%m-%dT%H:%M:%SZ", &parts) > 0;
 }
+
+void fl_timestamp_format_micro(char text[FL_TIMESTAMP_SIZE], double seconds)
+{
+    const int64_t micros = (int64_t)(seconds * 1e6);
+    char whole[FL_TIMESTAMP_SIZE] = "";
+
+    fl_timestamp_format(whole, micros / 1000000);
+    snprintf(text, FL_TIMESTAMP_SIZE, "%.19s.%06dZ", whole, (int)(micros % 1000000));
+}

@@ -13,4 +13,7 @@ bool fl_timestamp_parse(const char *text, int64_t *seconds);
 /* In UTC. False outside the years 0 to 9999. */
 bool fl_timestamp_format(char text[FL_TIMESTAMP_SIZE], int64_t seconds);
 
+/* With exactly six digits of fraction, as Events and Leases must have. */
+void fl_timestamp_format_micro(char text[FL_TIMESTAMP_SIZE], double seconds);
+
 #endif

@@ -7,8 +7,9 @@
 
 #include "cli.h"
 
-const command *const COMMANDS[] = {&RUN_COMMAND, &TRY_COMMAND,  &CHECK_COMMAND,
-                                   &NEW_COMMAND, &EVAL_COMMAND, NULL};
+const command *const COMMANDS[] = {&RUN_COMMAND,    &TRY_COMMAND,       &CHECK_COMMAND,
+                                   &NEW_COMMAND,    &EVAL_COMMAND,      &STATUS_COMMAND,
+                                   &RETIRE_COMMAND, &MANIFESTS_COMMAND, NULL};
 
 const option OPTIONS[OPT_COUNT] = {
     [OPT_FILE] = {'f', "filename", "FILE",
@@ -19,6 +20,21 @@ const option OPTIONS[OPT_COUNT] = {
     [OPT_LIVE] = {0, "live", NULL, "send HTTP requests, and run in real time"},
     [OPT_ATTEMPTS] = {0, "attempts", "N", "stop each key after N attempts (10)"},
     [OPT_EXECUTE] = {'e', "execute", "CODE", "run this code in place of a file"},
+    [OPT_ONCE] = {0, "once", NULL, "end when nothing is left to do"},
+    [OPT_TIMEOUT] = {0, "timeout", "SECONDS",
+                     "end --once or --dry-run by then at the latest (300)"},
+    [OPT_DRY_RUN] = {0, "dry-run", NULL, "run once, write nothing, and say what would happen"},
+    [OPT_LISTEN] = {0, "listen", "[IP]:PORT", "serve /metrics, /healthz and /readyz"},
+    [OPT_LEADER_ELECT] = {0, "leader-elect", NULL, "work only while holding a Lease"},
+    [OPT_SHARD] = {0, "shard", "I/N", "take the objects of shard I, from 0, of N"},
+    [OPT_YES] = {0, "yes", NULL, "remove the key"},
+    [OPT_IMAGE] = {0, "image", "IMAGE", "an image whose entry point is finlua"},
+    [OPT_SHARDS] = {0, "shards", "N", "split the objects among N Deployments (1)"},
+    [OPT_ADMISSION_POLICY] = {0, "admission-policy", NULL,
+                              "also set the keys at creation, by a MutatingAdmissionPolicy"},
+    [OPT_NAME] = {0, "name", "NAME", "of the Lease and the manifests (made from the keys)"},
+    [OPT_OWN_NAMESPACE] = {0, "own-namespace", "NAME", "where the engine and its Lease are"},
+    [OPT_LOG_FORMAT] = {0, "log-format", "FORMAT", "text or json (text)"},
     [OPT_OUTPUT] = {'o', "output", "FORMAT", "table or json (table)"},
     [OPT_KUBECONFIG] = {0, "kubeconfig", "FILE",
                         "in place of KUBECONFIG, ~/.kube/config or the Pod's account"},
@@ -40,7 +56,7 @@ const option OPTIONS[OPT_COUNT] = {
 
 bool takes(const command *self, option_id id)
 {
-    return self->options & 1U << id;
+    return self->options >> id & 1;
 }
 
 void print_help(const command *self)

@@ -13,6 +13,18 @@ typedef enum option_id {
     OPT_LIVE,
     OPT_ATTEMPTS,
     OPT_EXECUTE,
+    OPT_ONCE,
+    OPT_TIMEOUT,
+    OPT_DRY_RUN,
+    OPT_LISTEN,
+    OPT_LEADER_ELECT,
+    OPT_SHARD,
+    OPT_YES,
+    OPT_IMAGE,
+    OPT_SHARDS,
+    OPT_ADMISSION_POLICY,
+    OPT_NAME,
+    OPT_OWN_NAMESPACE,
     OPT_OUTPUT,
     OPT_KUBECONFIG,
     OPT_CONTEXT,
@@ -26,12 +38,13 @@ typedef enum option_id {
     OPT_SCRIPT_CPU,
     OPT_ATTEMPT_TIMEOUT,
     OPT_LOG_LEVEL,
+    OPT_LOG_FORMAT,
     OPT_HELP,
     OPT_COUNT,
     OPT_OPERAND = OPT_COUNT /* an argument that is not an option */
 } option_id;
 
-#define OPTION(name) (1U << OPT_##name)
+#define OPTION(name) (UINT64_C(1) << OPT_##name)
 #define CLUSTER_OPTIONS                                                                            \
     (OPTION(KUBECONFIG) | OPTION(CONTEXT) | OPTION(NAMESPACE) | OPTION(QPS) | OPTION(BURST))
 #define SCRIPT_OPTIONS                                                                             \
@@ -65,7 +78,7 @@ typedef struct arguments {
 
 struct command {
     const char *name, *operands, *summary, *description;
-    unsigned options;
+    uint64_t options;
     bool is_daemon; /* its log lines have dates, and a slow reader never holds it up */
 
     /* The engine is configured, and has no scripts yet. Returns the exit status. */
@@ -74,7 +87,8 @@ struct command {
 
 /* Ends in NULL. */
 extern const command *const COMMANDS[];
-extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_COMMAND;
+extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_COMMAND,
+    STATUS_COMMAND, RETIRE_COMMAND, MANIFESTS_COMMAND;
 
 /* Each function below that can fail has said why, and returns an exit status. */
 
@@ -97,6 +111,7 @@ int format_of(const arguments *args, finlua_format *format);
 
 int make_engine(const arguments *args, finlua_engine **engine);
 int load_scripts(finlua_engine *engine, const arguments *args);
+int operate(finlua_engine *engine, const arguments *args);
 int connect_cluster(finlua_engine *engine, const arguments *args);
 
 /* input.c */
@@ -105,11 +120,22 @@ int connect_cluster(finlua_engine *engine, const arguments *args);
 int read_input(const char *path, finlua_input *input);
 void free_input(finlua_input *input);
 
-/* Makes a file of one line into its text alone. */
-void trim_single_line(finlua_input *input);
+/* scripted.c */
+
+/* Runs the command's Lua module, which gets the command line and `extra`. */
+int run_scripted(finlua_engine *engine, const arguments *args, const char *extra,
+                 finlua_output_fn output, void *context);
+
+/* eval.c */
+
+/* For an engine's output. A terminal gets no control characters but line ends and tabs; a pipe gets
+ * the bytes. */
+void print_line(void *engine, const char *text, size_t size);
 
 /* output.c */
 
+/* From now on each line is a JSON object. */
+void log_as_json(void);
 void write_log(void *command, const finlua_log_record *record);
 
 /* Waits a little for a slow reader of the log. */

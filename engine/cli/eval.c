@@ -5,8 +5,7 @@
 
 #include "cli.h"
 
-/* A terminal gets no control characters but line ends and tabs; a pipe gets the bytes. */
-static void print_line(void *engine, const char *text, size_t size)
+void print_line(void *engine, const char *text, size_t size)
 {
     const bool is_terminal = isatty(STDOUT_FILENO);
 
@@ -32,6 +31,8 @@ static int eval(finlua_engine *engine, const arguments *args)
 
     if (count_of(args, OPT_EXECUTE) + count_of(args, OPT_OPERAND) != 1)
         return fail(EXIT_USAGE, "give one file, or -e CODE; see finlua eval --help");
+    if (count_of(args, OPT_NAMESPACE) > 1)
+        return fail(EXIT_USAGE, "eval takes one namespace at most");
     int status = code ? EXIT_DONE : read_input(value_of(args, OPT_OPERAND), &file);
     if (!status)
         status = connect_cluster(engine, args);

@@ -10,7 +10,7 @@ static void print_overview(FILE *to)
 {
     fputs("finlua runs Kubernetes finalizers that are written in Lua.\n\nUsage:\n", to);
     for (const command *const *at = COMMANDS; *at; at++)
-        fprintf(to, "  finlua %-5s %-16s %s\n", (*at)->name, (*at)->operands, (*at)->summary);
+        fprintf(to, "  finlua %-9s %-22s %s\n", (*at)->name, (*at)->operands, (*at)->summary);
     fputs("  finlua COMMAND --help\n  finlua --version\n\n" OVERVIEW_NOTES, to);
 }
 

@@ -78,22 +78,18 @@ static void find_module(char folder[PATH_MAX])
 
 static int start_script(finlua_engine *engine, const arguments *args)
 {
-    static const char code[] = "require 'finlua.internal.starter'(finlua.config)";
-    const finlua_input input = {"new", code, sizeof code - 1};
-    const char *key = value_of(args, OPT_OPERAND);
     writing w = {.only_looks = true};
     char module[PATH_MAX];
-    finlua_error error;
 
     if (count_of(args, OPT_OPERAND) != 1)
         return fail(EXIT_USAGE, "name one key, such as example.com/cleanup; see finlua new --help");
     find_module(module);
-    if (finlua_engine_set(engine, "key", key, strlen(key), false, &error) ||
-        finlua_engine_set(engine, "module", module, strlen(module), false, &error))
-        return fail_with(&error);
-    for (int pass = 0; pass < 2 && !w.status; pass++, w.only_looks = false)
-        if (finlua_engine_eval(engine, &input, on_output, &w, &error))
-            return fail(EXIT_USAGE, "%s", error.message);
+    for (int pass = 0; pass < 2 && !w.status; pass++, w.only_looks = false) {
+        const int status = run_scripted(engine, args, module, on_output, &w);
+
+        if (status)
+            return status;
+    }
     if (!w.status)
         puts("Run the spec with busted. The script's first lines say how to try it.");
     return w.status;

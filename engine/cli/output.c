@@ -114,27 +114,63 @@ void flush_log(void)
     pthread_mutex_unlock(&backlog.lock);
 }
 
-void write_log(void *self, const finlua_log_record *record)
+static bool is_json;
+
+void log_as_json(void)
+{
+    is_json = true;
+}
+
+/* The text is UTF-8 without control characters. */
+static void put_member(FILE *out, const char *name, const char *text)
+{
+    fprintf(out, ",\"%s\":\"", name);
+    for (; *text; text++)
+        fprintf(out, "%s%c", *text == '"' || *text == '\\' ? "\\" : "", *text);
+    fputc('"', out);
+}
+
+static void format_record(FILE *out, const finlua_log_record *record, bool dated)
 {
     static const char *const levels[] = {"debug", "info", "warn", "error"};
-    const bool is_daemon = ((const command *)self)->is_daemon;
+    const char *level = levels[record->level - FINLUA_DEBUG];
     const time_t seconds = (time_t)record->time;
-    char stamp[48] = "", *line;
+    char stamp[48] = "";
     struct tm parts;
 
-    if (is_daemon && gmtime_r(&seconds, &parts)) {
+    if (dated && gmtime_r(&seconds, &parts)) {
         const size_t size = strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", &parts);
 
-        snprintf(stamp + size, sizeof stamp - size, ".%03dZ ",
+        snprintf(stamp + size, sizeof stamp - size, ".%03dZ",
                  (int)((record->time - (double)seconds) * 1000));
     }
-    const int size =
-        asprintf(&line, "%s%-5s %s%s%s%s%s%s\n", stamp, levels[record->level - FINLUA_DEBUG],
-                 *record->key ? "[" : "", record->key, *record->key ? "] " : "", record->object,
-                 *record->object ? ": " : "", record->message);
-    if (size < 0)
+    if (!is_json) {
+        fprintf(out, "%s%s%-5s %s%s%s%s%s%s\n", stamp, *stamp ? " " : "", level,
+                *record->key ? "[" : "", record->key, *record->key ? "] " : "", record->object,
+                *record->object ? ": " : "", record->message);
         return;
-    (is_daemon ? write_without_waiting : write_all)(line, (size_t)size);
+    }
+    fprintf(out, "{\"time\":\"%s\",\"level\":\"%s\"", stamp, level);
+    if (*record->key)
+        put_member(out, "key", record->key);
+    if (*record->object)
+        put_member(out, "object", record->object);
+    put_member(out, "message", record->message);
+    fputs("}\n", out);
+}
+
+void write_log(void *self, const finlua_log_record *record)
+{
+    const bool is_daemon = ((const command *)self)->is_daemon;
+    char *line = NULL;
+    size_t size;
+    FILE *out = open_memstream(&line, &size);
+
+    if (!out)
+        return;
+    format_record(out, record, is_daemon);
+    if (fclose(out) == 0)
+        (is_daemon ? write_without_waiting : write_all)(line, size);
     free(line);
 }
 
@@ -148,7 +184,15 @@ int fail(int status, const char *format, ...)
     va_end(args);
     flush_log();
     char *safe = finlua_printable(message, strlen(message));
-    fprintf(stderr, "finlua: %s\n", safe ? safe : "out of memory");
+    const finlua_log_record record = {.level = FINLUA_ERROR,
+                                      .time = (double)time(NULL),
+                                      .key = "",
+                                      .object = "",
+                                      .message = safe ? safe : "out of memory"};
+    if (is_json)
+        format_record(stderr, &record, true);
+    else
+        fprintf(stderr, "finlua: %s\n", record.message);
     finlua_free(safe);
     return status;
 }

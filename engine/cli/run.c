@@ -26,7 +26,9 @@ static int run(finlua_engine *engine, const arguments *args)
     sigaction(SIGHUP, &action, NULL);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    int status = load_scripts(engine, args);
+    int status = operate(engine, args);
+    if (!status)
+        status = load_scripts(engine, args);
     if (!status)
         status = connect_cluster(engine, args);
     if (!status && finlua_engine_run(engine, &error))
@@ -43,6 +45,8 @@ const command RUN_COMMAND = {
                    "and on SIGHUP.\n"
                    "SIGTERM or SIGINT lets running attempts finish; a second one cancels them.\n"
                    "-n and --allow-host may be given more than once.",
-    .options = CLUSTER_OPTIONS | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
+    .options = OPTION(ONCE) | OPTION(TIMEOUT) | OPTION(DRY_RUN) | OPTION(LISTEN) |
+               OPTION(LEADER_ELECT) | OPTION(SHARD) | OPTION(NAME) | OPTION(OWN_NAMESPACE) |
+               OPTION(LOG_FORMAT) | CLUSTER_OPTIONS | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
     .is_daemon = true,
     .run = run};

@@ -10,7 +10,6 @@ static int set_value(finlua_engine *engine, const argument *given)
 {
     const char *equals = strchr(given->value, '=');
     const bool from_file = given->id == OPT_SET_FILE;
-    finlua_input input = {0};
     finlua_error error;
 
     /* The word may be a secret that lacks its name, so it is not shown. */
@@ -18,16 +17,12 @@ static int set_value(finlua_engine *engine, const argument *given)
         return fail(EXIT_USAGE,
                     from_file ? "--set-file needs NAME=FILE" : "--set needs NAME=VALUE");
     char *name = strndup(given->value, (size_t)(equals - given->value));
-    int status = !name       ? fail(EXIT_FAULT, "out of memory")
-                 : from_file ? read_input(equals + 1, &input)
-                             : EXIT_DONE;
-    if (!status && from_file)
-        trim_single_line(&input);
-    if (!status &&
-        finlua_engine_set(engine, name, from_file ? input.bytes : equals + 1,
-                          from_file ? input.size : strlen(equals + 1), from_file, &error))
+    const char *value = equals + 1;
+    int status = name ? EXIT_DONE : fail(EXIT_FAULT, "out of memory");
+    if (name && (from_file ? finlua_engine_set_file(
+                                 engine, name, strcmp(value, "-") ? value : "/dev/stdin", &error)
+                           : finlua_engine_set(engine, name, value, strlen(value), false, &error)))
         status = fail_with(&error);
-    free_input(&input);
     free(name);
     return status;
 }
@@ -47,12 +42,18 @@ static int apply(finlua_engine *engine, const argument *given)
 int make_engine(const arguments *args, finlua_engine **engine)
 {
     static const char *const levels[] = {"debug", "info", "warn", "error", NULL};
+    static const char *const formats[] = {"text", "json", NULL};
+    int is_json = false;
     finlua_options options = {
         .size = sizeof options, .log = write_log, .log_context = (void *)args->command};
     int level = FINLUA_INFO - FINLUA_DEBUG, status = EXIT_DONE;
     double memory = 0;
     finlua_error error;
 
+    if (choice_of(args, OPT_LOG_FORMAT, formats, &is_json))
+        return EXIT_USAGE;
+    if (is_json)
+        log_as_json();
     if (choice_of(args, OPT_LOG_LEVEL, levels, &level) ||
         number_of(args, OPT_SCRIPT_MEMORY, true, 1 << 20, &memory) ||
         number_of(args, OPT_SCRIPT_CPU, false, THIRTY_DAYS, &options.script_cpu) ||
@@ -101,4 +102,27 @@ int connect_cluster(finlua_engine *engine, const arguments *args)
         return fail(EXIT_USAGE, "--burst needs --qps");
     cluster.burst = (size_t)burst;
     return finlua_engine_connect(engine, &cluster, &error) ? fail_with(&error) : EXIT_DONE;
+}
+
+int operate(finlua_engine *engine, const arguments *args)
+{
+    const char *shard = value_of(args, OPT_SHARD);
+    finlua_operation how = {.size = sizeof how,
+                            .listen = value_of(args, OPT_LISTEN),
+                            .name = value_of(args, OPT_NAME),
+                            .own_namespace = value_of(args, OPT_OWN_NAMESPACE),
+                            .leader_elect = value_of(args, OPT_LEADER_ELECT),
+                            .once = value_of(args, OPT_ONCE),
+                            .dry_run = value_of(args, OPT_DRY_RUN)};
+    char *slash = NULL, *end = NULL;
+    finlua_error error;
+
+    if (number_of(args, OPT_TIMEOUT, false, THIRTY_DAYS, &how.timeout))
+        return EXIT_USAGE;
+    if (shard)
+        how.shard = strtoul(shard, &slash, 10);
+    if (shard && (slash == shard || *slash != '/' ||
+                  !(how.shard_count = strtoul(slash + 1, &end, 10)) || *end))
+        return fail(EXIT_USAGE, "--shard must be I/N, such as 0/3, not \"%s\"", shard);
+    return finlua_engine_operate(engine, &how, &error) ? fail_with(&error) : EXIT_DONE;
 }

@@ -1,5 +1,6 @@
 /* Gives a live object every key that selects it, in one write. */
 #include <stdio.h>
+#include <string.h>
 
 #include "core/work.h"
 #include "object/meta.h"
@@ -55,7 +56,8 @@ static fl_json *plan_keys(fl_editor *editor, fl_error *err)
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
 
         /* A `when` that came with a reload waits for the list that follows it. */
-        if (!ok || (slot->finalizer->runner->when && !editor->seen_whole) ||
+        if (!ok || FL_OWNER(at, fl_binding, in_source)->permit != FL_PERMIT_GRANTED ||
+            (slot->finalizer->runner->when && !editor->seen_whole) ||
             !fl_slot_wants(slot, editor->seen, &run->undecided))
             continue;
         ok = fl_meta_add_finalizer(wanted, slot->key, &added, err) &&
@@ -125,6 +127,9 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
         fl_logf(task->source->reconciler->with.log, FINLUA_INFO, (fl_subject){key, run->label.data},
                 "key added");
         tell(run, key, FINLUA_ADDED, "");
+        fl_list_each (at, &task->source->reconciler->slots)
+            FL_OWNER(at, fl_slot, link)->counts.added +=
+                strcmp(FL_OWNER(at, fl_slot, link)->key, key) == 0;
         fl_json_free(fl_json_detach(run->given, item));
     }
     if (result != FL_EDIT_GONE && run->undecided)

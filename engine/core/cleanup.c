@@ -61,7 +61,7 @@ static bool gives_up(fl_run *run, const char *why)
     fl_task *task = run->task;
     fl_buf note = {0};
 
-    if (time_to_give_up(run) > 0)
+    if (time_to_give_up(run) > 0 || options(run)->dry_run)
         return false;
     fl_finalizer_give_up(owner(run), &note, why);
     free(task->gave_up);
@@ -88,6 +88,7 @@ static void hold(fl_run *run, finlua_outcome outcome, double delay, const char *
     fl_logf(options(run)->log, outcome == FINLUA_FAILED ? FINLUA_WARN : FINLUA_INFO, subject(run),
             "%s%s%s%s", what, *why ? ": " : "", why, next);
     tell(run, outcome, why);
+    fl_progress_note(run->task, run->editor.seen, outcome, why, run->task->again ? 0 : delay);
     fl_task_retry(run->task, delay);
 }
 
@@ -137,6 +138,24 @@ static bool stopped(fl_run *run, const char *step, fl_edit result, const fl_erro
 
 /* Releasing */
 
+static bool drop_records(fl_run *run, fl_json *patch)
+{
+    const fl_json *annotations = fl_meta_get(run->editor.seen, FL_META_annotations);
+    char name[FL_PROGRESS_NAME_SIZE];
+
+    run->drops_record = false;
+    fl_json_each (key, run->keeps_record || !annotations ? NULL : owner(run)->names) {
+        if (!fl_progress_name(name, fl_json_string(key)) || !fl_json_get(annotations, name))
+            continue;
+        run->drops_record = true;
+        if (!fl_json_add(
+                fl_json_ensure(fl_json_get(patch, "metadata"), "annotations", FL_JSON_OBJECT), name,
+                fl_json_new_null()))
+            return false;
+    }
+    return true;
+}
+
 static fl_json *plan_release(fl_editor *editor, fl_error *err)
 {
     fl_json *wanted = fl_json_new_object();
@@ -148,7 +167,8 @@ static fl_json *plan_release(fl_editor *editor, fl_error *err)
         fl_meta_remove_finalizer(wanted, fl_json_string(name));
     fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
     fl_json_free(wanted);
-    return patch;
+    return fl_json_keep_if(patch, !fl_json_first(patch) || drop_records(run_of(editor), patch) ||
+                                      fl_no_memory(err));
 }
 
 static void announce_release(const fl_run *run)
@@ -156,6 +176,7 @@ static void announce_release(const fl_run *run)
     const fl_task *task = run->task;
     fl_log *log = options(run)->log;
 
+    ++*(task->gave_up ? &task->slot->counts.abandoned : &task->slot->counts.released);
     if (task->gave_up)
         fl_logf(log, FINLUA_WARN, subject(run), "key released WITHOUT cleanup: %s", task->gave_up);
     else if (task->attempts > 1)
@@ -177,7 +198,10 @@ static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
     fl_run *run = run_of(editor);
     fl_task *task = run->task;
 
-    if (result == FL_EDIT_FAILED) {
+    if (result == FL_EDIT_FAILED && run->drops_record && err->code / 100 == 4) {
+        run->keeps_record = true; /* a policy may guard annotations */
+        release(run);
+    } else if (result == FL_EDIT_FAILED) {
         stumble(run, "remove the key after cleanup", err);
     } else if (result == FL_EDIT_GONE || !fl_finalizer_holds(owner(run), editor->seen)) {
         run->updated = true;
@@ -194,6 +218,7 @@ static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
 static void release(fl_run *run)
 {
     run->releasing = true;
+    fl_progress_cancel(run->task);
     fl_editor_write(&run->editor, false, NULL, plan_release, on_released);
 }
 
@@ -331,6 +356,15 @@ static void on_attempted(void *context, const fl_result *result)
         outcome = FINLUA_FAILED;
         message = err.message;
     }
+    fl_counts_attempt(&task->slot->counts, outcome,
+                      fl_clock_now(options(run)->clock) - run->attempted_at);
+    if (options(run)->dry_run) {
+        fl_changes_clear(&changes);
+        hold(run, FINLUA_WAITING, 0,
+             outcome == FINLUA_RELEASED ? "dry run: the key would be released" : "the key stays",
+             message);
+        return;
+    }
     const size_t size = strlen(message) + 1;
     if (changes.after && !(task->unsaved = malloc(sizeof *task->unsaved + size))) {
         fl_changes_clear(&changes);
@@ -368,6 +402,7 @@ static void attempt(fl_run *run)
         fl_object_trim(run->given);
     }
     fl_logf(options(run)->log, FINLUA_DEBUG, facts.about, "attempt %u starts", facts.number);
+    run->attempted_at = fl_clock_now(options(run)->clock);
     if (object)
         run->attempt =
             finalizer->runner->start(finalizer->runner, &facts, object, on_attempted, run);

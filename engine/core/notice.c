@@ -1,7 +1,6 @@
 #include "core/notice.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,13 +12,14 @@
 #include "core/client.h"
 #include "object/meta.h"
 
-enum { NOTE_LIMIT = 1024, MICRO_TIME_SIZE = FL_TIMESTAMP_SIZE + 16 };
+enum { NOTE_LIMIT = 1024 };
 
 typedef struct posting {
     fl_call call;
     fl_call *inner;
     fl_clock *clock;
     fl_log *log;
+    finlua_level level;
     fl_store *store;
     fl_json *event;
     const char *namespace;
@@ -38,14 +38,11 @@ static void cancel(fl_call *call)
     free(p);
 }
 
-/* The server wants exactly six digits. */
 static bool set_now(fl_json *parent, const char *key, const fl_clock *clock)
 {
-    const double now = fl_clock_wall(clock);
-    char seconds[FL_TIMESTAMP_SIZE] = "", text[MICRO_TIME_SIZE];
+    char text[FL_TIMESTAMP_SIZE];
 
-    fl_timestamp_format(seconds, (int64_t)now);
-    snprintf(text, sizeof text, "%.19s.%06dZ", seconds, (int)((now - floor(now)) * 1e6));
+    fl_timestamp_format_micro(text, fl_clock_wall(clock));
     return fl_json_set_string(parent, key, text);
 }
 
@@ -110,7 +107,7 @@ static void on_done(void *context, const fl_error *err, fl_json *body)
     if (more)
         return;
     if (err)
-        fl_logf(p->log, FINLUA_WARN, FL_NO_SUBJECT, "cannot post the Event %s: %s",
+        fl_logf(p->log, p->level, FL_NO_SUBJECT, "cannot post the Event %s: %s",
                 fl_json_get_string(p->event, "reason"), err->message);
     cancel(&p->call);
     ended.done(ended.context, err);
@@ -179,6 +176,7 @@ fl_call *fl_notice_post(fl_clock *clock, fl_log *log, fl_store *store, const fl_
     *p = (posting){.call = {cancel},
                    .clock = clock,
                    .log = log,
+                   .level = notice->is_quiet ? FINLUA_DEBUG : FINLUA_WARN,
                    .store = store,
                    .event = fl_json_new_object(),
                    .done = done,

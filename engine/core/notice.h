@@ -10,6 +10,7 @@ typedef struct fl_notice {
     const char *key;       /* may be NULL */
     const char *reason, *note;
     bool is_warning;
+    bool is_quiet; /* a refusal is logged for debugging alone */
 } fl_notice;
 
 /* Posts it in the object's namespace, or in "default" if that takes no more. The note is masked,

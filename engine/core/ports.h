@@ -91,6 +91,9 @@ struct fl_store {
     /* Every call must have ended or been cancelled. */
     void (*free)(fl_store *store);
 
+    /* What it knows so far. */
+    const fl_catalog *catalog;
+
     /* Its watches can go silent, so they must be renewed. */
     bool is_remote;
 };

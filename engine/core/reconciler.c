@@ -84,7 +84,7 @@ static void bind_to(fl_binding *binding, const fl_error *err, const fl_kind *kin
 {
     fl_reconciler *reconciler = binding->slot->reconciler;
 
-    if (!err && is_bound_to(binding->slot, kind))
+    if ((binding->repeats = !err && is_bound_to(binding->slot, kind)))
         return;
     if (err)
         complain(binding, err);
@@ -96,6 +96,7 @@ static void bind_to(fl_binding *binding, const fl_error *err, const fl_kind *kin
     fl_list_append(&binding->source->bindings, &binding->in_source);
     binding->source->must_list = true;
     warn_of_reach(binding->slot, kind);
+    fl_permits_check(binding);
     ask_for_review(reconciler, 0);
 }
 
@@ -122,6 +123,8 @@ static void resolve(fl_timer *timer)
 static void unbind(fl_binding *binding)
 {
     fl_call_cancel(&binding->call);
+    fl_call_cancel(&binding->review);
+    binding->permit = FL_PERMIT_UNKNOWN;
     fl_timer_stop(binding->slot->reconciler->with.clock, &binding->timer);
     fl_list_remove(&binding->in_source);
     binding->source = NULL;
@@ -198,6 +201,7 @@ void fl_reconciler_free(fl_reconciler *reconciler)
         fl_finalizer_release(slot->finalizer);
         fl_map_free(&slot->tasks);
         fl_json_free(slot->former);
+        fl_call_cancel(&slot->review);
         free(slot->key);
         free(slot);
     }
@@ -252,6 +256,8 @@ static void inherit(fl_binding *binding, bool selects_alike)
             binding->source = source;
             fl_list_append(&source->bindings, &binding->in_source);
             source->must_list = source->must_list || !selects_alike;
+            if ((binding->permit = FL_OWNER(at, fl_binding, in_slot)->permit) != FL_PERMIT_GRANTED)
+                fl_permits_check(binding);
             return;
         }
     }
@@ -312,8 +318,12 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
     fl_list_drain (at, &bindings)
         fl_list_append(&slot->bindings, at);
 
+    const bool uses_alike =
+        slot->finalizer && fl_json_equal(slot->finalizer->uses, finalizer->uses);
     fl_finalizer_release(slot->finalizer);
     slot->finalizer = fl_finalizer_retain(finalizer);
+    if (!uses_alike)
+        fl_permits_check_uses(slot);
     fl_lane_set_limit(&slot->lane, finalizer->concurrency);
     fl_map_each(&slot->tasks, hurry, NULL);
     warn_of_excluded(&reconciler->with, finalizer);

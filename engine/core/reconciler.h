@@ -20,9 +20,11 @@ typedef struct fl_reconciler_options {
     fl_clock *clock;
     fl_log *log;
     fl_store *store;
-    const fl_json *namespaces; /* the list to watch; NULL or empty for all */
-    const char *own_namespace; /* may be NULL */
-    unsigned most_runs;        /* of one key on one object; 0 for no limit */
+    const fl_json *namespaces;   /* the list to watch; NULL or empty for all */
+    const char *own_namespace;   /* may be NULL */
+    unsigned shard, shard_count; /* it sees only the objects of this shard, if there are several */
+    bool dry_run;                /* it writes nothing */
+    unsigned most_runs;          /* of one key on one object; 0 for no limit */
     void (*report)(void *context, const fl_report *report); /* may be NULL */
     void *context;
 } fl_reconciler_options;

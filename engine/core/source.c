@@ -72,19 +72,30 @@ static bool observe_addition(fl_source *source, const fl_json *object, bool want
     return true;
 }
 
+/* Engines of different releases must agree on this. */
+static bool is_in_shard(const fl_reconciler_options *with, const char *uid)
+{
+    return with->shard_count < 2 || (fl_hash(uid) >> 32) % with->shard_count == with->shard;
+}
+
 static bool on_object(fl_reflector *reflector, const fl_json *object, bool deleted)
 {
     fl_source *source = reflector->context;
+    const fl_reconciler_options *with = &source->reconciler->with;
+    const char *uid = fl_meta_string(object, FL_META_uid);
     bool ok = true, wanted = false;
 
-    if (!*fl_meta_string(object, FL_META_uid))
-        return true; /* no write to it could be guarded */
+    if (!*uid || !is_in_shard(with, uid))
+        return true; /* without a UID no write to it could be guarded */
     fl_list_each (at, &source->bindings) {
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
-        const bool can_judge = !slot->finalizer->runner->when || source->whole;
+        const bool may_add = !deleted && (!slot->finalizer->runner->when || source->whole) &&
+                             FL_OWNER(at, fl_binding, in_source)->permit == FL_PERMIT_GRANTED;
 
         ok = observe_cleanup(source, slot, object, deleted) && ok;
-        if (!deleted && !wanted && can_judge && fl_slot_wants(slot, object, &wanted))
+        if (may_add && with->dry_run)
+            slot->counts.added += !reflector->synced && fl_slot_wants(slot, object, &(bool){false});
+        else if (may_add && !wanted && fl_slot_wants(slot, object, &wanted))
             wanted = true;
     }
     return observe_addition(source, object, wanted) && ok;
@@ -264,8 +275,12 @@ bool fl_source_review(fl_source *source)
     bool whole = false;
 
     each_task(source, NULL, drop_unbound);
-    fl_list_each (at, &source->bindings)
+    fl_list_each (at, &source->bindings) {
+        /* The list that it needs waits for the answer, which asks for another review. */
+        if (FL_OWNER(at, fl_binding, in_source)->permit == FL_PERMIT_UNKNOWN)
+            return true;
         whole = whole || FL_OWNER(at, fl_binding, in_source)->slot->finalizer->runner->when;
+    }
     if (source->must_list || whole != source->whole || !is_bound(source, NULL))
         stop(source);
     source->whole = whole;

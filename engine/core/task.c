@@ -88,6 +88,7 @@ void fl_task_free(fl_task *task)
 {
     end_run(task);
     set_state(task, FL_TASK_FINISHED);
+    fl_progress_cancel(task);
     fl_task_remember(task, NULL);
     fl_task_forget_unsaved(task);
     fl_map_remove(fl_tasks_of(task->source, task->slot), &task->node);
@@ -109,6 +110,15 @@ void fl_task_remember(fl_task *task, const fl_json *object)
     task->snapshot_at = fl_clock_now(reconciler->with.clock);
 }
 
+fl_editor fl_task_editor(const fl_task *task)
+{
+    return (fl_editor){.store = task->source->reconciler->with.store,
+                       .kind = task->source->kind,
+                       .namespace = task->namespace,
+                       .name = task->name,
+                       .uid = task->node.key};
+}
+
 bool fl_task_begin(fl_task *task)
 {
     const fl_reconciler_options *with = &task->source->reconciler->with;
@@ -121,11 +131,7 @@ bool fl_task_begin(fl_task *task)
         return false;
     run->task = task;
     run->finalizer = task->slot ? fl_finalizer_retain(task->slot->finalizer) : NULL;
-    run->editor = (fl_editor){.store = with->store,
-                              .kind = task->source->kind,
-                              .namespace = task->namespace,
-                              .name = task->name,
-                              .uid = task->node.key};
+    run->editor = fl_task_editor(task);
     if (task->snapshot && fl_clock_now(with->clock) - task->snapshot_at < SNAPSHOT_SECONDS)
         run->editor.seen = fl_json_parse(task->snapshot, strlen(task->snapshot), &ignored);
     fl_task_remember(task, NULL);
@@ -223,6 +229,7 @@ void fl_task_keep_order(fl_task *task, const fl_json *object)
                                                               .outcome = FINLUA_WAITING,
                                                               .message = fl_buf_text(&message),
                                                               .attempts = task->attempts});
+    fl_progress_note(task, object, FINLUA_WAITING, fl_buf_text(&message), -1);
     fl_buf_free(&label);
     fl_buf_free(&message);
 }

@@ -3,7 +3,9 @@
  *   reconciler.c  binds each key's resources to sources
  *   source.c      turns what a resource's watch shows into tasks
  *   adding.c, cleanup.c  run one task once
+ *   permits.c     checks the engine's rights
  *   task.c        keeps the tasks
+ *   progress.c    says on an object why it is held
  *   telling.c     reports outcomes and posts Events
  */
 #ifndef FL_CORE_WORK_H
@@ -17,6 +19,7 @@
 #include "core/queue.h"
 #include "core/reconciler.h"
 #include "core/reflector.h"
+#include "core/survey.h"
 
 struct fl_reconciler {
     fl_reconciler_options with;
@@ -39,7 +42,9 @@ typedef struct fl_slot {
     fl_link bindings;
     fl_json *former; /* resources of earlier versions, until the bindings show which remain */
     fl_lane lane;
-    fl_map tasks; /* by UID */
+    fl_map tasks;    /* by UID */
+    fl_call *review; /* of what it uses */
+    fl_counts counts;
     fl_complaint complaint;
 } fl_slot;
 
@@ -59,14 +64,18 @@ typedef struct fl_source {
     fl_complaint complaint, adding_complaint;
 } fl_source;
 
+typedef enum fl_permit { FL_PERMIT_UNKNOWN, FL_PERMIT_GRANTED, FL_PERMIT_DENIED } fl_permit;
+
 /* One of a key's resource names. */
 typedef struct fl_binding {
     fl_link in_slot, in_source;
     fl_slot *slot;
     fl_source *source; /* NULL until the name is found, and if it repeats another */
-    fl_call *call;
+    fl_call *call, *review;
     fl_timer timer;
+    fl_permit permit;
     unsigned failures;
+    bool repeats; /* another name has the same resource */
     bool asked;   /* the store has answered about it at least once */
     bool unknown; /* and has no such resource */
     fl_complaint complaint;
@@ -98,9 +107,13 @@ typedef struct fl_run {
     fl_buf label;
     bool status_by_subresource, rerouted;
     bool updated, status_updated;
+    double attempted_at;
     bool releasing;
-    bool undecided; /* a `when` could not be asked */
+    bool drops_record, keeps_record; /* its release does, and must not */
+    bool undecided;                  /* a `when` could not be asked */
 } fl_run;
+
+typedef struct fl_recorder fl_recorder;
 
 /* One object's need for one key's cleanup, or (with no slot) for all the keys it lacks. */
 typedef struct fl_task {
@@ -112,10 +125,13 @@ typedef struct fl_task {
     fl_unsaved *unsaved;
     char *snapshot; /* JSON from the last event, which spares the first run a read */
     double snapshot_at;
-    int64_t deleted_at; /* seconds since 1970 */
-    char *gave_up;      /* why the key is released although its cleanup has not succeeded */
+    int64_t deleted_at;    /* seconds since 1970 */
+    char *gave_up;         /* why the key is released although its cleanup has not succeeded */
+    fl_recorder *recorder; /* while its record is being written */
+    double recorded_at;
+    uint32_t recorded, posted; /* hashes of the last record and Event */
     const char *namespace, *name;
-    unsigned attempts, failures, runs;
+    unsigned attempts, failures, runs, notes;
     fl_task_state state;
     bool listed;   /* seen since its source's list began */
     bool cleaned;  /* it has succeeded or been given up; only saving and releasing remain */
@@ -140,6 +156,9 @@ void fl_task_remember(fl_task *task, const fl_json *object);
 
 void fl_task_forget_unsaved(fl_task *task);
 
+/* An editor of its object, which has seen nothing yet. */
+fl_editor fl_task_editor(const fl_task *task);
+
 /* Opens `task->run`, whose editor has seen the snapshot if that is recent. */
 bool fl_task_begin(fl_task *task);
 
@@ -156,6 +175,25 @@ void fl_task_hurry(fl_task *task);
 /* Holds it back while `after` names a key on the object, and lets it go when none is left. */
 void fl_task_keep_order(fl_task *task, const fl_json *object);
 const char *fl_task_blocker(const fl_task *task, const fl_json *object);
+
+/* permits.c */
+
+/* Sets the permit of a binding that has its source, and then asks for a review. */
+void fl_permits_check(fl_binding *binding);
+void fl_permits_check_later(fl_binding *binding);
+void fl_permits_check_uses(fl_slot *slot);
+
+/* progress.c */
+
+/* The annotation for a key; false if it can have none. */
+enum { FL_PROGRESS_NAME_SIZE = 336 };
+bool fl_progress_name(char name[FL_PROGRESS_NAME_SIZE], const char *key);
+
+/* The key stays, for `delay` seconds, or if that is negative until something else happens. `object`
+ * may be NULL. */
+void fl_progress_note(fl_task *task, const fl_json *object, finlua_outcome outcome, const char *why,
+                      double delay);
+void fl_progress_cancel(fl_task *task);
 
 /* telling.c */
 

@@ -329,3 +329,8 @@ void fl_discovery_free(fl_discovery *discovery)
     fl_buf_free(&discovery->unavailable);
     free(discovery);
 }
+
+const fl_catalog *fl_discovery_catalog(const fl_discovery *discovery)
+{
+    return &discovery->catalog;
+}

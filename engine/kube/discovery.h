@@ -12,6 +12,8 @@ void fl_discovery_free(fl_discovery *discovery);
 fl_call *fl_discovery_resolve(fl_discovery *discovery, const char *name, fl_resolved_fn done,
                               void *context);
 
+const fl_catalog *fl_discovery_catalog(const fl_discovery *discovery);
+
 /* The server has contradicted what we know: ask again before the next answer. */
 void fl_discovery_doubt(fl_discovery *discovery);
 

@@ -317,7 +317,11 @@ fl_store *fl_kube_new(const fl_session_options *options, fl_json *profile, fl_er
         fl_error_no_memory(err);
         return NULL;
     }
-    *k = (kube){.store = {.resolve = resolve, .send = send, .free = free_kube, .is_remote = true},
+    *k = (kube){.store = {.resolve = resolve,
+                          .send = send,
+                          .free = free_kube,
+                          .catalog = fl_discovery_catalog(discovery),
+                          .is_remote = true},
                 .clock = options->clock,
                 .session = session,
                 .discovery = discovery};

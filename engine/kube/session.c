@@ -1,6 +1,7 @@
 #include "kube/session.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -132,12 +133,24 @@ static void pass_on_warning(fl_session *s, const fl_http_reply *reply)
                 text + strlen("299 - "));
 }
 
+static void count(const exchange *x, int status)
+{
+    fl_json *counts = x->session->with.counts;
+    fl_json *by_status = counts ? fl_json_ensure(counts, x->method, FL_JSON_OBJECT) : NULL;
+    char code[FL_NUMBER_SIZE];
+
+    snprintf(code, sizeof code, "%d", status);
+    if (by_status)
+        fl_json_set(by_status, code, fl_json_new_int(fl_json_get_int(by_status, code) + 1));
+}
+
 static void on_done(void *context, const fl_error *err, const fl_http_reply *reply)
 {
     exchange *x = context;
     fl_session *s = x->session;
 
     x->transfer = NULL;
+    count(x, err ? 0 : reply->status);
     if (err) {
         fl_error told = *err;
 

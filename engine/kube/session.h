@@ -14,6 +14,7 @@ typedef struct fl_session_options {
     const char *user_agent; /* NULL for finlua's own */
     double qps;             /* 0 for no limit; watches do not count */
     unsigned burst;
+    fl_json *counts; /* of requests, by method and then by status; may be NULL */
 } fl_session_options;
 
 /* The longest reply, and the most of a watch that may wait unread. */

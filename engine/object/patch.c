@@ -159,3 +159,20 @@ fl_json *fl_patch_guard_fields(const fl_json *patch, const fl_json *seen)
     fl_buf_free(&path);
     return fl_json_keep_if(ops, ok);
 }
+
+bool fl_patch_merge(fl_json *target, const fl_json *patch)
+{
+    bool ok = target != NULL;
+
+    fl_json_each (member, patch) {
+        const char *key = fl_json_key(member);
+
+        if (fl_json_is_nil(member))
+            fl_json_remove(target, key);
+        else if (fl_json_is(member, FL_JSON_OBJECT))
+            ok = ok && fl_patch_merge(fl_json_ensure(target, key, FL_JSON_OBJECT), member);
+        else
+            ok = ok && fl_json_set(target, key, fl_json_copy(member));
+    }
+    return ok;
+}

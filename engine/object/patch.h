@@ -1,4 +1,4 @@
-/* Making patches. Each function returns NULL, or false, only when out of memory. */
+/* Patches. Each function returns NULL, or false, only when out of memory. */
 #ifndef FL_OBJECT_PATCH_H
 #define FL_OBJECT_PATCH_H
 
@@ -14,5 +14,8 @@ bool fl_patch_guard_version(fl_json *patch, const fl_json *seen);
 /* A merge patch as a JSON Patch that fails unless the UID, the deletion timestamp and every field
  * it touches are as in `seen`. Writes to other fields do not disturb it. */
 fl_json *fl_patch_guard_fields(const fl_json *patch, const fl_json *seen);
+
+/* Applies a merge patch (RFC 7386) to a map. */
+bool fl_patch_merge(fl_json *target, const fl_json *patch);
 
 #endif

@@ -213,7 +213,7 @@ static void push_ctx(lua_State *L, const char *key, const fl_attempt *facts)
     lua_setfield(L, -2, "key");
     lua_pushinteger(L, facts->number);
     lua_setfield(L, -2, "attempt");
-    lua_pushboolean(L, false);
+    lua_pushboolean(L, fl_host_of(L)->services->dry_run);
     lua_setfield(L, -2, "dry_run");
     if (!facts->selection_error) {
         lua_pushboolean(L, facts->selected);

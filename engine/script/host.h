@@ -14,9 +14,12 @@
 /* One value of finlua.config. */
 typedef struct fl_setting {
     struct fl_setting *next;
-    char *name;
     fl_buf value;
+    char *path;    /* of a file that it is read from again, or NULL */
+    uint64_t seen; /* a hash of what that held at the last look */
+    bool is_secret;
     bool is_used; /* by a builtin */
+    char name[];
 } fl_setting;
 
 /* Hears of each request that a script makes of the engine's store. `err` is NULL on success. */
@@ -42,6 +45,11 @@ typedef struct fl_services {
      * name a kubeconfig, which can read files and run programs. */
     fl_store *(*connect)(const struct fl_services *services, const fl_json *options, bool trusted,
                          fl_error *err);
+
+    bool dry_run;
+
+    /* Set while code is evaluated: all that the engine was given. */
+    fl_json *(*inventory)(const struct fl_services *services, fl_error *err);
 
     /* If set, `print` goes here and not to the log. */
     void (*output)(void *context, const char *text, size_t size);
@@ -76,6 +84,9 @@ struct fl_host {
 
     /* Optional: says whether a log line of this size may be written. Throws. */
     bool (*admit_log)(lua_State *L, size_t size);
+
+    /* Optional: ends what is running for this reason, past any pcall. Throws. */
+    void (*halt)(lua_State *L, const char *why);
 
     bool suspending;        /* the yield under way is ours and not the script's */
     char unset_setting[64]; /* the last name that finlua.config lacked */

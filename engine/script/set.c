@@ -16,6 +16,7 @@ typedef struct entry {
     fl_script *serving; /* may be NULL */
     fl_script *latest;  /* what the file holds, if that is not serving */
     bool present;       /* the file is there */
+    bool is_counted;    /* among the refusals */
     bool is_given;      /* by the host, and not a file */
     bool accepted; /* in this round: `latest` is to serve or, if the file has gone, nothing is */
     char *problem; /* the first reason why `latest` does not serve */
@@ -75,7 +76,7 @@ static void drop_latest(entry *e)
 {
     fl_script_drop(e->latest);
     e->latest = NULL;
-    e->told = false;
+    e->told = e->is_counted = false;
     fl_text_replace(&e->problem, NULL);
 }
 
@@ -148,7 +149,9 @@ static bool load_changed(const fl_script_set *set, entry *e, bool forced)
 {
     const bool is_fixed = newest(e) && newest(e)->sources->is_fixed;
 
-    if (!e->present || is_fixed || (!forced && is_current(newest(e))))
+    /* A builtin has no file, but its settings may have changed. */
+    if (!e->present || (is_fixed && !fl_text_starts(e->path, FL_BUILTIN)) ||
+        (!forced && is_current(newest(e))))
         return true;
     drop_latest(e);
     if (!forced && is_current(e->serving)) {
@@ -291,7 +294,7 @@ static void retire_keys(const fl_script_set *set, const entry *e)
     for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
         const fl_finalizer *old = e->serving->finalizers[i], *heir = find_planned(set, old->key);
 
-        if (!heir || strcmp(heir->key, old->key) != 0)
+        if (set->reconciler && (!heir || strcmp(heir->key, old->key) != 0))
             fl_reconciler_remove(set->reconciler, old->key);
         fl_json_each (name, old->names)
             if (!find_planned(set, fl_json_string(name)))
@@ -312,7 +315,7 @@ static bool put(void *set, fl_finalizer *finalizer)
 static bool swap(fl_script_set *set)
 {
     each_entry (at, set)
-        if (set->reconciler && ENTRY(at)->accepted)
+        if (ENTRY(at)->accepted)
             retire_keys(set, ENTRY(at));
     each_entry (at, set) {
         entry *e = ENTRY(at);
@@ -323,10 +326,14 @@ static bool swap(fl_script_set *set)
             if (set->reconciler)
                 fl_logf(log_of(set), FINLUA_INFO, FL_NO_SUBJECT, "%s %s",
                         e->serving ? "reloaded" : "loaded", e->path);
+            set->reloads += set->reconciler != NULL;
             fl_script_drop(e->serving);
             e->serving = e->latest;
             e->latest = NULL;
             e->accepted = false;
+        } else if (e->latest && !e->is_counted) {
+            set->refusals++;
+            e->is_counted = true;
         }
     }
     return !set->reconciler || fl_script_set_each(set, put, set);
@@ -391,8 +398,18 @@ bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err)
         ok = fl_bad_input(err, "%s holds no scripts (*.lua)", path);
     if (!set->roots)
         set->roots = fl_json_new_object();
-    ok = ok && (fl_json_set(set->roots, path, fl_json_new_bool(is_folder)) || fl_no_memory(err)) &&
-         mark_present(set, err) && (apply(set, false) || fl_no_memory(err));
+    ok = ok &&
+         ((fl_json_set(set->roots, path, fl_json_new_bool(is_folder)) && fl_json_sort(found)) ||
+          fl_no_memory(err));
+    fl_json_each (file, ok ? found : NULL) {
+        entry *e = entry_for(set, fl_json_key(file));
+
+        if (e)
+            e->present = true;
+        ok = ((e && load_changed(set, e, false)) || fl_no_memory(err)) && ok;
+    }
+    decide(set);
+    ok = (swap(set) || fl_no_memory(err)) && ok;
     fl_json_each (file, found)
         ok = ok && check_serves(find_entry(set, fl_json_key(file)), err);
     fl_json_free(found);
@@ -440,17 +457,32 @@ bool fl_script_set_adopt(fl_script_set *set, fl_finalizer *finalizer, fl_error *
     return ok;
 }
 
+static bool is_under_a_root(const fl_script_set *set, const char *path)
+{
+    fl_json_each (root, set->roots) {
+        const char *rest =
+            fl_text_starts(path, fl_json_key(root)) ? path + strlen(fl_json_key(root)) : NULL;
+
+        if (rest && (!*rest || ((*rest == '/' || rest[-1] == '/') && !strchr(rest + 1, '/'))))
+            return true;
+    }
+    return false;
+}
+
 bool fl_script_set_remove(fl_script_set *set, const char *name, fl_error *err)
 {
-    entry *e = find_entry(set, name);
+    const entry *named = find_entry(set, name);
 
-    if (e && e->is_given)
-        e->present = false;
-    else if (fl_json_get(set->roots, name))
-        fl_json_remove(set->roots, name);
-    else
+    if (!(named && named->is_given) && !fl_json_get(set->roots, name))
         return fl_bad_input(err, "nothing was loaded under the name \"%s\"", name);
-    return mark_present(set, err) && (apply(set, false) || fl_no_memory(err));
+    fl_json_remove(set->roots, name);
+    each_entry (at, set) {
+        entry *e = ENTRY(at);
+
+        e->present = e->present && (e->is_given ? e != named : is_under_a_root(set, e->path));
+    }
+    decide(set);
+    return swap(set) || fl_no_memory(err);
 }
 
 fl_keys fl_script_set_keys(const fl_script_set *set)
@@ -481,6 +513,24 @@ bool fl_script_set_each(const fl_script_set *set,
                 return false;
     }
     return true;
+}
+
+bool fl_script_set_each_script(const fl_script_set *set,
+                               bool (*visit)(void *context, const fl_script *script), void *context)
+{
+    each_entry (at, set)
+        if (ENTRY(at)->serving && !visit(context, ENTRY(at)->serving))
+            return false;
+    return true;
+}
+
+size_t fl_script_set_count_refused(const fl_script_set *set)
+{
+    size_t count = 0;
+
+    each_entry (at, set)
+        count += ENTRY(at)->latest != NULL;
+    return count;
 }
 
 /* Where there is no script to read it, a setting that no builtin takes is a slip. */

@@ -14,6 +14,7 @@ typedef struct fl_script_set {
     const fl_script_options *options;
     fl_json *roots; /* each path given, to whether it is a folder */
     bool follows;
+    uint64_t reloads, refusals; /* while they serve */
     fl_link entries;
     fl_reconciler *reconciler; /* NULL until they serve */
     fl_timer timer;
@@ -45,6 +46,14 @@ fl_json *fl_script_set_list(const fl_script_set *set);
 /* Calls `visit` for each finalizer that serves, until that returns false. */
 bool fl_script_set_each(const fl_script_set *set,
                         bool (*visit)(void *context, fl_finalizer *finalizer), void *context);
+
+/* The same for each script. */
+bool fl_script_set_each_script(const fl_script_set *set,
+                               bool (*visit)(void *context, const fl_script *script),
+                               void *context);
+
+/* How many files hold a version that does not serve. */
+size_t fl_script_set_count_refused(const fl_script_set *set);
 
 /* Once every path is added: does each key that `after` names have a script, and each setting a use?
  */

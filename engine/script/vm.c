@@ -7,6 +7,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/text.h"
 #include "script/outcome.h"
 #include "script/value.h"
 
@@ -242,6 +243,14 @@ static bool call_from_loop(fl_host *host, const char *where, lua_CFunction funct
                       err);
 }
 
+static void halt(lua_State *L, const char *why)
+{
+    fl_vm *vm = fl_vm_of(L);
+
+    fl_text_copy(vm->verdict, sizeof vm->verdict, why);
+    raise_verdict(L);
+}
+
 static bool admit_log(lua_State *L, size_t size)
 {
     fl_vm *vm = fl_vm_of(L);
@@ -279,7 +288,10 @@ fl_vm *fl_vm_new(const fl_services *services, const fl_limits *limits, struct fl
 
     if (!vm)
         return NULL;
-    *vm = (fl_vm){.host = {.services = services, .call = call_from_loop, .admit_log = admit_log},
+    *vm = (fl_vm){.host = {.services = services,
+                           .call = call_from_loop,
+                           .admit_log = admit_log,
+                           .halt = halt},
                   .references = 1,
                   .limits = *limits,
                   .script = script};

@@ -37,7 +37,7 @@ typedef struct fl_vm {
     double entered_at, cpu_left, stall;
     bool has_cpu_mark; /* its slice is over */
     double cpu_mark;   /* the thread's CPU time at its start */
-    char verdict[160];
+    char verdict[512];
     double cpu_read, cpu_read_at; /* a recent reading of the thread's CPU time, and the real time */
 
     double held;       /* seconds, in this turn of the loop */

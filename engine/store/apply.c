@@ -2,24 +2,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "object/patch.h"
 #include "store/internal.h"
-
-static bool merge(fl_json *target, const fl_json *patch)
-{
-    bool ok = target != NULL;
-
-    fl_json_each (member, patch) {
-        const char *key = fl_json_key(member);
-
-        if (fl_json_is_nil(member))
-            fl_json_remove(target, key);
-        else if (fl_json_is(member, FL_JSON_OBJECT))
-            ok = ok && merge(fl_json_ensure(target, key, FL_JSON_OBJECT), member);
-        else
-            ok = ok && fl_json_set(target, key, fl_json_copy(member));
-    }
-    return ok;
-}
 
 /* Where a JSON Pointer leads. */
 typedef struct place {
@@ -146,5 +130,5 @@ fl_json *fl_apply_patch(const fl_json *object, const fl_request *request, fl_err
     fl_json *copy = fl_json_copy(object);
     if (copy && type == FL_PATCH_JSON)
         return apply_ops(copy, patch, err);
-    return fl_json_keep_if(copy, merge(copy, patch) || fl_no_memory(err));
+    return fl_json_keep_if(copy, fl_patch_merge(copy, patch) || fl_no_memory(err));
 }

@@ -4,7 +4,50 @@
 
 #include "base/text.h"
 #include "object/meta.h"
+#include "object/names.h"
 #include "store/internal.h"
+
+/* So that a cleanup can be cancelled when the host removes or replaces its row. */
+typedef struct doomed {
+    fl_map_node node;
+    char uid[]; /* and then the key */
+} doomed;
+
+static void drop_doomed(fl_map_node *node, void *table)
+{
+    if (!node)
+        return;
+    fl_map_remove(&((fl_table *)table)->doomed, node);
+    free(FL_OWNER(node, doomed, node));
+}
+
+void fl_backing_forget(fl_table *table)
+{
+    fl_map_each(&table->doomed, drop_doomed, table);
+    fl_map_free(&table->doomed);
+}
+
+static void note_doomed(fl_table *table, const char *key, const fl_json *row)
+{
+    const char *uid = fl_meta_string(row, FL_META_uid);
+    doomed *d = fl_meta_is_deleting(row) && !fl_map_find(&table->doomed, key)
+                    ? malloc(sizeof *d + strlen(uid) + strlen(key) + 2)
+                    : NULL;
+
+    if (!d)
+        return;
+    char *own_key = stpcpy(d->uid, uid) + 1;
+    stpcpy(own_key, key);
+    d->node.key = own_key;
+    if (!fl_map_insert(&table->doomed, &d->node))
+        free(d);
+}
+
+bool fl_backing_is_spent(const fl_memory *memory, const fl_json *row)
+{
+    return memory->backing.write && fl_meta_is_deleting(row) &&
+           !fl_meta_get(row, FL_META_finalizers);
+}
 
 static bool blame(const fl_table *table, const char *doing, finlua_status status, fl_error *told,
                   fl_error *err)
@@ -24,10 +67,9 @@ static bool complete(fl_json *row, const fl_kind *kind, const char *key, fl_erro
 {
     const char *slash = strchr(key, '/');
 
-    if (!fl_object_check(row, err))
+    if (!fl_object_check(row, err) ||
+        !fl_check_path_segment("its name", slash ? slash + 1 : key, err))
         return false;
-    if (!*fl_meta_string(row, FL_META_uid))
-        return fl_bad_input(err, "it has no metadata.uid");
     if (kind->namespaced != (slash != NULL))
         return fl_bad_input(err, "its key must be %s", slash ? "NAME" : "NAMESPACE/NAME");
     fl_memory_drop_empties(row);
@@ -62,10 +104,13 @@ const fl_json *fl_backing_read(fl_memory *memory, fl_table *table, const char *f
         return NULL;
     }
     fl_json *row = fl_json_parse(table->held_text, strlen(table->held_text), &told);
-    if (!(table->held = fl_json_keep_if(row, row && complete(row, table->kind, key->data, &told))))
+    if (!(table->held = fl_json_keep_if(row, row && complete(row, table->kind, key->data, &told) &&
+                                                 (*fl_meta_string(row, FL_META_uid) ||
+                                                  fl_bad_input(&told, "it has no metadata.uid")))))
         fl_error_set(err, told.status == FINLUA_ERR_MEMORY ? told.status : FINLUA_ERR_INPUT,
                      "the host's row \"%s\" of %s cannot be used: %s", key->data, table->kind->name,
                      told.message);
+    note_doomed(table, key->data, table->held);
     return table->held;
 }
 
@@ -81,6 +126,8 @@ bool fl_backing_write(fl_memory *memory, fl_table *table, const char *key, fl_ev
         memory->backing.write(memory->backing.context, table->kind->name, key,
                               type == FL_ADDED ? NULL : table->held_text, text, &told);
     free(text);
+    if (!status && type == FL_DELETED)
+        drop_doomed(fl_map_find(&table->doomed, key), table);
     return !status || blame(table, "write", status, &told, err);
 }
 
@@ -95,6 +142,10 @@ static bool add_kind(fl_catalog *catalog, const fl_json *given, fl_error *err)
         return fl_bad_input(err, "each needs apiVersion as GROUP/VERSION, kind and resource");
     if (!fl_json_check_keys(given, "field", fields, err))
         return false;
+    for (fl_kind *other = catalog->first; other; other = other->next)
+        if (fl_group_is_built_in(other->group) &&
+            (!strcmp(other->resource, plural) || !strcmp(other->kind, name)))
+            other->rank = 0;
     char *group = strndup(api_version, fl_group_size(api_version));
     fl_kind *kind =
         group ? fl_catalog_put(catalog, group, fl_version_of(api_version), plural, name, name, NULL)
@@ -130,6 +181,39 @@ fl_store *fl_memory_new_backed(fl_clock *clock, fl_log *log, const fl_backing *b
     return NULL;
 }
 
+static bool announce_gone(fl_memory *memory, const fl_table *table, const char *key,
+                          const char *uid, fl_error *err)
+{
+    fl_json *stub = fl_json_new_object();
+    const bool ok =
+        (fl_json_set_string(fl_json_ensure(stub, "metadata", FL_JSON_OBJECT), "uid", uid) ||
+         fl_no_memory(err)) &&
+        complete(stub, table->kind, key, err) &&
+        fl_table_announce(memory, table, FL_DELETED, stub, err);
+
+    fl_json_free(stub);
+    return ok;
+}
+
+static bool announce(fl_memory *memory, fl_table *table, const char *key, fl_error *err)
+{
+    const fl_json *row = fl_table_find(memory, table, NULL, key, err);
+    fl_map_node *node = fl_map_find(&table->doomed, key);
+    const char *old_uid = node ? FL_OWNER(node, doomed, node)->uid : "";
+
+    if (err->status)
+        return false;
+    if (!row || (node && strcmp(old_uid, fl_meta_string(row, FL_META_uid)) != 0)) {
+        if (!announce_gone(memory, table, key, old_uid, err))
+            return false;
+        drop_doomed(node, table);
+        note_doomed(table, key, row);
+    }
+    if (row && fl_backing_is_spent(memory, row))
+        return fl_table_commit(memory, table, FL_DELETED, fl_json_copy(row), err);
+    return !row || fl_table_announce(memory, table, FL_MODIFIED, row, err);
+}
+
 bool fl_memory_changed(fl_store *store, const char *resource, const char *key, fl_error *err)
 {
     fl_memory *memory = FL_OWNER(store, fl_memory, store);
@@ -138,14 +222,11 @@ bool fl_memory_changed(fl_store *store, const char *resource, const char *key, f
 
     if (!table)
         return kind ? fl_no_memory(err) : false;
-    err->status = FINLUA_OK;
-    const fl_json *row = key ? fl_table_find(memory, table, NULL, key, err) : NULL;
+    const bool ok = key && announce(memory, table, key, err);
 
     /* What the row was before is not known, and some watches cannot do without that. */
-    fl_memory_expire(memory, table, row != NULL);
-    if (!row)
-        return !err->status;
-    if (fl_meta_is_deleting(row) && !fl_meta_get(row, FL_META_finalizers))
-        return fl_table_commit(memory, table, FL_DELETED, fl_json_copy(row), err);
-    return fl_table_announce(memory, table, row, err);
+    fl_memory_expire(memory, table, ok);
+    if (!key)
+        fl_backing_forget(table);
+    return ok || !key;
 }

@@ -3,6 +3,7 @@
 #define FL_STORE_INTERNAL_H
 
 #include "base/list.h"
+#include "base/map.h"
 #include "object/selector.h"
 #include "store/memory.h"
 
@@ -19,6 +20,7 @@ typedef struct fl_table {
     size_t count, capacity;
     fl_json *held; /* the host's row that was read last, and its text */
     char *held_text;
+    fl_map doomed;   /* the UIDs of the host's rows that are being deleted, by key */
     int64_t expired; /* no watch can start before this version */
 } fl_table;
 
@@ -81,8 +83,9 @@ bool fl_scan_close(fl_scan *scan, fl_error *err);
 bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object,
                      fl_error *err);
 
-/* Shows the watches a row that the host has written. */
-bool fl_table_announce(fl_memory *memory, const fl_table *table, const fl_json *row, fl_error *err);
+/* Shows the watches what the host has done to a row. */
+bool fl_table_announce(fl_memory *memory, const fl_table *table, fl_event_type type,
+                       const fl_json *row, fl_error *err);
 
 /* A copy of a row as the request asks to see it. */
 fl_json *fl_table_view(const fl_json *row, const fl_kind *kind, bool metadata_only);
@@ -96,6 +99,10 @@ const fl_json *fl_backing_read(fl_memory *memory, fl_table *table, const char *f
                                fl_error *err);
 bool fl_backing_write(fl_memory *memory, fl_table *table, const char *key, fl_event_type type,
                       const fl_json *object, fl_error *err);
+
+/* Whether it is a row of the host's that waits for nothing but to be removed. */
+bool fl_backing_is_spent(const fl_memory *memory, const fl_json *row);
+void fl_backing_forget(fl_table *table);
 
 /* filter.c: a request's namespace and selectors */
 

@@ -94,7 +94,8 @@ fl_store *fl_memory_new(fl_clock *clock)
 
     if (!memory)
         return NULL;
-    memory->store = (fl_store){.resolve = resolve, .send = send, .free = free_memory};
+    memory->store = (fl_store){
+        .resolve = resolve, .send = send, .free = free_memory, .catalog = &memory->catalog};
     memory->clock = clock;
     memory->version = 1;
     fl_list_init(&memory->history);

@@ -114,9 +114,12 @@ const fl_json *fl_scan_next(fl_scan *scan)
             return NULL;
         fl_buf_free(&scan->from);
         fl_buf_printf(&scan->from, "%s\x01", fl_buf_text(&scan->key));
-        if (row)
+        if (row && !fl_backing_is_spent(memory, row))
             return row;
-        fl_logf(memory->log, FINLUA_ERROR, FL_NO_SUBJECT, "%s", scan->err.message);
+        if (!row ||
+            !fl_table_commit(memory, scan->table, FL_DELETED, fl_json_copy(row), &scan->err))
+            fl_logf(memory->log, FINLUA_ERROR, FL_NO_SUBJECT, "%s", scan->err.message);
+        scan->err.status = FINLUA_OK;
     }
 }
 
@@ -231,9 +234,10 @@ bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_
     return ok;
 }
 
-bool fl_table_announce(fl_memory *memory, const fl_table *table, const fl_json *row, fl_error *err)
+bool fl_table_announce(fl_memory *memory, const fl_table *table, fl_event_type type,
+                       const fl_json *row, fl_error *err)
 {
-    fl_change *change = new_change(memory, table, FL_MODIFIED, row);
+    fl_change *change = new_change(memory, table, type, row);
 
     if (change)
         publish(memory, change);
@@ -260,6 +264,7 @@ void fl_tables_free(fl_memory *memory)
         free(table->rows);
         fl_json_free(table->held);
         free(table->held_text);
+        fl_backing_forget(table);
         free(table);
     }
     fl_list_drain (at, &memory->history)

@@ -68,11 +68,12 @@ static bool fold_string_data(fl_json *secret)
     return ok;
 }
 
-static bool admit(const fl_kind *kind, fl_json *object, fl_error *err)
+/* A host's labels are its own affair. */
+static bool admit(const fl_memory *memory, const fl_kind *kind, fl_json *object, fl_error *err)
 {
     bool ok = fl_object_check(object, err);
 
-    fl_json_each (label, fl_meta_get(object, FL_META_labels))
+    fl_json_each (label, memory->backing.read ? NULL : fl_meta_get(object, FL_META_labels))
         ok = ok && fl_check_label_key(fl_json_key(label), err) &&
              fl_check_label_value(fl_json_string(label), err);
     if (!ok)
@@ -139,7 +140,7 @@ static bool prepare_new(fl_memory *memory, const fl_request *request, fl_json *o
     const fl_kind *kind = request->kind;
     const char *namespace = fl_meta_string(object, FL_META_namespace);
 
-    if (!admit(kind, object, err))
+    if (!admit(memory, kind, object, err))
         return false;
     if (*namespace && request->namespace && strcmp(namespace, request->namespace) != 0)
         return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 400, "BadRequest",
@@ -258,7 +259,7 @@ static fl_json *update(fl_memory *memory, const fl_request *request, const fl_js
 
     if (!new && request->verb != FL_PATCH)
         fl_error_no_memory(err);
-    if (new &&admit(request->kind, new, err) && check_update(request, old, new, err))
+    if (new &&admit(memory, request->kind, new, err) && check_update(request, old, new, err))
         object = settle(request, old, new, err);
     fl_json_free(new);
     if (!object)

@@ -61,8 +61,8 @@ static void emit(watch *w, fl_event_type type, const fl_json *object)
 static void emit_change(watch *w, const fl_change *change)
 {
     const bool after = change->type != FL_DELETED && fl_filter_matches(&w->filter, change->object);
-    const bool before = change->old ? fl_filter_matches(&w->filter, change->old)
-                                    : after && change->type == FL_MODIFIED;
+    const bool before = change->type != FL_ADDED &&
+                        fl_filter_matches(&w->filter, change->old ? change->old : change->object);
 
     if (before || after)
         emit(w, !before ? FL_ADDED : after ? FL_MODIFIED : FL_DELETED, change->object);

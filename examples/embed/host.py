@@ -22,7 +22,7 @@ class Error(ctypes.Structure):
 
 
 class Input(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("bytes", c_char_p), ("size", c_size_t))
+    _fields_ = (("name", c_char_p), ("bytes", c_char_p), ("length", c_size_t))
 
 
 Function = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_char_p)

@@ -74,6 +74,7 @@ up() {
     --service-account-key-file "$dir/sa.key" --service-account-signing-key-file "$dir/sa.key" \
     --service-account-issuer https://localhost --token-auth-file "$dir/tokens" \
     --client-ca-file "$dir/client-ca.crt" --authorization-mode RBAC \
+    --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true \
     --disable-admission-plugins ServiceAccount
 
   echo "https://127.0.0.1:$port" >"$dir/server"

@@ -55,6 +55,19 @@ function Stage:launch(kubeconfig, ...)
   }
 end
 
+-- Runs a command on the stage's namespace, to its end.
+function Stage:finlua(args, kubeconfig)
+  return support.finlua(
+    table.move(
+      { "--kubeconfig", kubeconfig or cluster.kubeconfig, "-n", self.namespace },
+      1,
+      4,
+      #args + 1,
+      args
+    )
+  )
+end
+
 -- Saves a script, starts an engine, and waits until it watches.
 function Stage:start(options, kubeconfig, ...)
   self:save("main.lua", options)

@@ -36,7 +36,7 @@ static void on_outcome(void *context, const finlua_outcome_record *record)
 {
     host *h = context;
 
-    assert_string_equal(record->object, "Widget w");
+    assert_contains(record->object, " w");
     h->released += record->outcome == FINLUA_RELEASED;
     h->freed = finlua_engine_free(h->engine);
 }
@@ -44,13 +44,16 @@ static void on_outcome(void *context, const finlua_outcome_record *record)
 static int set_up(void **state)
 {
     host *h = *state = calloc(1, sizeof *h);
+
+    if (!h)
+        abort();
     const finlua_options options = {.size = sizeof options,
                                     .log = on_log,
                                     .log_context = h,
                                     .outcome = on_outcome,
                                     .outcome_context = h};
 
-    return !h || finlua_engine_new(&options, &h->engine, NULL);
+    return finlua_engine_new(&options, &h->engine, NULL) != FINLUA_OK;
 }
 
 static int tear_down(void **state)
@@ -128,6 +131,44 @@ static void one_object_goes_through_its_life(void **state)
     assert_null(h->result);
 }
 
+static void a_key_keeps_to_its_kind_and_its_part(void **state)
+{
+    host *h = *state;
+
+    assert_ok(
+        load(h, SCRIPT("all = true, metadata_only = true", "obj.spec = { n = 1 } return true")));
+    assert_ok(finalize(h, DOOMED(KEY)));
+    char *object = finlua_object_to_json(finlua_result_object(h->result));
+    assert_contains(object, "\"spec\":{\"big\":9007199254740993,\"n\":1}");
+    finlua_free(object);
+    assert_int_equal(
+        finalize(h, "{apiVersion: other.io/v1, kind: Gadget, metadata: {name: w, finalizers: [" KEY
+                    "], deletionTimestamp: '2026-01-01T00:00:00Z'}}"),
+        FINLUA_ERR_SCRIPT);
+    assert_outcome(h, KEY, FINLUA_FAILED, "its resource does not name gadgets.other.io");
+}
+
+static void stop_engine(void *context, finlua_call *call, const char *argument)
+{
+    host *h = context;
+
+    (void)argument;
+    h->call = call;
+    finlua_engine_stop(h->engine);
+}
+
+static void a_stop_ends_only_the_call_under_way(void **state)
+{
+    host *h = *state;
+
+    assert_ok(finlua_engine_define(h->engine, "stop", stop_engine, NULL, h, NULL));
+    assert_ok(load(h, SCRIPT("all = true", "return ctx.attempt > 1 or host.stop()")));
+    assert_int_equal(finalize(h, DOOMED(KEY)), FINLUA_ERR_STOPPED);
+    assert_ok(finlua_call_return(h->call, NULL));
+    finlua_engine_stop(h->engine);
+    assert_ok(finalize(h, DOOMED(KEY)));
+}
+
 static finlua_outcome second_time(void *context, finlua_object *object, finlua_verdict *verdict)
 {
     (void)context, (void)object;
@@ -140,7 +181,7 @@ static void c_stands_beside_lua(void **state)
     host *h = *state;
 
     assert_ok(load(h, SCRIPT("all = true, after = { 'example.com/c' }", "return true")));
-    assert_int_equal(finalize(h, DOOMED(KEY)), FINLUA_ERR_SCRIPT);
+    assert_int_equal(finalize(h, DOOMED(KEY)), FINLUA_ERR_INPUT);
     assert_ok(finlua_engine_register(h->engine, "example.com/c", options, second_time, NULL, NULL));
     assert_int_equal(finlua_engine_register(h->engine, KEY, options, second_time, NULL, &h->error),
                      FINLUA_ERR_INPUT);
@@ -305,6 +346,22 @@ static void the_hosts_store_runs_on_its_loop(void **state)
     assert_ok(finlua_call_fail(h->call, NULL));
     h->call = NULL;
 
+    /* So does a namesake. */
+    doom_row(h, "5", "\"" KEY "\"");
+    TURN_UNTIL(h->call);
+    snprintf(h->row, sizeof h->row,
+             "{\"metadata\": {\"uid\": \"6\", \"labels\": {\"owner\": \"a@b\"}}}");
+    assert_ok(finlua_engine_notify(h->engine, "widgets", "w", NULL));
+    TURN_UNTIL(h->cancelled == 2 && strstr(h->row, KEY));
+    assert_ok(finlua_call_fail(h->call, NULL));
+    h->call = NULL;
+
+    /* A list removes a row that was marked, and never announced. */
+    snprintf(h->row, sizeof h->row,
+             "{\"metadata\": {\"uid\": \"7\", \"deletionTimestamp\": \"2026-01-01T00:00:00Z\"}}");
+    assert_ok(finlua_engine_notify(h->engine, "widgets", NULL, NULL));
+    TURN_UNTIL(!*h->row);
+
     /* A stop waits for the attempt, and a new script has the functions too. */
     assert_ok(load(h, SCRIPT("all = true", "return host.keep() == 1")));
     doom_row(h, "4", "\"" KEY "\"");
@@ -315,6 +372,50 @@ static void the_hosts_store_runs_on_its_loop(void **state)
     while (turn(h, descriptor))
         continue;
     assert_int_equal(h->released, 2);
+}
+
+static finlua_outcome count_call(void *context, finlua_object *object, finlua_verdict *verdict)
+{
+    (void)object, (void)verdict;
+    ((host *)context)->cancelled++;
+    return FINLUA_FAILED;
+}
+
+/* The host's Job hides the built-in one. */
+static void nothing_is_called_once_it_is_unloaded(void **state)
+{
+    host *h = *state;
+    const finlua_store store = {.size = sizeof store,
+                                .context = h,
+                                .kinds =
+                                    "[{apiVersion: example.com/v1, kind: Job, resource: widgets}]",
+                                .read = read_row,
+                                .write = write_row};
+    int descriptor = -1;
+    bool running;
+
+    assert_ok(finlua_engine_use_store(h->engine, &store, NULL));
+    assert_ok(finlua_engine_start(h->engine, &descriptor, NULL));
+    doom_row(h, "1", "\"" KEY "\"");
+    for (int steps = 0; steps < 16; steps++) {
+        assert_ok(finlua_engine_register(h->engine, KEY, "{resource: Job, all: true}", count_call,
+                                         h, NULL));
+        for (int i = 0; i < steps; i++)
+            assert_ok(finlua_engine_step(h->engine, &running, NULL));
+        assert_ok(finlua_engine_unload(h->engine, KEY, NULL));
+
+        const int calls = h->cancelled;
+        for (int i = 0; i < 16; i++)
+            assert_ok(finlua_engine_step(h->engine, &running, NULL));
+        assert_int_equal(h->cancelled, calls);
+    }
+    assert_true(h->cancelled > 0);
+}
+
+static finlua_outcome free_registry(void *registry, finlua_object *object, finlua_verdict *verdict)
+{
+    (void)object, (void)verdict;
+    return finlua_registry_free(registry) == FINLUA_ERR_MISUSE ? FINLUA_RELEASED : FINLUA_FAILED;
 }
 
 static void misuse_is_an_error(void **state)
@@ -343,6 +444,14 @@ static void misuse_is_an_error(void **state)
         assert_int_equal(statuses[i], FINLUA_ERR_MISUSE);
     assert_true(finlua_engine_deadline(NULL) < 0);
     assert_null(finlua_result_to_json(NULL));
+
+    finlua_object *object = object_from(DOOMED(KEY));
+    finlua_registry *registry;
+    assert_ok(finlua_registry_new(&registry, NULL));
+    assert_ok(finlua_registry_register(registry, KEY, free_registry, registry, NULL));
+    assert_ok(finlua_registry_finalize(registry, object, NULL, NULL));
+    assert_ok(finlua_registry_free(registry));
+    finlua_object_free(object);
 }
 
 static int count_descriptors(void)
@@ -382,7 +491,10 @@ static void a_thousand_engines_leak_nothing(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {HOSTED(one_object_goes_through_its_life),
+                                       HOSTED(a_key_keeps_to_its_kind_and_its_part),
+                                       HOSTED(a_stop_ends_only_the_call_under_way),
                                        HOSTED(c_stands_beside_lua),
+                                       HOSTED(nothing_is_called_once_it_is_unloaded),
                                        HOSTED(functions_answer_fail_and_are_cancelled),
                                        HOSTED(the_hosts_store_runs_on_its_loop),
                                        HOSTED(misuse_is_an_error),

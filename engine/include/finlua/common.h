@@ -40,7 +40,8 @@ typedef enum finlua_status {
     FINLUA_ERR_CONFLICT = 7,     /* the write was based on an older state of the object */
     FINLUA_ERR_EXPIRED = 8,      /* the server cannot serve that resource version */
     FINLUA_ERR_UNKNOWN_KIND = 9, /* the server has no such resource */
-    FINLUA_ERR_REFUSED = 10      /* any other error reply; see `code` and `reason` */
+    FINLUA_ERR_REFUSED = 10,     /* any other error reply; see `code` and `reason` */
+    FINLUA_ERR_STOPPED = 11      /* finlua_engine_stop cut the call short */
 } finlua_status;
 
 typedef struct finlua_error {

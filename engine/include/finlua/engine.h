@@ -49,7 +49,7 @@ typedef enum finlua_format {
 /* A file's contents, and its name for messages. */
 typedef struct finlua_input {
     const char *name, *bytes;
-    size_t size;
+    size_t length;
 } finlua_input;
 
 /* `options` may be NULL. */
@@ -65,6 +65,12 @@ FINLUA_API finlua_status finlua_engine_set(finlua_engine *engine, const char *na
                                            const char *value, size_t size, bool secret,
                                            finlua_error *error);
 
+/* The same with a file's contents, as a secret. A byte-order mark goes, UTF-16 becomes UTF-8, and a
+ * file of one line loses its line end. When the file changes, a running engine reloads its script
+ * files. */
+FINLUA_API finlua_status finlua_engine_set_file(finlua_engine *engine, const char *name,
+                                                const char *path, finlua_error *error);
+
 /* Once one is given, scripts reach only these hosts: HOST, HOST:PORT or *.DOMAIN. */
 FINLUA_API finlua_status finlua_engine_allow_host(finlua_engine *engine, const char *pattern,
                                                   finlua_error *error);
@@ -75,7 +81,8 @@ FINLUA_API finlua_status finlua_engine_add_namespace(finlua_engine *engine, cons
 
 /* Loads a script, builtin:NAME, or a folder's *.lua without hidden files, subfolders and
  * *_spec.lua. Each mistake in a script is logged with its file and line, and the error is then
- * FINLUA_ERR_SCRIPT with the first. A version that was serving goes on. */
+ * FINLUA_ERR_SCRIPT with the first. A version that was serving goes on. A relative path is read
+ * again later, so keep the working directory. */
 FINLUA_API finlua_status finlua_engine_load(finlua_engine *engine, const char *path,
                                             finlua_error *error);
 
@@ -92,15 +99,16 @@ FINLUA_API finlua_status finlua_engine_unload(finlua_engine *engine, const char 
  * It needs no cluster and no loop, and blocks while a script waits for I/O. Scripts have
  * finlua.kube only if the engine is connected.
  *
- * A live object gets the keys that select it. With no discovery here, a custom `resource` must be
- * the kind or its regular plural, with or without the group. On an object that is being deleted,
- * each key that it has is finalized once, in sorted order as far as `after` allows.
+ * A key acts only if its `resource` names the object's kind. With no discovery here, a custom one
+ * must be the kind or its regular plural, with or without the group. A live object gets the keys
+ * that select it. On one that is being deleted, each key that it has is finalized once, in sorted
+ * order as far as `after` allows.
  *
  * Save the status, then the object, guarded by the version that you read, and call again after
- * finlua_result_retry_after. If a key failed the status is FINLUA_ERR_SCRIPT, and there is a result
- * all the same. finlua_engine_stop cancels the call. */
+ * finlua_result_retry_after. There is a result with FINLUA_OK; with FINLUA_ERR_SCRIPT, when a key
+ * has failed; and with FINLUA_ERR_STOPPED, when finlua_engine_stop came during the call. */
 FINLUA_API finlua_status finlua_engine_finalize(finlua_engine *engine, const char *json,
-                                                size_t size, finlua_result **result,
+                                                size_t length, finlua_result **result,
                                                 finlua_error *error);
 
 /* The registered keys: {"finalizers": [{"key", "origin", "resources", "selects"}]}. Like running
@@ -110,6 +118,27 @@ FINLUA_API finlua_status finlua_engine_describe(finlua_engine *engine, finlua_fo
 
 /* Reads the configuration, once; nothing is sent yet. `cluster` may be NULL. */
 FINLUA_API finlua_status finlua_engine_connect(finlua_engine *engine, const finlua_cluster *cluster,
+                                               finlua_error *error);
+
+/* How an engine runs, beyond the default: alone, on every object, until it is stopped. */
+typedef struct finlua_operation {
+    size_t size;
+    const char *listen;        /* IP:PORT or :PORT, for /metrics, /healthz and /readyz */
+    const char *name;          /* of the Lease; made from the keys and the namespaces */
+    const char *own_namespace; /* has the Lease, and gets no keys by default; in a Pod, the Pod's */
+    size_t shard, shard_count; /* it takes the objects of this shard, from 0, of that many */
+    double timeout;            /* seconds for `once`; 300 */
+    bool leader_elect;         /* it works only while it holds the Lease */
+
+    /* It ends when nothing is left to do: with FINLUA_ERR_SCRIPT, from run or the last step, if a
+     * key is still held or a resource was never watched. */
+    bool once;
+    bool dry_run; /* once, and it sends only GET and HEAD, and logs what it would do */
+} finlua_operation;
+
+/* Before it runs. */
+FINLUA_API finlua_status finlua_engine_operate(finlua_engine *engine,
+                                               const finlua_operation *operation,
                                                finlua_error *error);
 
 /* Watches the cluster, runs the scripts and reloads them when they change, until it is stopped.
@@ -129,7 +158,8 @@ FINLUA_API double finlua_engine_deadline(const finlua_engine *engine);
 FINLUA_API finlua_status finlua_engine_step(finlua_engine *engine, bool *running,
                                             finlua_error *error);
 
-/* The first call lets running attempts finish and starts no more; a second cancels them. */
+/* The first call lets running attempts finish and starts no more; a second cancels them. It also
+ * ends a finalize or eval that is under way. It must have returned before the engine is freed. */
 FINLUA_API void finlua_engine_stop(finlua_engine *engine);
 
 /* Has the engine read every script file again: now if it runs, else before it next finalizes. */

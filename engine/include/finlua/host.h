@@ -12,7 +12,7 @@ extern "C" {
 /* Registers a finalizer beside those of the scripts, under the same rules. `options` is JSON or
  * YAML with the options of finlua.register that are data, such as "{resource: pods, all: true}".
  * The engine waits while the function runs, so it should return FINLUA_WAITING rather than block.
- * finlua_engine_unload takes the key as its name. */
+ * finlua_engine_unload takes the key as its name, and after that it is never called. */
 FINLUA_API finlua_status finlua_engine_register(finlua_engine *engine, const char *key,
                                                 const char *options, finlua_finalize_fn finalize,
                                                 void *context, finlua_error *error);
@@ -50,6 +50,8 @@ FINLUA_API finlua_status finlua_call_fail(finlua_call *call, const char *message
  * The host keeps rows: for each resource, JSON objects under keys that are "NAME" or
  * "NAMESPACE/NAME". The engine makes them behave as an API server's objects do, and keeps none of
  * them. It fills in apiVersion, kind, name and namespace from the resource and the key.
+ * A name is UTF-8 without "/" or "%", and is not "." or "..". A row that cannot be used is logged,
+ * and left alone.
  *
  * A row must keep metadata.uid, which no later row may share, metadata.finalizers and
  * metadata.deletionTimestamp. It may drop the rest of what it is given. If it keeps
@@ -61,7 +63,8 @@ typedef struct finlua_store {
     size_t size;
     void *context;
 
-    /* The kinds beside Kubernetes' built-in ones, as a JSON or YAML list:
+    /* The kinds beside Kubernetes' built-in ones, which they hide if they share a name, as a JSON
+     * or YAML list:
      * [{apiVersion: example.com/v1, kind: Upload, resource: uploads, namespaced: false}] */
     const char *kinds;
 
@@ -73,7 +76,8 @@ typedef struct finlua_store {
 
     /* Durably replaces the row `old`, as `read` has just given it, with `json`. `old` is NULL for a
      * new row, and `json` for one that goes. If others write too and the row is no longer `old`, it
-     * must change nothing and return FINLUA_ERR_CONFLICT. */
+     * must change nothing and return FINLUA_ERR_CONFLICT. It may refuse what the host does not
+     * keep, such as Events. */
     finlua_status (*write)(void *context, const char *resource, const char *key, const char *old,
                            const char *json, finlua_error *error);
 } finlua_store;

@@ -29,7 +29,9 @@ typedef finlua_outcome (*finlua_finalize_fn)(void *context, finlua_object *objec
                                              finlua_verdict *verdict);
 
 FINLUA_API finlua_status finlua_registry_new(finlua_registry **registry, finlua_error *error);
-FINLUA_API void finlua_registry_free(finlua_registry *registry);
+
+/* Not from inside one of its finalizers. NULL is fine. */
+FINLUA_API finlua_status finlua_registry_free(finlua_registry *registry);
 
 /* A key that is taken, is not domain/name or is one of Kubernetes' own is FINLUA_ERR_INPUT. */
 FINLUA_API finlua_status finlua_registry_register(finlua_registry *registry, const char *key,

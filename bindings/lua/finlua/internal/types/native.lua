@@ -52,6 +52,11 @@
 ---@field unbase64 fun(text: string): string?
 ---@field mask fun(bytes: string)
 ---@field call_host fun(name: string, argument: any): any, finlua.Failure?
+---@field inventory fun(): finlua.Inventory?, finlua.Failure
+---@field kinds fun(cluster: userdata?, name: string?): any, finlua.Failure?
+---@field check_key fun(key: string, may_be_bare: boolean): string?
+---@field encode_yaml fun(value: any): string
+---@field printable fun(text: string): string
 ---@field claim fun(): userdata
 ---@field unclaim fun(claim: userdata)
 ---@field await_claim fun(claim: userdata)

@@ -78,20 +78,20 @@ local function busted_settings(module)
   return ('return { _all = { lua = "lua5.4", ROOT = { "." }%s } }\n'):format(cpath)
 end
 
----@param config { key: string, module: string }
-return function(config)
-  local ok, problem = native.registry_add(native.registry_new(), config.key)
-  if not ok then
-    error(problem, 0)
+---@param command finlua.Command
+return function(command)
+  local key = command.operands[1]
+  if native.check_key(key, false) then
+    require("finlua.internal.commands.shared").refuse("%s", native.check_key(key, false))
   end
 
   -- A folder's *_spec.lua is not loaded as a script.
-  local values = { KEY = config.key, NAME = config.key:match("[^/]*$"):gsub("_spec", "-spec") }
+  local values = { KEY = key, NAME = key:match("[^/]*$"):gsub("_spec", "-spec") }
   for _, file in ipairs { { ".lua", SCRIPT }, { "_spec.lua", SPEC }, { ".yaml", OBJECT } } do
     print(values.NAME .. file[1])
     print((file[2]:gsub("%$(%u+)", values)))
   end
-  local files = { [".busted"] = busted_settings(config.module), [".luarc.json"] = LUARC }
+  local files = { [".busted"] = busted_settings(command.options.extra), [".luarc.json"] = LUARC }
   for name, text in pairs(native.sources()) do
     files[".finlua/" .. name:gsub("%.", "/") .. ".lua"] = text
   end

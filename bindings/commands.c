@@ -1,0 +1,102 @@
+/* Under the commands that are written in Lua. */
+#include "base/documents.h"
+#include "base/text.h"
+#include "bindings/bindings.h"
+#include "object/names.h"
+
+/* inventory() -> what the engine was given */
+static int inventory(lua_State *L)
+{
+    const fl_services *services = fl_host_of(L)->services;
+    fl_box *box = fl_box_new(L);
+    fl_error err;
+
+    if (!services->inventory)
+        return fl_raise(L, "this is for finlua's own commands");
+    if (!(box->json = services->inventory(services, &err)))
+        return fl_return_failure(L, &err, NULL);
+    fl_value_push(L, box->json);
+    return 1;
+}
+
+static fl_json *describe(const fl_kind *kind)
+{
+    fl_json *entry = fl_json_new_object();
+
+    return fl_json_keep_if(
+        entry, fl_json_set_string(entry, "group", kind->group) &&
+                   fl_json_set_string(entry, "version", kind->version) &&
+                   fl_json_set_string(entry, "resource", kind->resource) &&
+                   fl_json_set_string(entry, "name", kind->name) &&
+                   fl_json_add(entry, "namespaced", fl_json_new_bool(kind->namespaced)) &&
+                   fl_json_add(entry, "has_status", fl_json_new_bool(kind->has_status)));
+}
+
+/* kinds(cluster, name) -> the kind of that name, or nil and a failure. Without a name, every
+ * resource at its preferred version. It goes by what the store knows from its last request. */
+static int kinds(lua_State *L)
+{
+    const fl_store *store =
+        lua_isnil(L, 1) ? fl_host_of(L)->services->store : *fl_cluster_check(L, 1);
+    const char *name = lua_isnoneornil(L, 2) ? NULL : fl_check_text(L, 2, "a resource");
+    fl_box *box = fl_box_new(L);
+    fl_error err;
+
+    if (!store)
+        return fl_raise(L, "there is no cluster");
+    const fl_kind *named = name ? fl_catalog_find(store->catalog, name, &err) : NULL;
+    if (name && !named)
+        return fl_return_failure(L, &err, NULL);
+    bool ok = (box->json = named ? describe(named) : fl_json_new_array()) != NULL;
+    for (const fl_kind *kind = name ? NULL : store->catalog->first; kind; kind = kind->next) {
+        bool is_preferred = kind->rank > 0;
+
+        for (const fl_kind *other = store->catalog->first; other; other = other->next)
+            is_preferred = is_preferred && !(other->rank && other->rank < kind->rank &&
+                                             fl_kind_same_resource(other, kind));
+        ok = ok && (!is_preferred || fl_json_append(box->json, describe(kind)));
+    }
+    if (!ok)
+        return fl_raise(L, "not enough memory");
+    fl_value_push(L, box->json);
+    return 1;
+}
+
+/* check_key(key, may_be_bare) -> what is wrong with it, or nothing */
+static int check_key(lua_State *L)
+{
+    const char *key = fl_check_text(L, 1, "the key");
+    fl_error err;
+
+    if ((lua_toboolean(L, 2) ? fl_check_finalizer_alias : fl_check_finalizer_key)(key, &err))
+        return 0;
+    lua_pushstring(L, err.message);
+    return 1;
+}
+
+/* encode_yaml(value) -> one document, with its "---" */
+static int encode_yaml(lua_State *L)
+{
+    fl_box *box = fl_check_json(L, 1, "value");
+    fl_error err;
+
+    if (!fl_yaml_write(&box->buf, box->json, &err))
+        return fl_raise(L, "%s", err.message);
+    lua_pushlstring(L, box->buf.data, box->buf.size);
+    return 1;
+}
+
+/* printable(text) -> text that is safe on one line of a terminal */
+static int printable(lua_State *L)
+{
+    return fl_transform(L, fl_text_printable);
+}
+
+void fl_bind_commands(lua_State *L)
+{
+    static const luaL_Reg functions[] = {{"inventory", inventory}, {"kinds", kinds},
+                                         {"check_key", check_key}, {"encode_yaml", encode_yaml},
+                                         {"printable", printable}, {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,178 @@
+-- finlua retire
+
+---@type finlua.native
+local native = ...
+local json = require "finlua.json"
+local log = require "finlua.log"
+local shared = require "finlua.internal.commands.shared"
+local time = require "finlua.time"
+
+local MOST_TRIES = 16
+local SAMPLE = 20 -- live objects that are looked at again
+
+---@param name string
+---@return string
+local function pointer(name)
+  return (name:gsub("[~/]", { ["~"] = "~0", ["/"] = "~1" }))
+end
+
+---A patch that takes the key off this very object, and fails if its list has changed.
+---@param obj finlua.Object
+---@param key string
+---@return table
+local function patch_for(obj, key)
+  local rest, record = json.array(), shared.record_name(key)
+  for _, other in ipairs(obj:get_finalizers()) do
+    rest[#rest + 1] = other ~= key and other or nil
+  end
+  return {
+    { op = "test", path = "/metadata/uid", value = obj:get_uid() },
+    { op = "test", path = "/metadata/finalizers", value = obj:get_finalizers() },
+    { op = "replace", path = "/metadata/finalizers", value = rest },
+    obj:get_annotations()[record]
+        and { op = "remove", path = "/metadata/annotations/" .. pointer(record) }
+      or nil,
+  }
+end
+
+---@param kind finlua.Kind
+---@param obj finlua.Object
+---@return finlua.Object? # the same object now, or nil if it is gone
+local function reread(kind, obj)
+  local now = shared.client(kind, obj:get_namespace()):get(obj:get_name())
+  return now and now:get_uid() == obj:get_uid() and now or nil
+end
+
+---@param kind finlua.Kind
+---@param obj finlua.Object
+---@param key string
+local function remove(kind, obj, key)
+  local client = shared.client(kind, obj:get_namespace())
+  for try = 1, MOST_TRIES do
+    local ok, err =
+      pcall(client.patch, client, obj:get_name(), patch_for(obj, key), { type = "json" })
+    local now = not ok and reread(kind, obj)
+    if not now or not now:has_finalizer(key) then
+      return
+    elseif
+      try == MOST_TRIES or json.encode(patch_for(now, key)) == json.encode(patch_for(obj, key))
+    then
+      error(type(err) == "table" and err.message or err, 0)
+    end
+    obj = now
+  end
+end
+
+---@param command finlua.Command
+---@param visit fun(obj: finlua.Object, kind: finlua.Kind)
+local function each_target(command, visit)
+  local kinds, named = {}, {}
+  for i = 2, #command.operands do
+    local operand = command.operands[i]
+    if operand:find "/" then
+      local obj, kind = shared.get(command, operand)
+      named[#named + 1] = obj and { obj, kind } or nil
+      if not obj then
+        log.warn("there is no", operand)
+      end
+    else
+      kinds[#kinds + 1] = shared.kind(operand)
+    end
+  end
+  for _, target in ipairs(named) do
+    visit(target[1], target[2])
+  end
+  shared.each(
+    command,
+    #command.operands > 1 and kinds or shared.kinds_in_reach(command),
+    command.namespaces,
+    visit
+  )
+end
+
+---@param sample [finlua.Kind, finlua.Object][]
+---@param key string
+---@return boolean
+local function comes_back(sample, key)
+  for _ = 1, #sample > 0 and 4 or 0 do
+    time.sleep(0.5)
+    for _, target in ipairs(sample) do
+      local now = reread(target[1], target[2])
+      if now and now:has_finalizer(key) then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+---@param command finlua.Command
+---@param entries table[]
+local function report(command, entries)
+  if command.options.output == "json" then
+    print(json.encode({ objects = entries, unread = json.array(command.unread) }, { indent = 2 }))
+  elseif #entries > 0 then
+    local rows = { { "OBJECT", "KEY", "NOTE" } }
+    for i, entry in ipairs(entries) do
+      local state = entry.removed and "removed" or entry.error and "kept" or "would be removed"
+      local note = entry.deleting and "it is being deleted, and misses its cleanup" or ""
+      rows[i + 1] =
+        { shared.label { kind = entry.kind, metadata = entry }, state, entry.error or note }
+    end
+    shared.print_table(rows)
+  end
+end
+
+---@param command finlua.Command
+return function(command)
+  local key, removes = command.operands[1], command.options.yes ~= nil
+  local problem = native.check_key(key, true)
+  if problem then
+    shared.refuse("%s", problem)
+  end
+
+  local entries, sample, deleting, failed = json.array(), {}, 0, 0
+  each_target(command, function(obj, kind)
+    if not obj:has_finalizer(key) then
+      return
+    end
+    local entry = {
+      kind = obj.kind,
+      namespace = obj.metadata.namespace,
+      name = obj:get_name(),
+      deleting = obj:is_deleting(),
+      removed = false,
+    }
+    entries[#entries + 1], deleting = entry, deleting + (entry.deleting and 1 or 0)
+    if removes then
+      local ok, err = pcall(remove, kind, obj, key)
+      entry.removed, entry.error, failed =
+        ok, not ok and tostring(err) or nil, failed + (ok and 0 or 1)
+      if ok and not entry.deleting and #sample < SAMPLE then
+        sample[#sample + 1] = { kind, obj }
+      end
+      if #entries % 100 == 0 then
+        log.info(("removed from %d objects so far"):format(#entries - failed))
+      end
+    end
+  end)
+  report(command, entries)
+
+  if not removes then
+    log.info(
+      ("%d objects have %s, and %d of them are being deleted; --yes removes it"):format(
+        #entries,
+        key,
+        deleting
+      )
+    )
+  else
+    log.info(("removed %s from %d objects"):format(key, #entries - failed))
+  end
+  if comes_back(sample, key) then
+    error("the key is being put back: stop its engine or admission policy, and run this again", 0)
+  elseif failed > 0 then
+    error(("%d objects keep the key"):format(failed), 0)
+  end
+  shared.check_read(command)
+end

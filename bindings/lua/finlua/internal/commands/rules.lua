@@ -1,0 +1,195 @@
+-- For finlua manifests: the rights that keys need, and the admission policy that adds them.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+local log = require "finlua.log"
+local shared = require "finlua.internal.commands.shared"
+
+local rules = {}
+
+---@type userdata?
+local built_ins
+
+---@param command finlua.Command
+---@param name string
+---@return finlua.Kind
+local function kind_of(command, name)
+  built_ins = built_ins or native.connect { memory = true }
+  local kind = command.is_connected and shared.find(name) or native.kinds(built_ins, name)
+  local plural, group = name:gsub("%.v%d%w*%.(.*%.)", ".%1", 1):match "^([%l%d-]+s)%.(.+%..+)$"
+  if not kind and not plural then
+    shared.refuse(
+      "the group of %q is not known: write it as PLURAL.GROUP, or give --kubeconfig",
+      name
+    )
+  end
+  return kind
+    or {
+      group = group,
+      resource = plural,
+      name = name,
+      version = "",
+      namespaced = true,
+      has_status = true,
+    }
+end
+
+---The rules for each namespace, and under "" for the cluster.
+---@param command finlua.Command
+---@param home string The engine's own namespace.
+---@param leases string[]
+---@return table<string, table[]>
+function rules.needed(command, home, leases)
+  local grants = {}
+
+  ---@param kind { group: string, resource: string, namespaced: boolean }
+  ---@param subresource string
+  ---@param verbs string[]
+  ---@param namespaces string[]
+  local function grant(kind, subresource, verbs, namespaces)
+    local id = kind.group .. " " .. kind.resource .. (subresource == "" and "" or "/" .. subresource)
+    for _, namespace in ipairs(kind.namespaced and #namespaces > 0 and namespaces or { "" }) do
+      grants[namespace] = grants[namespace] or {}
+      grants[namespace][id] = grants[namespace][id] or {}
+      for _, verb in ipairs(verbs) do
+        grants[namespace][id][verb] = true
+      end
+    end
+  end
+
+  for _, finalizer in ipairs(command.finalizers) do
+    for _, name in ipairs(finalizer.resources) do
+      local kind = kind_of(command, name)
+      grant(kind, "", { "get", "list", "watch", "patch" }, command.namespaces)
+      if kind.has_status then
+        grant(kind, "status", { "patch" }, command.namespaces)
+      end
+    end
+    for _, use in ipairs(finalizer.uses or {}) do
+      grant(
+        kind_of(command, use.resource),
+        use.subresource,
+        use.verbs,
+        use.namespaces or command.namespaces
+      )
+    end
+  end
+
+  -- Events about what has no namespace, or one that is being deleted, go to "default".
+  local events = #command.namespaces > 0 and { "default", table.unpack(command.namespaces) } or {}
+  grant(
+    { group = "events.k8s.io", resource = "events", namespaced = true },
+    "",
+    { "create", "get", "patch" },
+    events
+  )
+  grant(
+    { group = "coordination.k8s.io", resource = "leases", namespaced = true },
+    "",
+    { "create" },
+    { home }
+  )
+
+  local all = {}
+  for namespace, resources in pairs(grants) do
+    all[namespace] = {}
+    for i, id in ipairs(check.sorted_keys(resources)) do
+      local group, resource = id:match "^(.*) (.*)$"
+      all[namespace][i] =
+        { apiGroups = { group }, resources = { resource }, verbs = check.sorted_keys(resources[id]) }
+    end
+  end
+  table.insert(all[home], {
+    apiGroups = { "coordination.k8s.io" },
+    resources = { "leases" },
+    resourceNames = leases,
+    verbs = { "get", "list", "update", "watch" },
+  })
+  return all
+end
+
+---@param text string A selector that has been checked.
+---@return table[]? # nil for one that a label selector cannot say
+local function expressions(text)
+  local found = {}
+  local flat = text:gsub("%b()", function(list)
+    return (list:gsub(",", ";"))
+  end)
+  for term in flat:gmatch "[^,]+" do
+    local absent, key, rest = term:match "^%s*(!?)%s*([%w_./-]+)%s*(.-)%s*$"
+    local sign, values = rest:match "^([!=]*%a*in%f[^%a])%s*%((.*)%)$"
+    if not sign then
+      sign, values = rest:match "^([!=]+)%s*(.*)$"
+    end
+    if rest ~= "" and not sign then
+      return nil
+    end
+    local entry = { key = key, operator = absent == "!" and "DoesNotExist" or "Exists" }
+    if sign then
+      entry.operator, entry.values = (sign == "!=" or sign == "notin") and "NotIn" or "In", {}
+      for value in (values .. ";"):gmatch "%s*([^;%s]*)%s*;" do
+        table.insert(entry.values, value)
+      end
+    end
+    found[#found + 1] = entry
+  end
+  return found
+end
+
+---The spec of a MutatingAdmissionPolicy that selects what the key does, or nil if none can.
+---@param command finlua.Command
+---@param finalizer finlua.Registration
+---@param home string
+---@return table?
+function rules.policy(command, finalizer, home)
+  local labels = not finalizer.has_when and expressions(finalizer.selector)
+  if not labels then
+    log.warn(finalizer.key, "gets no admission policy, which cannot select by when, < or >")
+    return nil
+  end
+  local name, resources = "kubernetes.io/metadata.name", {}
+  local left_out = { "kube-system", "kube-public", "kube-node-lease", home }
+  local namespaces = {
+    {
+      key = name,
+      operator = finalizer.namespaces and "In" or "NotIn",
+      values = finalizer.namespaces or left_out,
+    },
+  }
+  namespaces[2] = #command.namespaces > 0
+      and { key = name, operator = "In", values = command.namespaces }
+    or nil
+  for i, resource in ipairs(finalizer.resources) do
+    local kind = kind_of(command, resource)
+    resources[i] = {
+      apiGroups = { kind.group },
+      apiVersions = { "*" },
+      resources = { kind.resource },
+      operations = { "CREATE" },
+    }
+  end
+  local key = native.encode(finalizer.key)
+  local patch = 'has(object.metadata.finalizers) ? [JSONPatch{op: "add", path: "/metadata/finalizers/-", value: %s}]'
+    .. ' : [JSONPatch{op: "add", path: "/metadata/finalizers", value: [%s]}]'
+  return {
+    matchConstraints = {
+      resourceRules = resources,
+      namespaceSelector = { matchExpressions = namespaces },
+      objectSelector = labels[1] and { matchExpressions = labels },
+    },
+    matchConditions = {
+      {
+        name = "lacks-the-key",
+        expression = ("!has(object.metadata.finalizers) || !(%s in object.metadata.finalizers)"):format(
+          key
+        ),
+      },
+    },
+    mutations = { { patchType = "JSONPatch", jsonPatch = { expression = patch:format(key, key) } } },
+    failurePolicy = "Ignore",
+    reinvocationPolicy = "IfNeeded",
+  }
+end
+
+return rules

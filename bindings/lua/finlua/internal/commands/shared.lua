@@ -1,0 +1,224 @@
+-- What the commands that are written in Lua share.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+local kube = require "finlua.kube"
+local log = require "finlua.log"
+
+local shared = {}
+
+---@class finlua.Kind
+---@field group string
+---@field version string
+---@field resource string
+---@field name string Such as "deployments.apps".
+---@field namespaced boolean
+---@field has_status boolean
+
+---@class finlua.Registration
+---@field key string
+---@field names string[]
+---@field resources string[]
+---@field selector string
+---@field has_when boolean
+---@field namespaces? string[]
+---@field uses? { resource: string, subresource: string, verbs: string[], namespaces: string[]? }[]
+
+---What the engine was given. Texts and values are in base64.
+---@class finlua.Inventory
+---@field name string
+---@field namespaces string[]
+---@field is_connected boolean
+---@field finalizers finlua.Registration[]
+---@field scripts table<string, { text: string, modules: table<string, string> }>
+---@field config table<string, string>
+---@field secrets table<string, string>
+
+---@class finlua.Command: finlua.Inventory
+---@field arguments [string, string][] Each option's name and value, in order.
+---@field options table<string, string> The last value of each.
+---@field operands string[]
+---@field unread string[] The resources that could not be read.
+
+---Ends the command with the status for bad usage or input.
+---@param format string
+---@param ... any
+---@return any never
+function shared.refuse(format, ...)
+  error("usage: " .. format:format(...), 0)
+end
+
+---@param name string
+---@param arguments [string, string][]
+function shared.run(name, arguments)
+  local command, failure = native.inventory()
+  if not command then
+    error((failure.cause == "input" and "usage: " or "") .. failure.message, 0)
+  end
+  ---@cast command finlua.Command
+  command.arguments, command.options, command.operands, command.unread = arguments, {}, {}, {}
+  for _, argument in ipairs(arguments) do
+    command.options[argument[1]] = argument[2]
+    command.operands[#command.operands + 1] = argument[1] == "" and argument[2] or nil
+  end
+  local ok, err = pcall(require("finlua.internal.commands." .. name), command)
+  if not ok then
+    error((tostring(err):gsub("^" .. name .. ":1: ", "")), 0)
+  end
+end
+
+---Any request makes the client discover the server's resources, and this one needs no rights.
+local function discover()
+  local reviews = kube.resource "selfsubjectaccessreviews.v1.authorization.k8s.io"
+  local ok, err = pcall(reviews.get, reviews, "none")
+  if not ok and (type(err) ~= "table" or err.code == 0 or err.code == 401) then
+    error(type(err) == "table" and err.message or err, 0)
+  end
+end
+
+local has_discovered = false
+
+---@param name string?
+---@return any # the kind, or without a name all of them
+---@return finlua.Failure?
+function shared.find(name)
+  if not has_discovered then
+    discover()
+    has_discovered = true
+  end
+  return native.kinds(nil, name)
+end
+
+---@param name string
+---@return finlua.Kind
+function shared.kind(name)
+  local kind, failure = shared.find(name)
+  return kind or shared.refuse("%s", failure and failure.message)
+end
+
+---Every resource but Events, which are many and have no finalizers.
+---@return finlua.Kind[]
+function shared.all_kinds()
+  local kinds = {}
+  for _, kind in ipairs((shared.find(nil))) do
+    local is_left_out = kind.name == "events"
+      or kind.name == "events.events.k8s.io"
+      or kind.name == "componentstatuses"
+    kinds[#kinds + 1] = not is_left_out and not kind.resource:find "reviews$" and kind or nil
+  end
+  return kinds
+end
+
+---@param kind finlua.Kind
+---@param namespace string?
+---@return finlua.Client
+function shared.client(kind, namespace)
+  local client =
+    kube.metadata { group = kind.group, version = kind.version, resource = kind.resource }
+  return kind.namespaced and (namespace or "") ~= "" and client:namespace(namespace --[[@as string]])
+    or client
+end
+
+---Visits the objects of these kinds, in these namespaces or all. A kind that cannot be read is noted, and
+---stops no other.
+---@param command finlua.Command
+---@param kinds finlua.Kind[]
+---@param namespaces string[]
+---@param visit fun(obj: finlua.Object, kind: finlua.Kind)
+function shared.each(command, kinds, namespaces, visit)
+  for _, kind in ipairs(kinds) do
+    for _, namespace in ipairs(kind.namespaced and #namespaces > 0 and namespaces or { "" }) do
+      local next_object = shared.client(kind, namespace):each()
+      local ok, obj = pcall(next_object)
+      while ok and obj do
+        visit(obj, kind)
+        ok, obj = pcall(next_object)
+      end
+      local err = obj --[[@as finlua.Error]]
+      if not ok and err.code ~= 405 and not (err.code == 404 and kind.resource == "bindings") then
+        table.insert(command.unread, kind.name)
+        log.debug(tostring(err))
+      end
+    end
+  end
+end
+
+---With `-n`, only kinds that are in a namespace.
+---@param command finlua.Command
+---@return finlua.Kind[]
+function shared.kinds_in_reach(command)
+  local kinds = {}
+  for _, kind in ipairs(shared.all_kinds()) do
+    kinds[#kinds + 1] = (kind.namespaced or #command.namespaces == 0) and kind or nil
+  end
+  return kinds
+end
+
+---The object that KIND/NAME names, in the namespace of `-n`.
+---@param command finlua.Command
+---@param operand string
+---@return finlua.Object?
+---@return finlua.Kind
+function shared.get(command, operand)
+  local resource, name = operand:match "^([^/]+)/([^/]+)$"
+  local kind = shared.kind(resource or shared.refuse("%q is not KIND/NAME", operand))
+  if kind.namespaced and #command.namespaces ~= 1 then
+    shared.refuse("name the namespace of %s with one -n", operand)
+  end
+  return shared.client(kind, command.namespaces[1]):get(name), kind
+end
+
+---Fails the command if it has not seen everything.
+---@param command finlua.Command
+function shared.check_read(command)
+  if #command.unread > 0 then
+    error(
+      ("%d resources could not be read, so this may not be all: %s"):format(
+        #command.unread,
+        table.concat(command.unread, ", ")
+      ),
+      0
+    )
+  end
+end
+
+---The annotation in which the engine says why a key is held.
+---@param key string
+---@return string
+function shared.record_name(key)
+  return "finlua." .. key
+end
+
+---@param seconds number
+---@return string
+function shared.age(seconds)
+  for _, unit in ipairs { { 86400, "d" }, { 3600, "h" }, { 60, "m" } } do
+    if seconds >= 2 * unit[1] then
+      return math.floor(seconds / unit[1]) .. unit[2]
+    end
+  end
+  return math.floor(seconds) .. "s"
+end
+
+---@param rows string[][] The first is the heading.
+function shared.print_table(rows)
+  local widths = {}
+  for _, row in ipairs(rows) do
+    for i, cell in ipairs(row) do
+      row[i] = native.printable(cell)
+      widths[i] = math.max(widths[i] or 0, utf8.len(row[i]) or #row[i])
+    end
+  end
+  for _, row in ipairs(rows) do
+    for i = 1, #row - 1 do
+      row[i] = row[i] .. (" "):rep(widths[i] + 2 - (utf8.len(row[i]) or #row[i]))
+    end
+    local line = table.concat(row)
+    print(line:sub(1, line:match "^.*()[^ ]" or 0))
+  end
+end
+
+shared.label = check.label
+
+return shared

@@ -1,0 +1,249 @@
+-- finlua status
+
+---@type finlua.native
+local native = ...
+local json = require "finlua.json"
+local kube = require "finlua.kube"
+local log = require "finlua.log"
+local shared = require "finlua.internal.commands.shared"
+local time = require "finlua.time"
+
+local OVERDUE_SECONDS = 120
+
+local KNOWN = {
+  foregroundDeletion = "Kubernetes deletes its dependents first",
+  orphan = "Kubernetes detaches its dependents first",
+  ["kubernetes.io/pvc-protection"] = "a Pod still uses it",
+  ["kubernetes.io/pv-protection"] = "a claim is still bound to it",
+}
+
+---@param obj finlua.Object
+---@param key string
+---@return string?
+local function manager_of(obj, key)
+  for _, entry in ipairs(obj:get_managed_fields()) do
+    local metadata = type(entry.fieldsV1) == "table" and entry.fieldsV1["f:metadata"]
+    local keys = metadata and metadata["f:finalizers"]
+    if keys and keys["v:" .. json.encode(key)] then
+      return entry.manager
+    end
+  end
+  return nil
+end
+
+---Whoever may write the object may write the annotation, so each field is checked. Later versions only
+---add fields.
+---@param obj finlua.Object
+---@param key string
+---@return table
+local function read_record(obj, key)
+  local ok, record = pcall(json.decode, obj:get_annotations()[shared.record_name(key)] or "")
+  record = ok and type(record) == "table" and math.type(record.v) == "integer" and record or {}
+
+  ---@param name string
+  ---@return string?
+  local function text(name)
+    return type(record[name]) == "string" and record[name] or nil
+  end
+  return {
+    outcome = text "outcome",
+    message = text "message",
+    attempts = math.type(record.attempts) == "integer" and record.attempts or nil,
+    at = pcall(time.parse, record.at) and record.at or nil,
+    next = pcall(time.parse, record.next) and record.next or nil,
+  }
+end
+
+---@param obj finlua.Object
+---@param owners table<string, string> The key of each name that the given scripts have.
+---@return table
+local function describe(obj, owners)
+  local holders, seen = json.array(), {}
+  for _, key in ipairs(obj:get_finalizers()) do
+    if not seen[key] then
+      local holder = read_record(obj, owners[key] or key)
+      holder.key, holder.manager = key, manager_of(obj, key)
+      holder.ours = holder.outcome ~= nil or owners[key] ~= nil or holder.manager == "finlua"
+      holders[#holders + 1], seen[key] = holder, true
+    end
+  end
+  return {
+    apiVersion = obj.apiVersion,
+    kind = obj.kind,
+    namespace = obj.metadata.namespace,
+    name = obj:get_name(),
+    uid = obj:get_uid(),
+    deleting = obj:is_deleting(),
+    seconds = obj:is_deleting() and math.floor(time.deletion_age(obj) or 0) or nil,
+    finalizers = holders,
+  }
+end
+
+---@param holder table
+---@return string
+local function next_try(holder)
+  local seconds = holder.next and time.parse(holder.next) - time.now()
+  if not seconds then
+    return ""
+  elseif seconds < -OVERDUE_SECONDS then
+    return shared.age(-seconds) .. " overdue"
+  end
+  return seconds < 1 and "now" or "in " .. shared.age(seconds)
+end
+
+---@param holder table
+---@return string
+local function why(holder)
+  if holder.outcome then
+    local overdue = next_try(holder):find "overdue" and "is its engine running? last " or ""
+    return ("%s%s: %s"):format(overdue, holder.outcome, holder.message or "")
+  elseif holder.event then
+    return "last Event: " .. holder.event
+  elseif holder.ours then
+    return "no attempt has ended yet; is its engine running?"
+  end
+  return KNOWN[holder.key]
+    or holder.manager and "added by " .. holder.manager
+    or "its owner is not known"
+end
+
+---@param entries table[]
+local function print_entries(entries)
+  local rows = { { "OBJECT", "DELETED", "KEY", "ATTEMPTS", "NEXT TRY", "WHY" } }
+  for _, entry in ipairs(entries) do
+    local label = shared.label { kind = entry.kind, metadata = entry }
+    local age = entry.deleting and shared.age(entry.seconds) .. " ago" or "no"
+    for _, holder in ipairs(entry.finalizers) do
+      rows[#rows + 1] = {
+        label,
+        age,
+        holder.key,
+        tostring(holder.attempts or ""),
+        next_try(holder),
+        entry.deleting and why(holder) or "",
+      }
+    end
+    if #entry.finalizers == 0 then
+      local reason = entry.kind == "Namespace"
+          and "Kubernetes empties it first; see finlua status namespace/" .. entry.name
+        or entry.kind == "Pod" and "its kubelet has not confirmed that it has stopped"
+      rows[#rows + 1] = { label, age, "-", "", "", entry.deleting and reason or "" }
+    end
+  end
+  shared.print_table(rows)
+end
+
+---What is left in a namespace, and what its controller says.
+---@param command finlua.Command
+---@param entry table
+local function look_inside(command, entry)
+  local kinds = {}
+  for _, kind in ipairs(shared.all_kinds()) do
+    kinds[#kinds + 1] = kind.namespaced and kind or nil
+  end
+  entry.contents, entry.conditions, entry.others = json.array(), json.array(), 0
+  shared.each(command, kinds, { entry.name }, function(obj)
+    if obj:is_deleting() or #obj:get_finalizers() > 0 then
+      table.insert(entry.contents, describe(obj, {}))
+    else
+      entry.others = entry.others + 1
+    end
+  end)
+  local whole = kube.resource("namespaces"):get(entry.name)
+  for _, condition in ipairs(whole and whole.status and whole.status.conditions or {}) do
+    entry.conditions[#entry.conditions + 1] = condition.status == "True" and condition.message or nil
+  end
+end
+
+---Where the engine may not write the object at all, it has only Events to say so.
+---@param entry table
+local function add_events(entry)
+  local events, latest = kube.resource("events"):namespace(entry.namespace or "default"), {}
+  local ok, found =
+    pcall(events.list, events, { field_selector = "involvedObject.uid=" .. entry.uid })
+  for _, event in ipairs(ok and found or {}) do
+    local at =
+      tostring(type(event.series) == "table" and event.series.lastObservedTime or event.eventTime)
+    for _, holder in ipairs(entry.finalizers) do
+      if event.reportingInstance == holder.key and at > (latest[holder] or "") then
+        holder.event, latest[holder] = event.message, at
+      end
+    end
+  end
+end
+
+---@param command finlua.Command
+---@return table[]
+local function explain(command)
+  local entries = json.array()
+  for i, operand in ipairs(command.operands) do
+    local obj, kind = shared.get(command, operand)
+    entries[i] = describe(obj or shared.refuse("there is no %s, and no such script", operand), {})
+    add_events(entries[i])
+    if kind.name == "namespaces" and entries[i].deleting then
+      look_inside(command, entries[i])
+    end
+  end
+  return entries
+end
+
+---@param command finlua.Command
+---@return table[]
+local function survey(command)
+  local entries, kinds, owners, seen = json.array(), {}, {}, {}
+  for _, finalizer in ipairs(command.finalizers) do
+    for _, name in ipairs(finalizer.names) do
+      owners[name] = finalizer.key
+    end
+    for _, name in ipairs(finalizer.resources) do
+      local kind = shared.find(name)
+      if not kind then
+        table.insert(command.unread, name)
+      elseif not seen[kind.name] then
+        kinds[#kinds + 1], seen[kind.name] = kind, true
+      end
+    end
+  end
+  shared.each(
+    command,
+    #command.finalizers > 0 and kinds or shared.kinds_in_reach(command),
+    command.namespaces,
+    function(obj)
+      entries[#entries + 1] = obj:is_deleting() and describe(obj, owners) or nil
+    end
+  )
+  table.sort(entries, function(a, b)
+    return a.seconds > b.seconds or a.seconds == b.seconds and a.uid < b.uid
+  end)
+  return entries
+end
+
+---@param command finlua.Command
+return function(command)
+  local entries = command.options.extra == "objects" and explain(command) or survey(command)
+  if command.options.output == "json" then
+    print(json.encode({ objects = entries, unread = json.array(command.unread) }, { indent = 2 }))
+  elseif #entries == 0 then
+    log.info "nothing is being deleted"
+  else
+    print_entries(entries)
+    for _, entry in ipairs(entries) do
+      if entry.contents then
+        print(
+          ("\nIn %s are %d objects with no finalizer%s"):format(
+            entry.name,
+            entry.others,
+            #entry.contents > 0 and ", and these:" or "."
+          )
+        )
+        if #entry.contents > 0 then
+          print_entries(entry.contents)
+        end
+        for _, message in ipairs(entry.conditions) do
+          print("Kubernetes says: " .. native.printable(message))
+        end
+      end
+    end
+  end
+  shared.check_read(command)
+end

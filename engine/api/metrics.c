@@ -1,0 +1,184 @@
+/* The routes of the listener. Label values are keys and resources, and never the names of objects.
+ */
+
+#include <string.h>
+
+#include "api/engine.h"
+#include "base/text.h"
+#include "core/registry.h"
+#include "core/survey.h"
+
+/* Prometheus wants the samples of one metric together. */
+enum {
+    ATTEMPTS,
+    DURATION,
+    ADDED,
+    RELEASED,
+    ABANDONED,
+    HELD,
+    QUEUED,
+    RUNNING,
+    OLDEST,
+    WATCH,
+    ADDING,
+    DENIED,
+    LEADER,
+    RELOADS,
+    REFUSED,
+    REQUESTS,
+    METRIC_COUNT
+};
+
+static const struct {
+    const char *name, *type, *help;
+} METRICS[METRIC_COUNT] = {
+    {"attempts_total", "counter", "Attempts that have ended, by outcome."},
+    {"attempt_duration_seconds", "histogram", "How long attempts took."},
+    {"keys_added_total", "counter", "Times the key was added."},
+    {"keys_released_total", "counter", "Times the key was released after its cleanup."},
+    {"keys_abandoned_total", "counter", "Times the key was released by give_up_after."},
+    {"held_objects", "gauge", "Deleted objects that still have the key."},
+    {"queue_depth", "gauge", "Held objects that are due, and wait for their turn."},
+    {"running_attempts", "gauge", "Held objects that are being worked on."},
+    {"oldest_pending_deletion_seconds", "gauge",
+     "Time since the delete of the object that is held longest."},
+    {"watch_up", "gauge", "Whether the resource is found, listed and watched."},
+    {"pending_additions", "gauge", "Live objects that wait for keys."},
+    {"resources_denied", "gauge", "Resources of keys on which the engine lacks rights."},
+    {"leader", "gauge", "Whether this engine does the work, and does not stand by."},
+    {"reloads_total", "counter", "New versions of scripts, by result."},
+    {"scripts_refused", "gauge", "Scripts whose file does not load."},
+    {"api_requests_total", "counter",
+     "Requests to the API server that have ended. The code 0 is no answer."}};
+
+/* `labels` may be "". */
+static void sample(fl_buf *samples, int metric, const char *suffix, const char *labels,
+                   double value)
+{
+    char number[FL_NUMBER_SIZE];
+
+    fl_text_from_double(number, value);
+    fl_buf_printf(&samples[metric], "finlua_%s%s%s%s%s %s\n", METRICS[metric].name, suffix,
+                  *labels ? "{" : "", labels, *labels ? "}" : "", number);
+}
+
+static void label(fl_buf *labels, const char *name, const char *value)
+{
+    fl_buf_printf(labels, "%s%s=\"", labels->size ? "," : "", name);
+    for (; *value; value++) {
+        if (strchr("\\\"\n", *value))
+            fl_buf_putc(labels, '\\');
+        fl_buf_putc(labels, (char)(*value == '\n' ? 'n' : *value));
+    }
+    fl_buf_putc(labels, '"');
+}
+
+/* One or two labels. */
+static void labelled(fl_buf *samples, int metric, const char *suffix, const char *const pairs[4],
+                     double value)
+{
+    fl_buf labels = {0};
+
+    for (size_t i = 0; i < 4 && pairs[i]; i += 2)
+        label(&labels, pairs[i], pairs[i + 1]);
+    sample(samples, metric, suffix, fl_buf_text(&labels), value);
+    samples[metric].failed = samples[metric].failed || labels.failed;
+    fl_buf_free(&labels);
+}
+
+#define LABELS(...) ((const char *const[4]){__VA_ARGS__})
+
+static void on_key(void *samples, const fl_key_survey *s)
+{
+    const fl_counts *counts = s->counts;
+    const double values[] = {[ADDED] = (double)counts->added,
+                             [RELEASED] = (double)counts->released,
+                             [ABANDONED] = (double)counts->abandoned,
+                             [HELD] = (double)s->held,
+                             [QUEUED] = (double)s->queued,
+                             [RUNNING] = (double)s->running,
+                             [OLDEST] = s->oldest};
+    char bound[FL_NUMBER_SIZE];
+    double total = 0;
+
+    for (finlua_outcome outcome = FINLUA_FAILED; outcome <= FINLUA_RELEASED; outcome++) {
+        total += (double)counts->attempts[outcome];
+        labelled(samples, ATTEMPTS, "", LABELS("key", s->key, "outcome", fl_outcome_name(outcome)),
+                 (double)counts->attempts[outcome]);
+    }
+    for (size_t i = 0; i < FL_BUCKET_COUNT; i++) {
+        fl_text_from_double(bound, FL_BUCKET_SECONDS[i]);
+        labelled(samples, DURATION, "_bucket", LABELS("key", s->key, "le", bound),
+                 (double)counts->buckets[i]);
+    }
+    labelled(samples, DURATION, "_bucket", LABELS("key", s->key, "le", "+Inf"), total);
+    labelled(samples, DURATION, "_sum", LABELS("key", s->key), counts->seconds);
+    labelled(samples, DURATION, "_count", LABELS("key", s->key), total);
+    for (int metric = ADDED; metric <= OLDEST; metric++)
+        labelled(samples, metric, "", LABELS("key", s->key), values[metric]);
+}
+
+static void on_watch(void *samples, const char *key, const char *resource, bool is_up)
+{
+    labelled(samples, WATCH, "", LABELS("key", key, "resource", resource), is_up);
+}
+
+static void write_metrics(finlua_engine *engine, fl_buf *out)
+{
+    fl_buf samples[METRIC_COUNT] = {0};
+    const fl_survey survey =
+        engine->serving
+            ? fl_reconciler_survey(engine->serving, &(fl_surveyor){on_key, on_watch, samples})
+            : (fl_survey){0};
+
+    sample(samples, ADDING, "", "", (double)survey.adding);
+    sample(samples, DENIED, "", "", (double)survey.denied);
+    sample(samples, LEADER, "", "", engine->serving != NULL);
+    labelled(samples, RELOADS, "", LABELS("result", "loaded"), (double)engine->scripts.reloads);
+    labelled(samples, RELOADS, "", LABELS("result", "refused"), (double)engine->scripts.refusals);
+    sample(samples, REFUSED, "", "", (double)fl_script_set_count_refused(&engine->scripts));
+    fl_json_each (method, engine->runtime.request_counts)
+        fl_json_each (code, method)
+            labelled(samples, REQUESTS, "",
+                     LABELS("method", fl_json_key(method), "code", fl_json_key(code)),
+                     (double)fl_json_get_int(method, fl_json_key(code)));
+    for (int i = 0; i < METRIC_COUNT; i++) {
+        fl_buf_printf(out, "# HELP finlua_%s %s\n# TYPE finlua_%s %s\n%s", METRICS[i].name,
+                      METRICS[i].help, METRICS[i].name, METRICS[i].type, fl_buf_text(&samples[i]));
+        out->failed = out->failed || samples[i].failed;
+        fl_buf_free(&samples[i]);
+    }
+}
+
+static void name_if_down(void *out, const char *key, const char *resource, bool is_up)
+{
+    if (!is_up)
+        fl_buf_printf(out, "%s is not watching %s\n", key, resource);
+}
+
+static void write_unreadiness(finlua_engine *engine, fl_buf *out)
+{
+    if (engine->stops)
+        fl_buf_puts(out, "stopping\n");
+    else if (engine->serving)
+        fl_reconciler_survey(engine->serving,
+                             &(fl_surveyor){.watch = name_if_down, .context = out});
+    else if (!engine->service.election || !fl_election_is_healthy(engine->service.election))
+        fl_buf_puts(out, "the Lease cannot be used\n");
+}
+
+int fl_engine_answer(void *engine, const char *path, fl_buf *body)
+{
+    if (strcmp(path, "/metrics") == 0) {
+        write_metrics(engine, body);
+        return 200;
+    }
+    if (strcmp(path, "/readyz") == 0)
+        write_unreadiness(engine, body);
+    else if (strcmp(path, "/healthz") != 0)
+        return 404;
+    if (body->size)
+        return 503;
+    fl_buf_puts(body, "ok\n");
+    return 200;
+}

@@ -1,0 +1,43 @@
+/* Running the commands that are written in Lua: finlua.internal.commands.NAME. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+/* How such a command says that the fault is in what it was given. */
+#define USAGE "usage: "
+
+static void put_pair(FILE *code, const char *name, const char *value)
+{
+    fprintf(code, "{'%s','", name);
+    for (; *value; value++)
+        fprintf(code, "\\%03d", (unsigned char)*value);
+    fputs("'},", code);
+}
+
+int run_scripted(finlua_engine *engine, const arguments *args, const char *extra,
+                 finlua_output_fn output, void *context)
+{
+    finlua_input code = {.name = args->command->name};
+    char *text = NULL;
+    FILE *file = open_memstream(&text, &code.length);
+    finlua_error error;
+
+    if (!file)
+        return fail(EXIT_FAULT, "out of memory");
+    fprintf(file, "require 'finlua.internal.commands.shared'.run('%s', {", code.name);
+    for (size_t i = 0; i < args->count; i++)
+        put_pair(file, args->list[i].id == OPT_OPERAND ? "" : OPTIONS[args->list[i].id].name,
+                 args->list[i].value);
+    put_pair(file, "extra", extra);
+    fputs("})", file);
+    int status = fclose(file) == 0 ? EXIT_DONE : fail(EXIT_FAULT, "out of memory");
+    code.bytes = text;
+    if (!status && finlua_engine_eval(engine, &code, output, context, &error) && !ferror(stdout))
+        status = strncmp(error.message, USAGE, strlen(USAGE)) == 0
+                     ? fail(EXIT_USAGE, "%s", error.message + strlen(USAGE))
+                     : fail_with(&error);
+    free(text);
+    return status;
+}

@@ -1,0 +1,68 @@
+#include "core/survey.h"
+
+#include <math.h>
+
+#include "core/work.h"
+
+const double FL_BUCKET_SECONDS[FL_BUCKET_COUNT] = {0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60};
+
+void fl_counts_attempt(fl_counts *counts, finlua_outcome outcome, double seconds)
+{
+    counts->attempts[outcome]++;
+    counts->seconds += seconds;
+    for (size_t i = 0; i < FL_BUCKET_COUNT; i++)
+        counts->buckets[i] += seconds <= FL_BUCKET_SECONDS[i];
+}
+
+static void count_task(fl_map_node *node, void *context)
+{
+    const fl_task *task = FL_OWNER(node, fl_task, node);
+    fl_key_survey *survey = context;
+
+    if (task->state == FL_TASK_FINISHED)
+        return;
+    survey->held++;
+    survey->running += task->run != NULL;
+    survey->queued += !task->run && task->ticket.link.next;
+    survey->oldest = fmax(survey->oldest, fl_clock_wall(task->slot->reconciler->with.clock) -
+                                              (double)task->deleted_at);
+}
+
+static void survey_bindings(const fl_slot *slot, const fl_surveyor *surveyor, fl_survey *survey)
+{
+    fl_list_each (at, &slot->bindings) {
+        const fl_binding *binding = FL_OWNER(at, fl_binding, in_slot);
+        const fl_source *source = binding->source;
+        const bool is_up = source && source->reflectors && fl_source_is_synced(source) &&
+                           binding->permit != FL_PERMIT_UNKNOWN;
+
+        if (binding->repeats)
+            continue;
+        survey->unknown += binding->unknown;
+        survey->denied += binding->permit == FL_PERMIT_DENIED;
+        survey->starting += !is_up && !binding->unknown;
+        if (surveyor && surveyor->watch)
+            surveyor->watch(surveyor->context, slot->key,
+                            source ? source->kind->name : binding->name, is_up);
+    }
+}
+
+fl_survey fl_reconciler_survey(fl_reconciler *reconciler, const fl_surveyor *surveyor)
+{
+    fl_survey survey = {.is_busy = !fl_reconciler_is_idle(reconciler) ||
+                                   !fl_list_is_empty(&reconciler->notices)};
+
+    fl_list_each (at, &reconciler->sources)
+        survey.adding += FL_OWNER(at, fl_source, link)->additions.count;
+    fl_list_each (at, &reconciler->slots) {
+        fl_slot *slot = FL_OWNER(at, fl_slot, link);
+        fl_key_survey own = {.key = slot->key, .counts = &slot->counts};
+
+        survey_bindings(slot, surveyor, &survey);
+        if (slot->finalizer && surveyor && surveyor->key) {
+            fl_map_each(&slot->tasks, count_task, &own);
+            surveyor->key(surveyor->context, &own);
+        }
+    }
+    return survey;
+}

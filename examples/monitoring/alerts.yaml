@@ -1,0 +1,37 @@
+groups:
+  - name: finlua
+    rules:
+      - alert: FinluaDeletionStuck
+        expr: max by (job, key) (finlua_oldest_pending_deletion_seconds) > 1800
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.key }} has held an object for half an hour; see finlua status"
+      - alert: FinluaCleanupAbandoned
+        expr: sum by (job, key) (increase(finlua_keys_abandoned_total[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.key }} was released without its cleanup; see the Event CleanupAbandoned"
+      - alert: FinluaWatchDown
+        expr: min by (job, key, resource) (finlua_watch_up) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.key }} is not watching {{ $labels.resource }}"
+      - alert: FinluaRightsMissing
+        expr: max by (job) (finlua_resources_denied) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "New objects get no key; the engine's log names the missing rule"
+      - alert: FinluaScriptRefused
+        expr: max by (job) (finlua_scripts_refused) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A script does not load, and a restart would fail"
+      - alert: FinluaNoLeader
+        expr: max by (job) (finlua_leader) == 0 or absent(finlua_leader)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "No engine is at work"
