@@ -11,10 +11,10 @@ local function client(resource, namespace)
   return cluster.admin.resource(resource):namespace(namespace)
 end
 
-local function events_about(obj)
+local function events_about(obj, reason)
   return cluster.admin
     .resource("events")
-    :list { field_selector = "involvedObject.uid=" .. obj:get_uid() }
+    :list { field_selector = "reason=" .. reason .. ",involvedObject.uid=" .. obj:get_uid() }
 end
 
 cluster.suite(describe, pending)("on a real server", function()
@@ -85,7 +85,7 @@ cluster.suite(describe, pending)("on a real server", function()
       jobs:patch(jobs:list()[1]:get_name(), { status = status }, { subresource = "status" })
       stage:is_gone "a"
 
-      local events = events_about(obj)
+      local events = events_about(obj, "Cleaning")
       assert.same(
         { 1, "default", true },
         { #events, events[1]:get_namespace(), events[1].series.count >= 4 }
@@ -126,9 +126,9 @@ cluster.suite(describe, pending)("on a real server", function()
     assert.is_true(tonumber(engine:log():match "next try in ([%d.]+)s" or 0) < 5.1)
     assert.same({ F }, stage:keys "a")
     local event = eventually(function()
-      return events_about(obj)[1]
+      return events_about(obj, "CleanupAbandoned")[1]
     end)
-    assert.same({ "Warning", "CleanupAbandoned" }, { event.type, event.reason })
+    assert.equal("Warning", event.type)
   end)
 
   it("an older bare key gets one cleanup, and nothing is added to what is terminating", function()

@@ -348,7 +348,7 @@ cluster.suite(describe, pending)("an object's life", function()
     local engine = stage:launch(cluster.config(nil, { token = cluster.token "alice" }))
     engine:logs 'User "alice" cannot list resource "configmaps"'
     allow("list", "watch", "get")
-    engine:logs "cannot add the key"
+    engine:logs "the key is not added until the engine has the rule"
     engine:logs("cannot remove the key after cleanup", 2)
     assert.same({ { K }, 1 }, { stage:keys "a", support.count(engine:log(), "cannot list") })
     allow "patch"

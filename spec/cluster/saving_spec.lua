@@ -172,9 +172,10 @@ cluster.suite(describe, pending)("a script's changes", function()
 
   for _, code in ipairs { 404, 409 } do
     it("are not taken as done, or as a conflict, when a webhook denies with " .. code, function()
-      local stage, proxy = Stage.new(), cluster.proxy()
+      local stage, proxy, denials = Stage.new(), cluster.proxy(), 0
       function proxy.intercept(request)
-        if request.method == "PATCH" and #proxy.patches() <= 2 then
+        if request.body:find '"finalizers":null' and denials < 2 then
+          denials = denials + 1
           request:reply(
             code,
             cluster.status(code, "Conflict", 'admission webhook "w" denied the request'),

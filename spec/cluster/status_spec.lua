@@ -172,6 +172,7 @@ cluster.suite(describe, pending)("a held object", function()
 
   it("shows a policy's refusal, backs off, and is cleaned up once", function()
     stage:create("a", { K })
+    stage:create "live"
     local lift = forbid "false"
     local engine = stage:start { extra = "retry = { min = 0.2, max = 0.5 }" }
     stage.objects:delete "a"
@@ -180,7 +181,9 @@ cluster.suite(describe, pending)("a held object", function()
       return events()[1]
     end)
     contains(stage:finlua({ "status", "cm/a" }).stdout, "frozen")
+    engine:logs "cannot add the key, and will keep trying"
     lift()
+    stage:has_keys("live", { K })
     stage:is_gone "a"
     assert.equal(1, #stage.service.requests)
   end)
