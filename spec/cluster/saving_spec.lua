@@ -172,10 +172,9 @@ cluster.suite(describe, pending)("a script's changes", function()
 
   for _, code in ipairs { 404, 409 } do
     it("are not taken as done, or as a conflict, when a webhook denies with " .. code, function()
-      local stage, proxy, denials = Stage.new(), cluster.proxy(), 0
+      local stage, proxy, denies = Stage.new(), cluster.proxy(), true
       function proxy.intercept(request)
-        if request.body:find '"finalizers":null' and denials < 2 then
-          denials = denials + 1
+        if request.body:find '"finalizers":null' and denies then
           request:reply(
             code,
             cluster.status(code, "Conflict", 'admission webhook "w" denied the request'),
@@ -186,11 +185,11 @@ cluster.suite(describe, pending)("a script's changes", function()
       end
       local engine = stage:start(nil, proxy.kubeconfig)
       stage:doom "a"
+      engine:logs('key held: cannot remove the key after cleanup: admission webhook "w" denied', 2)
+      support.lacks(engine:log(), "key released")
+      denies = false
       engine:logs "key released"
-      assert.same(
-        { 2, 1 },
-        { support.count(engine:log(), 'admission webhook "w" denied'), #stage.service.requests }
-      )
+      assert.equal(1, #stage.service.requests)
       assert.is_nil(stage:keys "a")
     end)
   end
