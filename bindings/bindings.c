@@ -102,7 +102,7 @@ void fl_end_dry_run(lua_State *L, const char *doing)
     const fl_host *host = fl_host_of(L);
 
     if (host->services->dry_run && host->halt)
-        host->halt(L, lua_pushfstring(L, "dry run: it would %s", doing));
+        host->halt(L, lua_pushfstring(L, FL_DRY_RUN "%s", doing));
 }
 
 /* position() -> "file:line: " in the user's code */

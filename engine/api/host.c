@@ -38,8 +38,8 @@ static void run(fl_timer *timer)
     attempt *a = FL_OWNER(timer, attempt, timer);
     const runner *r = a->runner;
     fl_result result = {.object = a->object,
-                        .message = r->callback.finalize ? "dry run: it would call the host"
-                                                        : "it was unloaded"};
+                        .message =
+                            r->callback.finalize ? FL_DRY_RUN "call the host" : "it was unloaded"};
 
     if (r->callback.finalize && !r->services->dry_run)
         result = fl_callback_run(r->callback, a->object, &a->verdict);

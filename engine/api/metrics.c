@@ -1,6 +1,7 @@
 /* The routes of the listener. Label values are keys and resources, and never the names of objects.
  */
 
+#include <stdio.h>
 #include <string.h>
 
 #include "api/engine.h"
@@ -125,6 +126,8 @@ static void on_watch(void *samples, const char *key, const char *resource, bool 
 
 static void write_metrics(finlua_engine *engine, fl_buf *out)
 {
+    const finlua_operation *how = &engine->service.how;
+    char shard[2 * FL_NUMBER_SIZE];
     fl_buf samples[METRIC_COUNT] = {0};
     const fl_survey survey =
         engine->serving
@@ -133,7 +136,8 @@ static void write_metrics(finlua_engine *engine, fl_buf *out)
 
     sample(samples, ADDING, "", "", (double)survey.adding);
     sample(samples, DENIED, "", "", (double)survey.denied);
-    sample(samples, LEADER, "", "", engine->serving != NULL);
+    snprintf(shard, sizeof shard, "%zu/%zu", how->shard, how->shard_count ? how->shard_count : 1);
+    labelled(samples, LEADER, "", LABELS("shard", shard), engine->serving != NULL);
     labelled(samples, RELOADS, "", LABELS("result", "loaded"), (double)engine->scripts.reloads);
     labelled(samples, RELOADS, "", LABELS("result", "refused"), (double)engine->scripts.refusals);
     sample(samples, REFUSED, "", "", (double)fl_script_set_count_refused(&engine->scripts));

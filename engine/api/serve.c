@@ -216,6 +216,8 @@ static void count_held(void *context, const fl_key_survey *survey)
     finlua_engine *engine = context;
     fl_error *verdict = &engine->service.verdict;
 
+    if (survey->counts->faults)
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "the script of %s failed", survey->key);
     if (engine->service.how.dry_run)
         fl_logf(&engine->runtime.log, FINLUA_INFO, (fl_subject){survey->key, NULL},
                 "dry run: %" PRIu64 " objects would get the key, and %zu wait for its cleanup",

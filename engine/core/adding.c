@@ -11,6 +11,7 @@ static void report_when(fl_slot *slot, const fl_json *object, const fl_error *er
     const bool due = fl_complaint_is_due(&slot->complaint, with->clock, err->message);
     fl_buf label = {0};
 
+    slot->counts.faults++;
     fl_object_label(&label, fl_meta_string(object, FL_META_kind),
                     fl_meta_string(object, FL_META_namespace),
                     fl_meta_string(object, FL_META_name));
@@ -102,6 +103,9 @@ static void fail(fl_run *run, const fl_error *err)
             "cannot add the key, and will keep trying: %s", err->message);
     fl_json_each (key, run->given)
         tell(run, fl_json_string(key), FINLUA_FAILED, err->message);
+    if (due && err->code == 403)
+        fl_list_each (at, &source->bindings)
+            fl_permits_check(FL_OWNER(at, fl_binding, in_source));
     back_off(run->task);
 }
 

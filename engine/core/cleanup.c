@@ -359,8 +359,11 @@ static void on_attempted(void *context, const fl_result *result)
     fl_counts_attempt(&task->slot->counts, outcome,
                       fl_clock_now(options(run)->clock) - run->attempted_at);
     if (options(run)->dry_run) {
+        const bool is_fault = outcome == FINLUA_FAILED && !strstr(message, FL_DRY_RUN);
+
+        task->slot->counts.faults += is_fault;
         fl_changes_clear(&changes);
-        hold(run, FINLUA_WAITING, 0,
+        hold(run, is_fault ? FINLUA_FAILED : FINLUA_WAITING, 0,
              outcome == FINLUA_RELEASED ? "dry run: the key would be released" : "the key stays",
              message);
         return;

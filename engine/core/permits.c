@@ -52,6 +52,8 @@ void fl_permits_check(fl_binding *binding)
         binding->permit = FL_PERMIT_GRANTED;
         return;
     }
+    fl_call_cancel(&binding->review);
+
     fl_json *uses = fl_json_new_array(), *use = fl_json_new_object();
     bool ok = fl_json_append(uses, use) && fl_json_set_string(use, "resource", binding->name);
     for (size_t i = 0; i < FL_COUNT(verbs); i++)

@@ -108,6 +108,9 @@ typedef struct fl_attempt {
     const char *selection_error; /* why `selected` is not known, or NULL */
 } fl_attempt;
 
+/* In the message of an attempt that a dry run has ended. */
+#define FL_DRY_RUN "dry run: it would "
+
 typedef struct fl_result {
     finlua_outcome outcome; /* failed, waiting or released */
     double wait;

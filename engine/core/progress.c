@@ -82,6 +82,17 @@ static bool set_time(fl_json *record, const char *key, double seconds)
     return fl_timestamp_format(text, (int64_t)seconds) && fl_json_set_string(record, key, text);
 }
 
+static bool add_aliases(fl_json *record, const fl_finalizer *finalizer)
+{
+    bool ok = true;
+
+    fl_json_each (name, finalizer ? finalizer->names : NULL)
+        if (name != fl_json_first(finalizer->names))
+            ok = ok && fl_json_append(fl_json_ensure(record, "aliases", FL_JSON_ARRAY),
+                                      fl_json_copy(name));
+    return ok;
+}
+
 static char *compose(const fl_task *task, finlua_outcome outcome, const char *message, double now,
                      double delay)
 {
@@ -90,7 +101,8 @@ static char *compose(const fl_task *task, finlua_outcome outcome, const char *me
                     fl_json_set_string(record, "outcome", fl_outcome_name(outcome)) &&
                     fl_json_add(record, "attempts", fl_json_new_int(task->attempts)) &&
                     fl_json_set_string(record, "message", message) && set_time(record, "at", now) &&
-                    (delay < 0 || set_time(record, "next", now + delay + 0.5));
+                    (delay < 0 || set_time(record, "next", now + delay + 0.5)) &&
+                    add_aliases(record, task->slot->finalizer);
     char *text = ok ? fl_json_print(record) : NULL;
 
     fl_json_free(record);

@@ -13,6 +13,7 @@ typedef struct fl_counts {
     uint64_t buckets[FL_BUCKET_COUNT];      /* of attempts that took at most that long */
     double seconds;
     uint64_t added, released, abandoned;
+    uint64_t faults; /* of `when`, and of attempts in a dry run */
 } fl_counts;
 
 void fl_counts_attempt(fl_counts *counts, finlua_outcome outcome, double seconds);

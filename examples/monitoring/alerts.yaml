@@ -30,8 +30,8 @@ groups:
         annotations:
           summary: "A script does not load, and a restart would fail"
       - alert: FinluaNoLeader
-        expr: max by (job) (finlua_leader) == 0 or absent(finlua_leader)
+        expr: max by (job, shard) (finlua_leader) == 0 or absent(finlua_leader)
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "No engine is at work"
+          summary: "No engine is at work on shard {{ $labels.shard }}"

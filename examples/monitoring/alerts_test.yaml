@@ -11,6 +11,7 @@ tests:
       - { series: 'finlua_scripts_refused{job="j"}', values: 0x60 1x60 }
       - { series: 'finlua_leader{job="j", pod="a"}', values: 1x60 0x60 }
       - { series: 'finlua_leader{job="j", pod="b"}', values: 0x120 }
+      - { series: 'finlua_leader{job="j", pod="c", shard="1/2"}', values: 1x120 }
     promql_expr_test:
       - { expr: 'ALERTS{alertstate="firing"}', eval_time: 58m, exp_samples: [] }
       - expr: count by (alertname) (ALERTS{alertstate="firing"})

@@ -39,6 +39,9 @@ cluster.suite(describe, pending)("finlua run", function()
     local held = run({ body = "return false" }, nil, "--once", "--timeout", "2")
     assert.equal(1, held.status)
     contains(held.stderr, "finlua: example.com/k still holds 1 object\n")
+    stage:set_keys("b", {})
+    stage:create "other"
+    assert.equal(1, run({ select = "when = error" }, nil, "--once").status)
     local unknown = run({ resource = "nothings.example.com" }, nil, "--once")
     assert.equal(1, unknown.status)
     contains(unknown.stderr, "could not find or watch nothings.example.com")
@@ -67,6 +70,7 @@ cluster.suite(describe, pending)("finlua run", function()
     assert.matches("/kube: [^\n]*dry run: it would delete cm kube", result.stderr)
     contains(result.stderr, "/quiet: dry run: the key would be released")
     contains(result.stderr, "dry run: 2 objects would get the key, and 3 wait for its cleanup")
+    assert.equal(1, run({ body = "return nil + 1" }, nil, "--dry-run").status)
     for _, server in ipairs { proxy, stage.service } do
       assert.same(
         {},
@@ -189,6 +193,15 @@ cluster.suite(describe, pending)("finlua run", function()
     assert.same({}, stage:keys "a")
     grant "get"
     stage:has_keys("a", { K })
+
+    cluster.admin
+      .resource("rolebindings")
+      :namespace(stage.namespace)
+      :delete_collection { all = true }
+    eventually(function()
+      stage:create(cluster.unique "later")
+      return engine:log():find '"watch", "patch"%]}'
+    end)
   end)
 
   it("reads a --set-file again when it changes, and tries held objects at once", function()

@@ -90,6 +90,13 @@ cluster.suite(describe, pending)("a held object", function()
     assert.matches("/spoilt [^\n]*no attempt has ended yet", shown.stdout)
   end)
 
+  it("is explained when an alias holds it", function()
+    stage:start { extra = 'aliases = { "old.io/k" }', body = 'return nil, "down"' }
+    stage:doom("a", { "old.io/k" })
+    record "a"
+    assert.matches("old.io/k [^\n]*failed: down", stage:finlua({ "status" }).stdout)
+  end)
+
   it("is not said to be all, by a reader who may not see everything", function()
     cluster.grant(
       "bob",
@@ -245,6 +252,7 @@ cluster.suite(describe, pending)("finlua retire", function()
     local result = stage:finlua { "retire", K, "cm", "--yes" }
     assert.equal(1, result.status)
     contains(result.stderr, "the key is being put back")
+    assert.equal(2, stage:finlua({ "retire", K, "namespaces", "--yes" }).status)
     assert.equal(2, stage:finlua({ "retire", "kubernetes.io/pvc-protection", "--yes" }).status)
   end)
 end)

@@ -25,6 +25,7 @@ local PASSED_ON = {
 ---@class finlua.Bundle
 ---@field name string
 ---@field home string
+---@field grace integer Seconds for running attempts to finish.
 ---@field objects table[]
 ---@field args string[]
 ---@field volumes table[]
@@ -201,7 +202,7 @@ local function add_deployment(bundle, name, image, shard)
   }
   local pod = {
     serviceAccountName = bundle.name,
-    terminationGracePeriodSeconds = 70,
+    terminationGracePeriodSeconds = bundle.grace,
     securityContext = {
       runAsNonRoot = true,
       runAsUser = 65532,
@@ -225,9 +226,11 @@ end
 ---@param command finlua.Command
 local function add_policies(bundle, command)
   local api_version = "admissionregistration.k8s.io/v1beta1"
-  for _, finalizer in ipairs(command.finalizers) do
+  for number, finalizer in ipairs(command.finalizers) do
     local spec = rules.policy(command, finalizer, bundle.home)
-    local name = ("%s.%s.%s"):format(short_hash(finalizer.key), bundle.name, bundle.home)
+
+    -- Not by its key, or the policy for a key's old name would outlive a rename.
+    local name = ("%d.%s.%s"):format(number, bundle.name, bundle.home)
     if spec then
       add(bundle, api_version, "MutatingAdmissionPolicy", { name = name }, { spec = spec })
       add(
@@ -247,6 +250,7 @@ return function(command)
   local bundle = {
     name = name,
     home = options["own-namespace"] or "finlua",
+    grace = math.ceil(tonumber(options["attempt-timeout"]) or 60) + 10,
     objects = {},
     args = { "run" },
     volumes = {},

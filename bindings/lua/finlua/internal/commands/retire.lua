@@ -77,6 +77,12 @@ local function each_target(command, visit)
       end
     else
       kinds[#kinds + 1] = shared.kind(operand)
+      if #command.namespaces > 0 and not kinds[#kinds].namespaced then
+        shared.refuse(
+          "%s are not in a namespace, so -n cannot narrow them; name each as KIND/NAME",
+          operand
+        )
+      end
     end
   end
   for _, target in ipairs(named) do

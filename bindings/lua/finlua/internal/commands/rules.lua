@@ -23,6 +23,8 @@ local function kind_of(command, name)
       "the group of %q is not known: write it as PLURAL.GROUP, or give --kubeconfig",
       name
     )
+  elseif not kind and #command.namespaces > 0 then
+    log.warn(name, "is taken to be in a namespace; if it is not, give --kubeconfig")
   end
   return kind
     or {
@@ -59,6 +61,12 @@ function rules.needed(command, home, leases)
   end
 
   for _, finalizer in ipairs(command.finalizers) do
+    if finalizer.namespaces and #command.namespaces == 0 then
+      log.warn(
+        finalizer.key,
+        "gets rights in every namespace; its namespaces option does not narrow them, and -n does"
+      )
+    end
     for _, name in ipairs(finalizer.resources) do
       local kind = kind_of(command, name)
       grant(kind, "", { "get", "list", "watch", "patch" }, command.namespaces)

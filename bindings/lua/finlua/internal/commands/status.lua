@@ -9,6 +9,7 @@ local shared = require "finlua.internal.commands.shared"
 local time = require "finlua.time"
 
 local OVERDUE_SECONDS = 120
+local MOST_WITH_EVENTS = 50 -- of a namespace's contents
 
 local KNOWN = {
   foregroundDeletion = "Kubernetes deletes its dependents first",
@@ -37,7 +38,13 @@ end
 ---@param key string
 ---@return table
 local function read_record(obj, key)
-  local ok, record = pcall(json.decode, obj:get_annotations()[shared.record_name(key)] or "")
+  local annotations = obj:get_annotations()
+  local stored = annotations[shared.record_name(key)]
+  for name, value in pairs(annotations) do
+    local aliases = not stored and name:find "^finlua%." and value:match '"aliases":(%b[])'
+    stored = stored or aliases and aliases:find(json.encode(key), 1, true) and value or nil
+  end
+  local ok, record = pcall(json.decode, stored or "")
   record = ok and type(record) == "table" and math.type(record.v) == "integer" and record or {}
 
   ---@param name string
@@ -104,7 +111,7 @@ local function why(holder)
   end
   return KNOWN[holder.key]
     or holder.manager and "added by " .. holder.manager
-    or "its owner is not known"
+    or "its owner is not known; is its controller running?"
 end
 
 ---@param entries table[]
@@ -158,10 +165,14 @@ end
 ---Where the engine may not write the object at all, it has only Events to say so.
 ---@param entry table
 local function add_events(entry)
-  local events, latest = kube.resource("events"):namespace(entry.namespace or "default"), {}
-  local ok, found =
-    pcall(events.list, events, { field_selector = "involvedObject.uid=" .. entry.uid })
-  for _, event in ipairs(ok and found or {}) do
+  local found, latest = {}, {}
+  for _, namespace in ipairs { "default", entry.namespace } do -- a terminating one takes no more
+    local events = kube.resource("events"):namespace(namespace)
+    local ok, list =
+      pcall(events.list, events, { field_selector = "involvedObject.uid=" .. entry.uid })
+    table.move(ok and list or {}, 1, ok and #list or 0, #found + 1, found)
+  end
+  for _, event in ipairs(found) do
     local at =
       tostring(type(event.series) == "table" and event.series.lastObservedTime or event.eventTime)
     for _, holder in ipairs(entry.finalizers) do
@@ -182,6 +193,11 @@ local function explain(command)
     add_events(entries[i])
     if kind.name == "namespaces" and entries[i].deleting then
       look_inside(command, entries[i])
+      for _, inner in ipairs {
+        table.unpack(entries[i].contents, 1, math.min(#entries[i].contents, MOST_WITH_EVENTS)),
+      } do
+        add_events(inner)
+      end
     end
   end
   return entries
