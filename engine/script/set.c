@@ -6,26 +6,11 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "core/registry.h"
+#include "script/round.h"
 
 #define POLL_SECONDS 0.25
 #define SETTLE_SECONDS                                                                             \
     0.1 /* files must hold still this long, so a save in progress is not loaded */
-
-typedef struct entry {
-    fl_link link;
-    fl_script *serving; /* may be NULL */
-    fl_script *latest;  /* what the file holds, if that is not serving */
-    bool present;       /* the file is there */
-    bool is_counted;    /* among the refusals */
-    bool is_given;      /* by the host, and not a file */
-    bool accepted; /* in this round: `latest` is to serve or, if the file has gone, nothing is */
-    char *problem; /* the first reason why `latest` does not serve */
-    bool told;     /* the log has said why `latest` does not serve */
-    char path[];
-} entry;
-
-#define each_entry(at, set) fl_list_each (at, &(set)->entries)
-#define ENTRY(at) FL_OWNER(at, entry, link)
 
 static fl_log *log_of(const fl_script_set *set)
 {
@@ -35,12 +20,6 @@ static fl_log *log_of(const fl_script_set *set)
 static const fl_script *newest(const entry *e)
 {
     return e->latest ? e->latest : e->serving;
-}
-
-/* What will serve if the round ends as it stands. */
-static const fl_script *planned(const entry *e)
-{
-    return !e->accepted ? e->serving : e->present ? e->latest : NULL;
 }
 
 static entry *find_entry(const fl_script_set *set, const char *path)
@@ -162,142 +141,17 @@ static bool load_changed(const fl_script_set *set, entry *e, bool forced)
     return (e->latest = fl_script_load(set->options, read_sources(e))) != NULL;
 }
 
-/* Deciding */
-
-static void tell(const fl_script_set *set, entry *e, const char *problem)
-{
-    const char *consequence = !set->reconciler ? ""
-                              : e->serving     ? " (the old version keeps serving)"
-                                               : " (not loaded)";
-
-    if (!e->problem)
-        e->problem = strdup(problem);
-    if (!e->told)
-        fl_logf(log_of(set), FINLUA_ERROR, FL_NO_SUBJECT, "%s%s", problem, consequence);
-}
-
-static const fl_finalizer *find_planned(const void *context, const char *name)
-{
-    const fl_script_set *set = context;
-    const fl_finalizer *found = NULL;
-
-    each_entry (at, set)
-        found = found ? found : fl_script_find(planned(ENTRY(at)), name);
-    return found;
-}
-
-/* Of two that claim a name, the one that has it keeps it, and otherwise the first. */
-static const fl_finalizer *rival_for(const fl_script_set *set, const entry *e, const char *name)
-{
-    bool earlier = true;
-
-    each_entry (at, set) {
-        const entry *other = ENTRY(at);
-        const fl_finalizer *theirs = fl_script_find(planned(other), name);
-
-        earlier = earlier && other != e;
-        if (other != e && theirs && !fl_script_find(e->serving, name) &&
-            (earlier || fl_script_find(other->serving, name)))
-            return theirs;
-    }
-    return NULL;
-}
-
-/* Until the scripts serve, more paths may come with the keys that `after` names. */
-static bool clashes(const fl_script_set *set, entry *e)
-{
-    bool found = false;
-    fl_error err;
-
-    for (size_t i = 0; e->present && i < e->latest->finalizer_count; i++) {
-        const fl_finalizer *own = e->latest->finalizers[i];
-
-        fl_json_each (name, own->names) {
-            const fl_finalizer *theirs = rival_for(set, e, fl_json_string(name));
-
-            if (!theirs)
-                continue;
-            fl_error_taken(&err, fl_json_string(name));
-            fl_error_set(&err, err.status, "%s: %s, at %s", own->origin, err.message,
-                         theirs->origin);
-            tell(set, e, err.message);
-            found = true;
-        }
-        if (!found && !fl_order_check(own, (fl_keys){find_planned, set}, set->reconciler, &err)) {
-            tell(set, e, err.message);
-            return true;
-        }
-    }
-    return found;
-}
-
-/* A key on its way to a file that does not load stays where it is. */
-static bool drops_key_in_transit(const fl_script_set *set, entry *e)
-{
-    fl_error err;
-
-    for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
-        const char *key = e->serving->finalizers[i]->key;
-        const entry *heir = NULL;
-
-        each_entry (at, set) {
-            const entry *other = ENTRY(at);
-            const char *text =
-                other->latest && other->present ? fl_buf_text(&other->latest->sources->text) : "";
-
-            for (const char *in = text; !other->accepted && (in = strstr(in, key)); in++)
-                if (strspn(in + strlen(key), "\"'") > 0)
-                    heir = other;
-        }
-        if (heir && !find_planned(set, key)) {
-            fl_error_set(&err, FINLUA_ERR_SCRIPT, "%s: key \"%s\" moves to %s, which does not load",
-                         e->path, key, heir->path);
-            tell(set, e, err.message);
-            return true;
-        }
-    }
-    return false;
-}
-
-static void decide(fl_script_set *set)
-{
-    each_entry (at, set) {
-        entry *e = ENTRY(at);
-        const fl_buf *problems = e->present && e->latest ? &e->latest->problems : NULL;
-
-        e->accepted = !e->present || (problems && !problems->size);
-        if (!problems || !problems->size)
-            continue;
-        for (size_t i = 0; i < problems->size; i += strlen(problems->data + i) + 1)
-            tell(set, e, problems->data + i);
-        e->told = true;
-    }
-
-    /* Each refusal brings an old version back, whose keys may refuse another. */
-    for (bool again = true; again;) {
-        again = false;
-        each_entry (at, set) {
-            entry *e = ENTRY(at);
-
-            if (e->accepted && (clashes(set, e) || drops_key_in_transit(set, e))) {
-                e->accepted = false;
-                e->told = again = true;
-            }
-        }
-    }
-}
-
 /* Swapping */
 
 static void retire_keys(const fl_script_set *set, const entry *e)
 {
     for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
-        const fl_finalizer *old = e->serving->finalizers[i], *heir = find_planned(set, old->key);
+        const fl_finalizer *old = e->serving->finalizers[i], *heir = fl_round_find(set, old->key);
 
         if (set->reconciler && (!heir || strcmp(heir->key, old->key) != 0))
             fl_reconciler_remove(set->reconciler, old->key);
         fl_json_each (name, old->names)
-            if (!find_planned(set, fl_json_string(name)))
+            if (!fl_round_find(set, fl_json_string(name)))
                 fl_logf(log_of(set), FINLUA_WARN, (fl_subject){fl_json_string(name), NULL},
                         "the key has no owner now that %s %s: objects that have it keep it, and "
                         "will not finish deleting",
@@ -346,7 +200,7 @@ static bool apply(fl_script_set *set, bool forced)
 
     each_entry (at, set)
         ok = load_changed(set, ENTRY(at), forced) && ok;
-    decide(set);
+    fl_round_decide(set);
     return swap(set) && ok;
 }
 
@@ -408,7 +262,7 @@ bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err)
             e->present = true;
         ok = ((e && load_changed(set, e, false)) || fl_no_memory(err)) && ok;
     }
-    decide(set);
+    fl_round_decide(set);
     ok = (swap(set) || fl_no_memory(err)) && ok;
     fl_json_each (file, found)
         ok = ok && check_serves(find_entry(set, fl_json_key(file)), err);
@@ -429,7 +283,7 @@ static bool give(fl_script_set *set, fl_script *script, fl_error *err)
     drop_latest(e);
     e->latest = script;
     e->present = e->is_given = true;
-    decide(set);
+    fl_round_decide(set);
     const bool ok = (swap(set) || fl_no_memory(err)) && check_serves(e, err);
     drop_latest(e);
     if (!e->serving)
@@ -481,13 +335,13 @@ bool fl_script_set_remove(fl_script_set *set, const char *name, fl_error *err)
 
         e->present = e->present && (e->is_given ? e != named : is_under_a_root(set, e->path));
     }
-    decide(set);
+    fl_round_decide(set);
     return swap(set) || fl_no_memory(err);
 }
 
 fl_keys fl_script_set_keys(const fl_script_set *set)
 {
-    return (fl_keys){find_planned, set};
+    return (fl_keys){fl_round_find, set};
 }
 
 static bool collect_key(void *keys, fl_finalizer *finalizer)
@@ -555,7 +409,7 @@ bool fl_script_set_check(const fl_script_set *set, fl_error *err)
         const fl_script *script = ENTRY(at)->serving;
 
         for (size_t i = 0; script && i < script->finalizer_count; i++)
-            if (!fl_order_check(script->finalizers[i], (fl_keys){find_planned, set}, true, err))
+            if (!fl_order_check(script->finalizers[i], (fl_keys){fl_round_find, set}, true, err))
                 return false;
     }
     return true;
