@@ -150,6 +150,8 @@ double fl_vm_leave(fl_vm *vm)
     const double seconds = spent(vm, 0);
 
     vm->host.scope = NULL;
+    if (services->clock->is_virtual)
+        return seconds; /* or the machine's speed would decide what happens when */
     if (!fl_timer_is_running(&vm->turn))
         fl_timer_start(services->clock, &vm->turn, 0, on_next_turn);
     if ((vm->held += seconds) > 20 * FL_SLICE_SECONDS) {

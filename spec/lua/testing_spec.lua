@@ -107,6 +107,17 @@ describe("finlua.testing", function()
     t:assert_waiting(widget, { message = "call 1" })
   end)
 
+  it("gives the same outcome however long a script computes", function()
+    local body = [[local last = os.clock() + 0.15
+      table.sort({ 1, 2 }, function() repeat until os.clock() > last end)
+      repeat until os.clock() > last + 0.02
+      return nil, "done"]]
+    local t = support.harness(register("a", "", body))
+    local a = t:create(configmap "a")
+    t:delete(a)
+    t:assert_failed(a, { message = "done" })
+  end)
+
   it("says what is wrong with a script or a manifest", function()
     raises('unknown option "selecter"', support.harness, register("a", "selecter = 1", ""))
     raises("cannot read missing.lua", testing.new, { scripts = "missing.lua" })
