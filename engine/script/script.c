@@ -116,6 +116,18 @@ static fl_script *new_script(const fl_script_options *options, fl_source_file *s
     return script;
 }
 
+/* The machine's memory, and not the script's own limit: the same text may load later. */
+static bool was_starved(const fl_buf *problems)
+{
+    for (size_t at = 0; at < problems->size; at += strlen(problems->data + at) + 1) {
+        const char *problem = problems->data + at;
+
+        if (fl_text_ends(problem, "out of memory") || fl_text_ends(problem, "not enough memory"))
+            return true;
+    }
+    return problems->failed;
+}
+
 fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sources)
 {
     fl_script *script = new_script(options, sources);
@@ -126,7 +138,7 @@ fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sour
     if (script->vm && !script->finalizer_count && !script->problems.size)
         fl_script_complain(script, "%s: it never calls finlua.register; a module belongs in lib/",
                            sources->path);
-    if (script->problems.failed) {
+    if (was_starved(&script->problems)) {
         fl_script_drop(script);
         return NULL;
     }

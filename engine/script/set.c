@@ -218,8 +218,11 @@ static void look(fl_script_set *set, bool forced)
     if (settled && !listed && fl_complaint_is_due(&set->complaint, clock, err.message))
         fl_logf(log_of(set), FINLUA_WARN, FL_NO_SUBJECT, "%s (its scripts keep serving)",
                 err.message);
-    if (settled && listed && (forced || hash != set->applied))
-        set->applied = apply(set, forced) ? hash : 0;
+    if (settled && listed && (forced || hash != set->applied) &&
+        !(set->applied = apply(set, forced) ? hash : 0) &&
+        fl_complaint_is_due(&set->complaint, clock, "memory"))
+        fl_logf(log_of(set), FINLUA_ERROR, FL_NO_SUBJECT,
+                "cannot reload, and will keep trying: out of memory");
     if (set->follows)
         fl_timer_start(clock, &set->timer, settled ? POLL_SECONDS : SETTLE_SECONDS, poll_files);
 }

@@ -1,0 +1,124 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "simulation.h"
+
+typedef struct runner {
+    fl_runner port;
+    engine *engine;
+    unsigned key;
+    script script;
+} runner;
+
+typedef struct attempt {
+    fl_call call;
+    fl_timer timer;
+    const runner *runner;
+    fl_json *object;
+    effort *effort;
+    fl_result_fn done;
+    void *context;
+} attempt;
+
+static void cancel(fl_call *call)
+{
+    attempt *a = FL_OWNER(call, attempt, call);
+
+    a->effort->is_running = false;
+    fl_timer_stop(&a->runner->engine->clock, &a->timer);
+    fl_json_free(a->object);
+    free(a);
+}
+
+static void finish(fl_timer *timer)
+{
+    attempt *a = FL_OWNER(timer, attempt, timer);
+    const attempt ended = *a;
+    world *w = a->runner->engine->world;
+    const char *key = KEY[a->runner->key];
+    fl_json *status =
+        w->writes_changes ? fl_json_ensure(a->object, "status", FL_JSON_OBJECT) : NULL;
+    char mark[48];
+    fl_result result = {.outcome = FINLUA_RELEASED, .message = mark, .object = a->object};
+
+    snprintf(mark, sizeof mark, "step %u for %u.", (unsigned)w->steps, life_of(a->object));
+    a->effort->was_tried = true;
+    if (world_chance(w, w->failure_rate)) {
+        result.outcome = world_chance(w, 50) ? FINLUA_FAILED : FINLUA_WAITING;
+        result.wait = world_seconds(w, 5);
+        if (status)
+            fl_json_set_string(status, "lastTry", mark);
+    } else {
+        a->effort->has_succeeded = true;
+        a->effort->remembered = a->runner->script.version;
+        if (status) {
+            fl_json_set_string(status, key, mark);
+            fl_json_set_string(
+                fl_json_ensure(fl_json_get(a->object, "metadata"), "annotations", FL_JSON_OBJECT),
+                key, mark);
+        }
+    }
+    a->object = NULL;
+    cancel(&a->call);
+    ended.done(ended.context, &result);
+}
+
+static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *object,
+                      fl_result_fn done, void *context)
+{
+    const runner *r = FL_OWNER(port, runner, port);
+    world *w = r->engine->world;
+    attempt *a = must(malloc(sizeof *a));
+
+    judge_attempt(r->engine, r->key, r->script.version, life_of(object));
+    *a = (attempt){.call = {cancel},
+                   .runner = r,
+                   .object = must(fl_json_copy(object)),
+                   .effort = &r->engine->efforts[life_of(object)][r->key],
+                   .done = done,
+                   .context = context};
+    a->effort->is_running = true;
+    fl_timer_start(&r->engine->clock, &a->timer,
+                   world_chance(w, w->failure_rate / 4) ? facts->timeout : world_seconds(w, 1),
+                   finish);
+    return &a->call;
+}
+
+static bool when(fl_runner *port, const fl_json *object, bool *holds, fl_error *err)
+{
+    const runner *r = FL_OWNER(port, runner, port);
+
+    *holds = fl_json_get(fl_meta_get(object, FL_META_labels), LABEL[r->script.label]);
+    return !world_chance(r->engine->world, r->engine->world->fault_rate) || fl_no_memory(err);
+}
+
+static void free_runner(fl_runner *port)
+{
+    free(FL_OWNER(port, runner, port));
+}
+
+fl_finalizer *scripts_load(engine *e, unsigned key)
+{
+    const world *w = e->world;
+    const script *s = &w->scripts[key];
+    runner *r = must(malloc(sizeof *r));
+    fl_error err;
+
+    *r = (runner){{s->has_when ? when : NULL, start, free_runner}, e, key, *s};
+    fl_finalizer *finalizer = must(fl_finalizer_new(KEY[key], "simulation", &r->port));
+    fl_json *options =
+        json_of("{\"resource\":\"services\",\"metadata_only\":%s,\"concurrency\":%u,\"timeout\":15,"
+                "\"retry\":{\"max\":20},\"aliases\":[%s]}",
+                s->metadata_only ? "true" : "false", s->concurrency, key ? "" : "\"" ALIAS "\"");
+    if (!s->has_when)
+        fl_json_set_string(options, "selector", LABEL[s->label]);
+    if (w->is_ordered && key == 1)
+        fl_json_set(options, "after", json_of("[\"%s\"]", KEY[0]));
+    if (w->gives_up)
+        fl_json_set(options, "give_up_after", fl_json_new_int(GIVE_UP_SECONDS));
+    fl_json_each (option, options)
+        if (!fl_finalizer_set(finalizer, fl_json_key(option), option, &err))
+            judge_fail(w, "cannot register: %s", err.message);
+    fl_json_free(options);
+    return finalizer;
+}

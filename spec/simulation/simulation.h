@@ -1,0 +1,119 @@
+/* Drives the real core on virtual clocks, against the in-memory store, through a network that
+ * spoils things. One seed decides everything.
+ *
+ *   world.c    one run: engines, their crashes, pauses and reloads, and time
+ *   users.c    what people and other controllers do to the objects
+ *   wire.c     the store as an engine sees it
+ *   scripts.c  cleanups that succeed, fail, wait and hang
+ *   judge.c    the invariants of docs/guarantees.md
+ */
+#ifndef FL_SPEC_SIMULATION_H
+#define FL_SPEC_SIMULATION_H
+
+#include "core/election.h"
+#include "core/work.h"
+#include "object/meta.h"
+#include "store/internal.h"
+
+enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, GIVE_UP_SECONDS = 20 };
+
+extern const char *const KEY[KEYS], *const LABEL[2];
+#define ALIAS "old.example.com/a" /* of the first key */
+
+/* One UID, as the store has it. Its UID is its index. */
+typedef struct life {
+    bool exists, is_deleting, was_labelled;
+    bool has_key[KEYS], is_held[KEYS], has_label[2];
+    int64_t deleted_at;
+} life;
+
+/* What one engine has done about one key on one UID. */
+typedef struct effort {
+    bool is_running, was_tried, has_succeeded;
+    unsigned remembered; /* the version under which it must not run again, or 0 */
+} effort;
+
+typedef struct script {
+    unsigned version; /* 0 while its file is gone */
+    unsigned label, concurrency;
+    bool metadata_only, has_when;
+} script;
+
+typedef struct engine {
+    struct world *world;
+    fl_clock clock;
+    fl_log log;
+    fl_store store;
+    fl_election *election;
+    fl_reconciler *reconciler;
+    bool is_alive;
+    double sleeps_until, latest_wall;
+    effort efforts[LIVES][KEYS];
+    bool was_told_gone[LIVES];
+} engine;
+
+typedef struct world {
+    uint64_t seed;
+    bool is_traced;
+    fl_clock clock;
+    fl_memory *memory;
+    const fl_kind *kind, *review_kind;
+    fl_link messages;
+
+    /* What this seed is like. The rates are in percent, and fall to 0 when the faults stop. */
+    unsigned engine_count, fault_rate, meddling_rate, failure_rate;
+    bool elects, drops_events, rewinds, loses_kind, gives_up, is_ordered, writes_changes;
+    bool is_hot; /* somebody writes just before each write of an engine */
+    double latency;
+
+    engine engines[ENGINES];
+    script scripts[KEYS];
+    life lives[LIVES];
+    unsigned born, versions;
+    bool has_hole;  /* an event was dropped without a sign */
+    engine *writer; /* of the request that the store is carrying out, or NULL */
+    uint64_t writes, steps, releases;
+} world;
+
+/* world.c */
+
+void world_run(world *w, uint64_t seed, bool is_traced);
+unsigned world_pick(world *w, unsigned count);
+bool world_chance(world *w, unsigned percent);
+double world_seconds(world *w, double most);
+void world_trace(const world *w, const char *format, ...) FL_PRINTF(2);
+
+/* Stands for an allocation that the simulation itself cannot do without. */
+void *must(void *made);
+fl_json *json_of(const char *format, ...) FL_PRINTF(1);
+
+/* users.c */
+
+/* Does anything at all, to the object of that name or, with NULL, to any. */
+void users_act(world *w, const char *target);
+void users_touch(world *w, const char *name);
+
+/* wire.c */
+
+void wire_init(engine *e);
+void wire_drop_all(world *w);
+
+/* scripts.c */
+
+fl_finalizer *scripts_load(engine *e, unsigned key);
+
+/* judge.c */
+
+unsigned life_of(const fl_json *object);
+_Noreturn void judge_fail(const world *w, const char *format, ...) FL_PRINTF(2);
+void judge_write(void *world, fl_event_type type, const fl_json *old, const fl_json *object);
+void judge_attempt(engine *e, unsigned key, unsigned version, unsigned uid);
+void judge_step(const world *w);
+
+/* The engine may now do again what it has done. */
+void judge_forget(engine *e);
+
+/* What still has to happen, or NULL. */
+const char *judge_unsettled(const world *w);
+
+#endif

@@ -1,0 +1,290 @@
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "simulation.h"
+
+enum {
+    EPOCH = 1800000000,
+    SETTLE_SECONDS = 240, /* a lost reply, a Lease, and the longest backoffs */
+    RELIST_SECONDS = 3600,
+    MOST_STEPS = 100000
+};
+
+#define each_engine(e, w)                                                                          \
+    for (engine * (e) = (w)->engines; (e) < (w)->engines + (w)->engine_count; (e)++)
+
+void *must(void *made)
+{
+    if (!made)
+        abort();
+    return made;
+}
+
+fl_json *json_of(const char *format, ...)
+{
+    char *text = NULL;
+    va_list args;
+    fl_error ignored;
+
+    va_start(args, format);
+    const int size = vasprintf(&text, format, args);
+    va_end(args);
+    fl_json *value = must(size < 0 ? NULL : fl_json_parse(text, (size_t)size, &ignored));
+    free(text);
+    return value;
+}
+
+unsigned world_pick(world *w, unsigned count)
+{
+    return (unsigned)((fl_clock_random(&w->clock) >> 32) % count);
+}
+
+bool world_chance(world *w, unsigned percent)
+{
+    return world_pick(w, 100) < percent;
+}
+
+double world_seconds(world *w, double most)
+{
+    return most * world_pick(w, 1000) / 1000;
+}
+
+void world_trace(const world *w, const char *format, ...)
+{
+    va_list args;
+
+    if (!w->is_traced)
+        return;
+    printf("# %8.3f ", w->clock.virtual_now);
+    va_start(args, format);
+    vprintf(format, args);
+    va_end(args);
+    putchar('\n');
+}
+
+/* Engines */
+
+static void on_log(void *context, const finlua_log_record *record)
+{
+    const engine *e = context;
+
+    world_trace(e->world, "engine %d: [%s] %s: %s", (int)(e - e->world->engines), record->key,
+                record->object, record->message);
+}
+
+static void serve(engine *e, unsigned key)
+{
+    fl_error err;
+
+    if (!e->world->scripts[key].version) {
+        fl_reconciler_remove(e->reconciler, KEY[key]);
+        return;
+    }
+    fl_finalizer *finalizer = scripts_load(e, key);
+    if (!fl_reconciler_put(e->reconciler, finalizer, &err))
+        judge_fail(e->world, "cannot serve a key: %s", err.message);
+    fl_finalizer_release(finalizer);
+}
+
+/* As api/serve.c does after each turn. */
+static void heed_election(engine *e)
+{
+    const bool leads = e->is_alive && (!e->election || fl_election_leads(e->election));
+
+    if (!leads && e->reconciler) {
+        fl_reconciler_free(e->reconciler);
+        e->reconciler = NULL;
+        judge_forget(e);
+    } else if (leads && !e->reconciler) {
+        e->reconciler = must(fl_reconciler_new(
+            &(fl_reconciler_options){.clock = &e->clock, .log = &e->log, .store = &e->store}));
+        for (unsigned key = 0; key < KEYS; key++)
+            serve(e, key);
+    }
+}
+
+static void boot(engine *e)
+{
+    char identity[32];
+
+    snprintf(identity, sizeof identity, "%x", world_pick(e->world, UINT32_MAX));
+    e->is_alive = true;
+    if (e->world->elects)
+        e->election = must(fl_election_new(
+            &(fl_election_options){&e->clock, &e->log, &e->store, "default", "lease", identity}));
+    heed_election(e);
+}
+
+static void crash(engine *e)
+{
+    fl_election_free(e->election);
+    e->election = NULL;
+    e->is_alive = false;
+    heed_election(e);
+}
+
+static void reload(world *w, unsigned key, bool removes)
+{
+    script *s = &w->scripts[key];
+
+    /* One at a time: the order of an initialiser's calls is the compiler's to choose. */
+    s->version = removes ? 0 : ++w->versions;
+    s->label = world_pick(w, 2);
+    s->concurrency = world_chance(w, 30) ? 1 : 32;
+    s->metadata_only = world_chance(w, 60);
+    s->has_when = world_chance(w, 20);
+    world_trace(w, "reload: %s, version %u, label %s, metadata_only %d, when %d", KEY[key],
+                s->version, LABEL[s->label], s->metadata_only, s->has_when);
+    each_engine (e, w)
+        if (e->reconciler)
+            serve(e, key);
+}
+
+/* Time */
+
+static void step(world *w, double limit)
+{
+    double next = w->clock.first ? fmin(limit, w->clock.first->due) : limit;
+
+    each_engine (e, w)
+        if (e->clock.first)
+            next = fmin(next, fmax(e->clock.first->due, e->sleeps_until));
+    w->clock.virtual_now = fmax(w->clock.virtual_now, next);
+    each_engine (e, w) {
+        e->clock.virtual_now = w->clock.virtual_now;
+        e->latest_wall = fmax(e->latest_wall, fl_clock_wall(&e->clock));
+    }
+    fl_clock_fire(&w->clock);
+    each_engine (e, w) {
+        if (e->sleeps_until <= w->clock.virtual_now) {
+            fl_clock_fire(&e->clock);
+            heed_election(e);
+        }
+    }
+    judge_step(w);
+    if (++w->steps > MOST_STEPS)
+        judge_fail(w, "the engine spins");
+}
+
+static void pass(world *w, double seconds)
+{
+    for (const double end = w->clock.virtual_now + seconds; w->clock.virtual_now < end;)
+        step(w, end);
+}
+
+/* One run */
+
+static void disturb(world *w)
+{
+    engine *e = &w->engines[world_pick(w, w->engine_count)];
+    const unsigned choice = world_pick(w, 100), key = world_pick(w, KEYS);
+
+    if (!e->is_alive && choice < 50) {
+        boot(e);
+    } else if (choice < 5) {
+        world_trace(w, "engine %d crashes", (int)(e - w->engines));
+        crash(e);
+    } else if (choice < 8) {
+        e->sleeps_until = w->clock.virtual_now + world_seconds(w, 25);
+    } else if (choice < 11) {
+        e->clock.virtual_epoch = EPOCH - 4000 + world_seconds(w, 8000);
+    } else if (choice < 20) {
+        reload(w, key, choice < 13);
+    } else {
+        users_act(w, NULL);
+    }
+}
+
+static const fl_kind *serve_kind(world *w, const char *group, const char *resource,
+                                 const char *name, bool namespaced)
+{
+    fl_kind *kind =
+        must(fl_catalog_put(&w->memory->catalog, group, "v1", resource, name, name, NULL));
+
+    kind->namespaced = namespaced;
+    kind->has_status = !*group;
+    return kind;
+}
+
+static void create(world *w)
+{
+    static const unsigned rates[] = {0, 5, 15, 40};
+
+    w->engine_count = 1 + world_chance(w, 40);
+    w->elects = w->engine_count > 1 && world_chance(w, 50);
+    w->fault_rate = rates[world_pick(w, FL_COUNT(rates))];
+    w->meddling_rate = rates[world_pick(w, FL_COUNT(rates))];
+    w->failure_rate = 2 * rates[world_pick(w, FL_COUNT(rates))];
+    w->drops_events = !w->elects && world_chance(w, 15);
+    w->rewinds = world_chance(w, 20);
+    w->loses_kind = world_chance(w, 10);
+    w->is_hot = world_chance(w, 20);
+    w->gives_up = world_chance(w, 20);
+    w->is_ordered = world_chance(w, 30);
+    w->writes_changes = world_chance(w, 40);
+    w->latency = world_chance(w, 50) ? 0.02 : 0.5;
+    w->memory = FL_OWNER(must(fl_memory_new(&w->clock)), fl_memory, store);
+    fl_catalog_free(&w->memory->catalog); /* a short one is quicker */
+    w->kind = serve_kind(w, "", "services", "Service", true);
+    w->review_kind = serve_kind(w, "authorization.k8s.io", "selfsubjectaccessreviews",
+                                "SelfSubjectAccessReview", false);
+    serve_kind(w, "coordination.k8s.io", "leases", "Lease", true);
+    serve_kind(w, "events.k8s.io", "events", "Event", true);
+    fl_memory_observe(&w->memory->store, judge_write, w);
+    fl_list_init(&w->messages);
+    for (unsigned key = 0; key < KEYS; key++)
+        reload(w, key, false);
+    each_engine (e, w) {
+        e->world = w;
+        e->clock = (fl_clock){
+            .is_virtual = true, .virtual_epoch = EPOCH, .seed = fl_clock_random(&w->clock)};
+        e->log = (fl_log){.sink = w->is_traced ? on_log : NULL,
+                          .context = e,
+                          .level = FINLUA_DEBUG,
+                          .clock = &e->clock};
+        wire_init(e);
+        boot(e);
+    }
+}
+
+/* Nothing here gives a running engine a nudge, but for a script that has to come back. */
+static void settle(world *w)
+{
+    const double deadline = w->clock.virtual_now + SETTLE_SECONDS + w->has_hole * RELIST_SECONDS;
+
+    world_trace(w, "the faults stop");
+    w->fault_rate = w->meddling_rate = w->failure_rate = 0;
+    for (unsigned key = 0; key < KEYS; key++)
+        if (!w->scripts[key].version)
+            reload(w, key, false);
+    if (!w->engines[0].is_alive && !w->engines[1].is_alive)
+        boot(&w->engines[0]);
+    for (uint64_t writes = UINT64_MAX; judge_unsettled(w) || writes != w->writes;) {
+        if (w->clock.virtual_now > deadline)
+            judge_fail(w, "%s", judge_unsettled(w) ? judge_unsettled(w) : "the writes never end");
+        writes = w->writes;
+        pass(w, 10);
+    }
+}
+
+void world_run(world *w, uint64_t seed, bool is_traced)
+{
+    *w = (world){.seed = seed,
+                 .is_traced = is_traced,
+                 .clock = {.is_virtual = true, .virtual_epoch = EPOCH, .seed = seed}};
+    create(w);
+    for (unsigned left = 5 + world_pick(w, 35); left; left--) {
+        disturb(w);
+        pass(w, world_seconds(w, world_chance(w, 50) ? 0.1 : 3));
+    }
+    settle(w);
+    each_engine (e, w)
+        crash(e);
+    wire_drop_all(w);
+    w->memory->store.free(&w->memory->store);
+    if (w->clock.first || w->engines[0].clock.first || w->engines[1].clock.first)
+        judge_fail(w, "a timer has outlived its owner");
+}
