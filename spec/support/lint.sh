@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# For ./dev: the linters, type checkers and formatters.
+
+GO_FOLDERS=(spec/reference examples/embed/go bench)
+LUA_FOLDERS=(bench bindings scripts examples spec)
+PYTHON_FILES=(examples/embed/host.py bench/kopf_peer.py)
+
+sources() { find engine bindings spec examples -type f -name "$1" | sort; }
+
+tidy() { sources '*.c' | xargs -P "$JOBS" -n 2 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics; }
+
+check_types() {
+  local logs status=0
+  logs=$(mktemp -d)
+  lua-language-server --check . --checklevel Warning --logpath "$logs" --metapath "$logs" || status=$?
+  rm -rf "$logs"
+  return "$status"
+}
+
+vet() { [[ ! $(gofmt -l "$1") ]] && with_cgo go vet -C "$1" ./...; }
+
+lint() {
+  local c_files folder
+  mapfile -t c_files < <(sources '*.[ch]')
+  check clang-format clang-format --dry-run --Werror "${c_files[@]}"
+  check clang-tidy tidy
+  check "the layers' includes" spec/support/layers.sh
+  check luacheck luacheck -q .
+  check shellcheck shellcheck -x dev .ci/run engine/install/*.sh spec/*/*.sh
+  if need_lua_linters; then
+    check stylua stylua --check "${LUA_FOLDERS[@]}"
+    check lua-language-server check_types
+  else
+    skip "stylua and lua-language-server: put them on the PATH, or install micromamba or conda"
+  fi
+  if need_go; then
+    for folder in "${GO_FOLDERS[@]}"; do check "go vet, in $folder" vet "$folder"; done
+  else
+    skip "go vet: install Go 1.24 or later"
+  fi
+  if need_python_linters; then
+    check ruff ruff check --no-cache "${PYTHON_FILES[@]}"
+    check "ruff format" ruff format --no-cache --check --line-length 100 "${PYTHON_FILES[@]}"
+    check mypy mypy --strict --cache-dir /dev/null examples/embed/host.py
+    check "mypy, without kopf's types" mypy --strict --cache-dir /dev/null --ignore-missing-imports \
+      --allow-untyped-decorators bench/kopf_peer.py
+  else
+    skip "ruff and mypy: put them on the PATH, or install micromamba or conda"
+  fi
+}
+
+format() {
+  need_packages clang-format
+  sources '*.[ch]' | xargs clang-format -i
+  if need_lua_linters; then
+    stylua "${LUA_FOLDERS[@]}" && stylua "${LUA_FOLDERS[@]}" # one pass may not settle
+  fi
+  if have gofmt; then gofmt -w "${GO_FOLDERS[@]}"; fi
+  if need_python_linters; then ruff format -q --no-cache --line-length 100 "${PYTHON_FILES[@]}"; fi
+}

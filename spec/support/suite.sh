@@ -1,0 +1,150 @@
+# shellcheck shell=bash
+# For ./dev: running the tests, several at a time, and counting their results.
+
+# The specs mostly wait, so there are more workers than cores. Each has an API server of its own.
+WORKERS=4
+
+# count PASSED FAILED SKIPPED
+count() { echo "$@" >>"${scratch:?}/results"; }
+
+summarise() {
+  awk '{ passed += $1; failed += $2; skipped += $3 }
+    END { print passed " passed, " failed " failed" (skipped ? ", " skipped " skipped" : ""); exit failed > 0 }' \
+    "$scratch/results"
+}
+
+# What cannot run is loud, and in CI it is a failure.
+skip() {
+  say "SKIPPED: $*"
+  if [[ ${CI:-} == true ]]; then count 0 1 0; else count 0 0 1; fi
+}
+
+# check NAME COMMAND...: one result, whose output is shown only if it fails.
+check() {
+  local name=$1 log started=$SECONDS
+  shift
+  if log=$("$@" 2>&1); then
+    count 1 0 0
+  else
+    printf '%s\nFAILED: %s\n' "$log" "$name"
+    count 0 1 0
+  fi
+  say "$name ($((SECONDS - started)) s)"
+}
+
+# suite NAME COMMAND...: counts the results of a command that speaks TAP.
+suite() {
+  local name=$1 log status=0 good bad left started=$SECONDS
+  shift
+  log=$("$@" 2>&1) || status=$?
+  left=$(grep -ciE '^(not )?ok .*# SKIP' <<<"$log" || true)
+  good=$(grep -iv '# SKIP' <<<"$log" | grep -cE '^ok [0-9]' || true)
+  bad=$(grep -iv '# SKIP' <<<"$log" | grep -cE '^not ok [0-9]' || true)
+  if ((bad == 0 && (status != 0 || good + left == 0))); then bad=1; fi
+  if ((bad)); then printf '%s\nFAILED: %s\n' "$(grep -vE '^ok [0-9]' <<<"$log")" "$name"; fi
+  count "$good" "$bad" "$left"
+  say "$name ($((SECONDS - started)) s)"
+}
+
+prepare_python_tests() {
+  if FINLUA_TEST_PYTHON=$(python3 -c 'import ctypes, sys; print(sys.executable)' 2>/dev/null); then
+    export FINLUA_TEST_PYTHON
+  else
+    unset FINLUA_TEST_PYTHON
+    skip "the Python host: install Python 3"
+  fi
+}
+
+prepare_cluster_tests() {
+  unset FINLUA_TEST_CLUSTER FINLUA_TEST_REFERENCE FINLUA_TEST_GO_HOST FINLUA_TEST_S3
+  if ! need_cluster; then
+    skip "the tests on a real API server: $NO_CLUSTER"
+    return
+  fi
+  export FINLUA_TEST_CLUSTER=$scratch/cluster
+  need_promtool || skip "the checks of metrics and alerts: put promtool on the PATH"
+  if need_s3; then export FINLUA_TEST_S3=true; else skip "the tests on a real S3 server: put SeaweedFS's weed on the PATH"; fi
+  if need_go; then
+    say "building the client-go reference and the Go host"
+    go build -C spec/reference -buildvcs=false -o "$PWD/build/reference" .
+    with_cgo go build -C examples/embed/go -buildvcs=false -o "$PWD/build/go-host" .
+    export FINLUA_TEST_REFERENCE=$PWD/build/reference FINLUA_TEST_GO_HOST=$PWD/build/go-host
+  else
+    skip "the comparison with client-go, and the Go host: install Go 1.24 or later"
+  fi
+}
+
+# specs FOLDER [BUSTED OPTION...]
+specs() {
+  local folder=$PWD/$1
+  shift
+  FINLUA_TEST_BUILD=$folder LUA_CPATH="$folder/lua/?.so;;" "$folder/spec/lua" "$(command -v busted)" "$@"
+}
+
+run_specs() {
+  prepare_tests
+  prepare_python_tests
+  prepare_cluster_tests
+  if [[ ${FINLUA_TEST_CLUSTER:-} ]]; then start_cluster; fi
+  specs build "$@"
+}
+
+# Lines of "FOLDER SPEC...". The slow specs run on one build: the sanitized one, unless they are
+# about what gets installed.
+spec_jobs() {
+  printf 'build %s\n' spec/embed/*_spec.lua spec/cluster/{manifests,limits}_spec.lua
+  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(manifests|limits)_spec'
+  printf '%s\n' {build-sanitize,build}\ {spec/cli,spec/lua,spec/docs,examples}
+}
+
+# work NUMBER: takes the jobs that no other worker has taken.
+work() {
+  local folder spec job=0
+  if [[ ${FINLUA_TEST_CLUSTER:-} ]]; then
+    start_cluster "$1"
+    FINLUA_TEST_CLUSTER+=$1
+  fi
+  while read -r -u 3 folder spec; do
+    mkdir "$scratch/job$((job += 1))" 2>/dev/null || continue
+    suite "$spec, on $folder/" specs "$folder" -o TAP "$spec"
+  done 3< <(spec_jobs)
+}
+
+run_programs() {
+  local folder program
+  for folder in build build-sanitize; do
+    for program in spec/unit/*_test.c; do
+      program=$folder/spec/$(basename "$program" .c)
+      suite "$program" env CMOCKA_MESSAGE_OUTPUT=TAP "$program"
+    done
+  done
+  suite "two engines under ThreadSanitizer" env CMOCKA_MESSAGE_OUTPUT=TAP build-thread/spec/threads_test
+}
+
+# Nothing here depends on the time that it takes, so it gives way to the specs.
+run_computations() {
+  renice -n 19 -p "$BASHPID" >/dev/null
+  suite "the simulation" build/spec/simulate 1 3000
+  suite "the simulation, sanitized" build-sanitize/spec/simulate 3001 300
+  suite "allocation failures" build/spec/starve 11
+  suite "allocation failures, sanitized" build-sanitize/spec/starve 97
+  lint
+}
+
+run_everything() {
+  local number child children=()
+  prepare_tests "${LINT_PACKAGES[@]}"
+  compile sanitize build-sanitize all
+  compile thread build-thread threads_test
+  prepare_python_tests
+  prepare_cluster_tests
+  run_programs
+  run_computations &
+  children+=($!)
+  for ((number = 1; number <= WORKERS; number++)); do
+    work "$number" &
+    children+=($!)
+  done
+  for child in "${children[@]}"; do wait "$child" || { say "FAILED: a worker ended early" && count 0 1 0; }; done
+  summarise
+}
