@@ -1,0 +1,122 @@
+// The works that every contender does.
+package main
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const deletions = 2000
+
+var engines = []string{finlua, tuned, whole, scaffold, kopf}
+
+func releaseAll(s space) time.Duration {
+	items := must(s.List(ctx, metav1.ListOptions{})).Items
+	patches := make([][]byte, len(items))
+	for i, item := range items {
+		patches[i] = fmt.Appendf(nil, `{"metadata":{"uid":%q,"resourceVersion":%q,"finalizers":null}}`, item.UID, item.ResourceVersion)
+	}
+	started := time.Now()
+	inParallel(len(items), func(i int) {
+		must(s.Patch(ctx, items[i].Name, types.MergePatchType, patches[i], metav1.PatchOptions{}))
+	})
+	s.awaitEmpty()
+	return time.Since(started)
+}
+
+// From the first cleanup until the last object is gone.
+func awaitDrained(s space, p *process) time.Duration {
+	p.await("all are cleaned up", func() bool { return cleaned("") >= s.count })
+	s.awaitEmpty()
+	service.Lock()
+	defer service.Unlock()
+	return time.Since(service.first)
+}
+
+func drain() {
+	const took = "Time to drain 2,000 deletions, s"
+	interleave(2**repeats-1, append(engines, bare), func(contender string) {
+		s := settledSpace(deletions).doom()
+		time.Sleep(time.Second / 2) // the server finishes what the deletes began
+		if contender == bare {
+			note(took, contender, releaseAll(s).Seconds())
+			return
+		}
+		resetService()
+		p := start(contender, s)
+		defer p.stop()
+		note(took, contender, awaitDrained(s, p).Seconds())
+		note("CPU to drain them, s", contender, p.cpu())
+		note("Peak RSS in that, MiB", contender, p.memory("VmHWM"))
+	})
+}
+
+func latency() {
+	interleave(*repeats, engines, func(contender string) {
+		s := settledSpace(500)
+		p := startAndCatchUp(s, 1, func() *process { return start(contender, s) })
+		defer p.stop()
+		version := must(s.List(ctx, metav1.ListOptions{Limit: 1})).ResourceVersion
+		changes := must(s.Watch(ctx, metav1.ListOptions{ResourceVersion: version}))
+		defer changes.Stop()
+
+		var asked sync.Map
+		go func() {
+			ticker := time.NewTicker(time.Second / 50)
+			defer ticker.Stop()
+			for i := range s.count {
+				<-ticker.C
+				asked.Store(nameOf(i), time.Now())
+				go func() { check(s.Delete(ctx, nameOf(i), metav1.DeleteOptions{})) }()
+			}
+		}()
+		var waits []float64
+		for len(waits) < s.count {
+			change, open := <-changes.ResultChan()
+			if !open {
+				panic("the watch has ended")
+			}
+			if change.Type == watch.Deleted {
+				at, _ := asked.Load(change.Object.(metav1.Object).GetName())
+				waits = append(waits, time.Since(at.(time.Time)).Seconds()*1000)
+			}
+		}
+		slices.Sort(waits)
+		note("Delete to release at 50 a second, median, ms", contender, waits[len(waits)/2])
+		note("The same, p99, ms", contender, waits[len(waits)*99/100-1])
+	})
+}
+
+var spaces = map[int]space{}
+
+// The same ones serve settled and then pending, as they take minutes to make.
+func sharedSpace(count int) space {
+	if _, made := spaces[count]; !made {
+		spaces[count] = settledSpace(count)
+	}
+	return spaces[count]
+}
+
+func settled() {
+	for _, count := range []int{0, *many / 100, *many / 10, *many} {
+		s, contenders := sharedSpace(count), engines
+		if count == *many {
+			contenders = engines[:4] // kopf would need 4 GiB and minutes
+		}
+		interleave(min(*repeats, 3), contenders, func(contender string) {
+			p := startAndCatchUp(s, 1, func() *process { return start(contender, s) })
+			defer p.stop()
+			note(fmt.Sprintf("Peak RSS, %s objects, MiB", commas(count)), contender, p.memory("VmHWM"))
+			note(fmt.Sprintf("Anonymous memory, %s objects, MiB", commas(count)), contender, p.anonymous)
+			if count >= *many/10 {
+				note(fmt.Sprintf("CPU to start over %s objects, s", commas(count)), contender, p.cpu())
+			}
+		})
+	}
+}
