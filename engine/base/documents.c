@@ -34,13 +34,12 @@ static bool check_encoding(const fl_buf *text, fl_error *err)
     return true;
 }
 
-/* Of a repeated key the last one counts, as in Go. */
-static bool drop_repeats(fl_json *value)
+static bool sort_maps(fl_json *value)
 {
     if (fl_json_is(value, FL_JSON_OBJECT) && !fl_json_sort(value))
         return false;
     fl_json_each (item, value)
-        if (!drop_repeats(item))
+        if (!sort_maps(item))
             return false;
     return true;
 }
@@ -58,7 +57,7 @@ static bool read_json(const fl_documents *reader, const fl_buf *text, fl_error *
             return false;
         if (!reader) {
             fl_json_free(document);
-        } else if (!fl_json_keep_if(document, drop_repeats(document))) {
+        } else if (!fl_json_keep_if(document, sort_maps(document))) {
             return fl_no_memory(err);
         } else if (!reader->visit(reader->context, document, err)) {
             fl_error_wrap(err, "line %zu", line);

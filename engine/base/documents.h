@@ -8,6 +8,9 @@
 /* What aliases may copy in one document, counting each value as 64 bytes plus its text. */
 enum { FL_YAML_ALIAS_LIMIT = 64 << 20 };
 
+/* For each token, libyaml goes through all that is open. */
+enum { FL_YAML_DEPTH_LIMIT = 1000 };
+
 typedef struct fl_documents {
     const char *name; /* for messages */
     fl_log *log;      /* hears of repeated keys; may be NULL */

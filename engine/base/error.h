@@ -6,6 +6,10 @@
 #include "finlua/common.h"
 
 #define FL_PRINTF(at) __attribute__((format(printf, (at), (at) + 1)))
+
+/* For a callee of a function that recurses, to keep its variables out of each level's frame. */
+#define FL_NOT_INLINED __attribute__((noinline))
+
 #define FL_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 typedef finlua_error fl_error;

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+
 bool fl_file_read(fl_buf *out, const char *path, fl_error *err)
 {
     FILE *file = fopen(path, "rbe");
@@ -22,16 +24,6 @@ bool fl_file_read(fl_buf *out, const char *path, fl_error *err)
     return !out->failed || fl_no_memory(err);
 }
 
-static void put_utf8(fl_buf *out, uint32_t point)
-{
-    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
-    int rest = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-
-    fl_buf_putc(out, (char)(leads[rest] | point >> 6 * rest));
-    while (rest--)
-        fl_buf_putc(out, (char)(0x80 | (point >> 6 * rest & 0x3F)));
-}
-
 static bool decode_utf16(fl_buf *out, const unsigned char *bytes, size_t size, fl_error *err)
 {
     const size_t high = bytes[0] == 0xFF;
@@ -48,7 +40,7 @@ static bool decode_utf16(fl_buf *out, const unsigned char *bytes, size_t size, f
             lead = unit;
             continue;
         }
-        put_utf8(out, trails ? 0x10000 + ((lead & 0x3FF) << 10 | (unit & 0x3FF)) : unit);
+        fl_utf8_put(out, trails ? 0x10000 + ((lead & 0x3FF) << 10 | (unit & 0x3FF)) : unit);
         lead = 0;
     }
     return (at == size && !lead) || fl_bad_input(err, "broken UTF-16 at byte %zu", at);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json_items.h"
 #include "base/text.h"
 
 fl_json_type fl_json_type_of(const fl_json *value)
@@ -60,22 +61,14 @@ const char *fl_json_describe(const fl_json *value)
 
 fl_json *fl_json_get(const fl_json *object, const char *key)
 {
-    fl_json *cursor = NULL;
-
-    return fl_json_seek(object, key, &cursor);
+    return fl_json_is(object, FL_JSON_OBJECT) ? fl_items_find(object, key) : NULL;
 }
 
 fl_json *fl_json_seek(const fl_json *object, const char *key, fl_json **cursor)
 {
-    if (!fl_json_is(object, FL_JSON_OBJECT) || !object->child)
-        return NULL;
-    fl_json *start = *cursor && (*cursor)->next ? (*cursor)->next : object->child, *at = start;
-    do {
-        if (strcmp(at->string, key) == 0)
-            return *cursor = at;
-        at = at->next ? at->next : object->child;
-    } while (at != start);
-    return NULL;
+    fl_json *next = *cursor ? (*cursor)->next : NULL;
+
+    return *cursor = next && strcmp(next->string, key) == 0 ? next : fl_json_get(object, key);
 }
 
 fl_json *fl_json_first(const fl_json *container)
@@ -96,11 +89,6 @@ fl_json *fl_json_next(const fl_json *item)
 const char *fl_json_key(const fl_json *member)
 {
     return member && member->string ? member->string : "";
-}
-
-size_t fl_json_count(const fl_json *container)
-{
-    return (size_t)cJSON_GetArraySize(container);
 }
 
 const char *fl_json_string(const fl_json *value)
@@ -151,7 +139,36 @@ fl_json *fl_json_find(const fl_json *array, const char *key, const char *text)
     return NULL;
 }
 
-static bool numbers_equal(const fl_json *a, const fl_json *b)
+fl_json *fl_json_index(const fl_json *array, const char *key)
+{
+    fl_json *index = fl_json_new_object();
+    bool ok = index != NULL;
+
+    fl_json_each (item, array) {
+        const char *text = fl_json_string(key ? fl_json_get(item, key) : item);
+
+        ok = ok && (fl_json_get(index, text) || fl_json_add(index, text, fl_json_copy(item)));
+    }
+    return fl_json_keep_if(index, ok);
+}
+
+int fl_json_measure(const fl_json *value, size_t *weight)
+{
+    const bool is_container = fl_json_type_of(value) >= FL_JSON_ARRAY;
+    int deepest = 0;
+
+    *weight += 64 + strlen(fl_json_key(value));
+    if (value && !is_container && value->valuestring)
+        *weight += strlen(value->valuestring);
+    fl_json_each (item, value) {
+        const int depth = fl_json_measure(item, weight);
+
+        deepest = depth > deepest ? depth : deepest;
+    }
+    return deepest + is_container;
+}
+
+static FL_NOT_INLINED bool numbers_equal(const fl_json *a, const fl_json *b)
 {
     int64_t int_a, int_b;
     double real_a, real_b;
@@ -166,7 +183,6 @@ static bool numbers_equal(const fl_json *a, const fl_json *b)
 bool fl_json_equal(const fl_json *a, const fl_json *b)
 {
     const fl_json_type type = fl_json_type_of(a);
-    fl_json *cursor = NULL;
 
     if (type != fl_json_type_of(b) || fl_json_count(a) != fl_json_count(b))
         return false;
@@ -176,8 +192,8 @@ bool fl_json_equal(const fl_json *a, const fl_json *b)
         return strcmp(a->valuestring, b->valuestring) == 0;
     const fl_json *other = fl_json_first(b);
     fl_json_each (item, a) {
-        if (type == FL_JSON_OBJECT)
-            other = fl_json_seek(b, item->string, &cursor);
+        if (type == FL_JSON_OBJECT && (!other || strcmp(other->string, item->string) != 0))
+            other = fl_json_get(b, item->string);
         if (!fl_json_equal(item, other))
             return false;
         other = fl_json_next(other);
@@ -238,9 +254,35 @@ fl_json *fl_json_new_object(void)
     return cJSON_CreateObject();
 }
 
+static fl_json *copy_scalar(const fl_json *value)
+{
+    switch (fl_json_type_of(value)) {
+    case FL_JSON_NULL:
+        return fl_json_new_null();
+    case FL_JSON_BOOL:
+        return fl_json_new_bool(fl_json_is_true(value));
+    case FL_JSON_NUMBER:
+        return cJSON_CreateRaw(value->valuestring);
+    case FL_JSON_STRING:
+        return fl_json_new_string(value->valuestring);
+    default:
+        return NULL;
+    }
+}
+
+/* cJSON_Duplicate would take a map's hash table for a string. */
 fl_json *fl_json_copy(const fl_json *value)
 {
-    return cJSON_Duplicate(value, true);
+    const fl_json_type type = fl_json_type_of(value);
+
+    if (type < FL_JSON_ARRAY)
+        return copy_scalar(value);
+    fl_json *copy = type == FL_JSON_ARRAY ? fl_json_new_array() : fl_json_new_object();
+    bool ok = copy != NULL;
+    for (const fl_json *item = value->child; ok && item; item = item->next)
+        ok = type == FL_JSON_ARRAY ? fl_json_append(copy, fl_json_copy(item))
+                                   : fl_json_add(copy, item->string, fl_json_copy(item));
+    return fl_json_keep_if(copy, ok);
 }
 
 void fl_json_free(fl_json *value)
@@ -288,40 +330,41 @@ fl_json *fl_json_keep_if(fl_json *value, bool ok)
 
 bool fl_json_append(fl_json *array, fl_json *value)
 {
-    return fl_json_keep_if(value, cJSON_IsArray(array) && cJSON_AddItemToArray(array, value));
+    return fl_json_insert(array, NULL, value);
+}
+
+static bool set_key(fl_json *value, const char *key)
+{
+    const size_t size = value && key ? strlen(key) + 1 : 0;
+    char *copy = size ? cJSON_malloc(size) : NULL;
+
+    if (!copy)
+        return false;
+    memcpy(copy, key, size);
+    cJSON_free(value->string);
+    value->string = copy;
+    return true;
 }
 
 bool fl_json_add(fl_json *object, const char *key, fl_json *value)
 {
-    return fl_json_keep_if(value,
-                           cJSON_IsObject(object) && cJSON_AddItemToObject(object, key, value));
-}
-
-/* Moves the last item before `item`. cJSON's own insert takes an index and, in some releases,
- * refuses every position but the first. */
-static void move_last_before(fl_json *container, fl_json *item)
-{
-    fl_json *last = cJSON_DetachItemViaPointer(container, container->child->prev);
-
-    last->next = item;
-    last->prev = item->prev;
-    if (item == container->child)
-        container->child = last;
-    else
-        item->prev->next = last;
-    item->prev = last;
+    return fl_json_keep_if(value, cJSON_IsObject(object) && set_key(value, key) &&
+                                      fl_items_link(object, NULL, value));
 }
 
 bool fl_json_set(fl_json *object, const char *key, fl_json *value)
 {
     fl_json *old = fl_json_get(object, key);
 
-    if (!fl_json_add(object, key, value))
+    if (!old)
+        return fl_json_add(object, key, value);
+    if (!value)
         return false;
-    if (old) {
-        move_last_before(object, old);
-        cJSON_Delete(cJSON_DetachItemViaPointer(object, old));
-    }
+    cJSON_free(value->string);
+    value->string = old->string;
+    fl_items_replace(object, old, value);
+    old->string = NULL;
+    cJSON_Delete(old);
     return true;
 }
 
@@ -352,16 +395,16 @@ fl_json *fl_json_ensure(fl_json *object, const char *key, fl_json_type type)
 
 bool fl_json_insert(fl_json *array, fl_json *item, fl_json *value)
 {
-    if (!fl_json_append(array, value))
-        return false;
-    if (item)
-        move_last_before(array, item);
-    return true;
+    return fl_json_keep_if(value,
+                           value && cJSON_IsArray(array) && fl_items_link(array, item, value));
 }
 
 fl_json *fl_json_detach(fl_json *container, fl_json *item)
 {
-    return cJSON_DetachItemViaPointer(container, item);
+    if (!container || !item)
+        return NULL;
+    fl_items_unlink(container, item);
+    return item;
 }
 
 void fl_json_remove(fl_json *object, const char *key)
@@ -369,45 +412,24 @@ void fl_json_remove(fl_json *object, const char *key)
     cJSON_Delete(fl_json_detach(object, fl_json_get(object, key)));
 }
 
-void fl_json_swap_items(fl_json *a, fl_json *b)
+static int by_key(const void *a, const void *b)
 {
-    fl_json *items = a->child;
-
-    a->child = b->child;
-    b->child = items;
-}
-
-typedef struct ranked {
-    fl_json *member;
-    size_t rank;
-} ranked;
-
-static int by_key(const void *left, const void *right)
-{
-    const ranked *a = left, *b = right;
-    const int order = strcmp(a->member->string, b->member->string);
-
-    return order ? order : (a->rank > b->rank) - (a->rank < b->rank);
+    return strcmp((*(fl_json *const *)a)->string, (*(fl_json *const *)b)->string);
 }
 
 bool fl_json_sort(fl_json *object)
 {
-    const size_t count = fl_json_count(object);
+    size_t count = fl_json_count(object);
 
     if (count < 2)
         return true;
-    ranked *members = calloc(count, sizeof *members);
+    fl_json **members = calloc(count, sizeof(fl_json *));
     if (!members)
         return false;
-    for (size_t i = 0; i < count; i++)
-        members[i] = (ranked){cJSON_DetachItemViaPointer(object, object->child), i};
-    qsort(members, count, sizeof *members, by_key);
-    for (size_t i = 0; i < count; i++) {
-        if (i + 1 < count && strcmp(members[i].member->string, members[i + 1].member->string) == 0)
-            cJSON_Delete(members[i].member);
-        else
-            cJSON_AddItemToArray(object, members[i].member); /* keeps its key */
-    }
+    fl_json_each (member, object)
+        members[--count] = member;
+    qsort(members, fl_json_count(object), sizeof(fl_json *), by_key);
+    fl_items_reorder(object, members);
     free(members);
     return true;
 }

@@ -3,6 +3,7 @@
  * - A number keeps its text, so no integer passes through a double.
  * - Strings and keys are C strings in which U+0000 is the two bytes C0 80 ("packed"). Valid UTF-8
  *   never holds those.
+ * - Finding a key takes constant time. Finding an item of a list does not.
  * - Readers take NULL, and a value of the wrong type, as absent, so look-ups chain.
  * - Constructors return NULL when out of memory. Calls that take a value over accept that NULL,
  *   and free the value when they fail, so building chains too.
@@ -12,7 +13,10 @@
 
 #include "base/buf.h"
 
-enum { FL_JSON_DEPTH_LIMIT = 1000 };
+/* The API server takes 10,000, and then wraps that in lists, events and managedFields. */
+enum { FL_JSON_DEPTH_LIMIT = 10100 };
+#define FL_JSON_TOO_DEEP "is nested more than 10,100 deep"
+
 #define FL_PACKED_NUL "\xC0\x80"
 
 typedef struct cJSON fl_json;
@@ -44,8 +48,7 @@ const char *fl_json_describe(const fl_json *value);
 
 fl_json *fl_json_get(const fl_json *object, const char *key);
 
-/* fl_json_get that starts after `*cursor` (NULL at first) and moves it: linear in all when keys
- * are asked for in their own order. */
+/* fl_json_get that first tries the member after `*cursor` (NULL at first), and moves that. */
 fl_json *fl_json_seek(const fl_json *object, const char *key, fl_json **cursor);
 
 fl_json *fl_json_first(const fl_json *container);
@@ -74,6 +77,13 @@ bool fl_json_has_string(const fl_json *array, const char *text);
 
 /* The first item of an array whose member `key` is the string `text`. */
 fl_json *fl_json_find(const fl_json *array, const char *key, const char *text);
+
+/* A map with a member for each string of a list or, with `key`, for that member of each item: a
+ * copy of the first item that has it. For many look-ups in one list. */
+fl_json *fl_json_index(const fl_json *array, const char *key);
+
+/* How deep its lists and maps go. Adds to `*weight` its text, and 64 for each value. */
+int fl_json_measure(const fl_json *value, size_t *weight);
 
 /* Key order does not count; numbers are compared by value. */
 bool fl_json_equal(const fl_json *a, const fl_json *b);
@@ -124,7 +134,7 @@ void fl_json_remove(fl_json *object, const char *key);
 /* Exchanges the contents of two containers of one type. */
 void fl_json_swap_items(fl_json *a, fl_json *b);
 
-/* Sorts an object's members by key. Of several with one key, the last stays. */
+/* Sorts an object's members by key. */
 bool fl_json_sort(fl_json *object);
 
 /* The value if `ok`; else frees it and gives NULL. Ends a chain of building calls. */
@@ -135,10 +145,15 @@ fl_json *fl_json_keep_if(fl_json *value, bool ok);
 /* Strict: one value in valid UTF-8, and nothing after it. Errors start with "line N". */
 fl_json *fl_json_parse(const char *text, size_t size, fl_error *err);
 
+/* The API server stores some JSON unread, and one such object must not spoil a list. So here a byte
+ * that is not UTF-8 is U+FFFD, as in Go, and a number past the largest double is that double. */
+fl_json *fl_json_parse_reply(const char *text, size_t size, fl_error *err);
+
 /* Reads the value that starts at `*offset`, and moves that past it and any white space. */
 fl_json *fl_json_parse_next(const char *text, size_t size, size_t *offset, fl_error *err);
 
-/* Bytes that are not UTF-8 are written as U+FFFD. An `indent` of 0 gives one line. */
+/* Bytes that are not UTF-8 are written as U+FFFD, and what would steer a terminal is escaped. An
+ * `indent` of 0 gives one line. */
 void fl_json_write(fl_buf *out, const fl_json *value, int indent);
 
 /* One line, for the caller to free. */

@@ -90,8 +90,20 @@ bool fl_utf8_valid(const char *bytes, size_t size)
     return true;
 }
 
-static bool steers_terminal(const unsigned char *c, size_t length)
+void fl_utf8_put(fl_buf *out, uint32_t point)
 {
+    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
+    int rest = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+
+    fl_buf_putc(out, (char)(leads[rest] | point >> 6 * rest));
+    while (rest--)
+        fl_buf_putc(out, (char)(0x80 | (point >> 6 * rest & 0x3F)));
+}
+
+bool fl_utf8_steers_terminal(const char *at, size_t length)
+{
+    const unsigned char *c = (const unsigned char *)at;
+
     if (length == 1)
         return c[0] < 0x20 || c[0] == 0x7F;
     if (length == 2)
@@ -107,7 +119,7 @@ void fl_text_printable(fl_buf *out, const char *bytes, size_t size)
     for (const char *end = bytes + size; bytes < end;) {
         const size_t length = fl_utf8_length(bytes, end);
 
-        if (length && !steers_terminal((const unsigned char *)bytes, length)) {
+        if (length && !fl_utf8_steers_terminal(bytes, length)) {
             fl_buf_add(out, bytes, length);
             bytes += length;
             continue;

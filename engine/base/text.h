@@ -7,6 +7,7 @@
 #define FL_DIGITS "0123456789"
 #define FL_LOWER "abcdefghijklmnopqrstuvwxyz"
 #define FL_ALNUM FL_DIGITS FL_LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define FL_REPLACEMENT "\xEF\xBF\xBD" /* U+FFFD */
 
 /* True for text that is neither NULL nor "". */
 static inline bool fl_text_given(const char *text)
@@ -31,6 +32,10 @@ bool fl_text_replace(char **slot, const char *text);
 /* The length of the valid UTF-8 character at `at`, or 0. */
 size_t fl_utf8_length(const char *at, const char *end);
 bool fl_utf8_valid(const char *bytes, size_t size);
+void fl_utf8_put(fl_buf *out, uint32_t point);
+
+/* Whether the character is a control character, or breaks or reorders a line. */
+bool fl_utf8_steers_terminal(const char *at, size_t length);
 
 /* Appends text that is safe on one line of a terminal: control characters, bidirectional
  * overrides and invalid UTF-8 become escapes. */

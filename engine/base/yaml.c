@@ -81,8 +81,7 @@ static bool parse_integer(const char *text, int64_t *value)
 
 static fl_json *resolve_plain(const char *text, size_t size)
 {
-    char bare[128];
-    size_t length = 0;
+    fl_buf bare = {0};
     int64_t integer;
     double real;
 
@@ -90,15 +89,16 @@ static fl_json *resolve_plain(const char *text, size_t size)
         return fl_json_new_null();
     if (fl_text_among(text, TRUES) || fl_text_among(text, FALSES))
         return fl_json_new_bool(fl_text_among(text, TRUES));
-    if (!strchr(FL_DIGITS "+-.", *text) || size >= sizeof bare)
+    if (!strchr(FL_DIGITS "+-.", *text) || strspn(text, FL_ALNUM "+-._") < size)
         return fl_json_new_text(text, size);
     for (const char *at = text; *at; at++)
-        if (*at != '_')
-            bare[length++] = *at;
-    bare[length] = '\0';
-    if (parse_integer(bare, &integer))
-        return fl_json_new_int(integer);
-    return fl_text_to_double(bare, &real) ? fl_json_new_double(real) : fl_json_new_text(text, size);
+        fl_buf_add(&bare, at, *at != '_');
+    fl_json *value = bare.failed                           ? NULL
+                     : parse_integer(bare.data, &integer)  ? fl_json_new_int(integer)
+                     : fl_text_to_double(bare.data, &real) ? fl_json_new_double(real)
+                                                           : fl_json_new_text(text, size);
+    fl_buf_free(&bare);
+    return value;
 }
 
 static fl_json *read_binary(reading *r, const yaml_event_t *event)
@@ -144,24 +144,10 @@ static fl_json *read_scalar(reading *r, const yaml_event_t *event)
     return value;
 }
 
-/* Adds the value's weight to what was copied, and returns how deep it is. */
-static int weigh(reading *r, const fl_json *value)
-{
-    int deepest = 0;
-
-    r->copied += 64 + strlen(fl_json_string(value)) + strlen(fl_json_key(value));
-    fl_json_each (item, value) {
-        const int depth = 1 + weigh(r, item);
-
-        deepest = depth > deepest ? depth : deepest;
-    }
-    return deepest;
-}
-
 static fl_json *copy_anchored(reading *r, const yaml_event_t *event, const fl_json *value,
                               int depth)
 {
-    if (depth + weigh(r, value) >= FL_JSON_DEPTH_LIMIT)
+    if (depth + fl_json_measure(value, &r->copied) > FL_YAML_DEPTH_LIMIT)
         return refuse(r, event, "it is nested more than 1000 deep");
     if (r->copied > FL_YAML_ALIAS_LIMIT)
         return refuse(r, event, "aliases expand to more than 64 MiB");
@@ -202,29 +188,29 @@ static fl_json *read_sequence(reading *r, int depth)
     return fl_json_keep_if(array, ok);
 }
 
-/* `<<: *a` or `<<: [*a, *b]`. Like kubectl it overrides the keys above it; the first map wins. */
-static bool merge(reading *r, const yaml_event_t *at, fl_json *object, const fl_json *from)
+/* Moves the members of `from` into `object`. */
+static bool merge_map(reading *r, const yaml_event_t *at, fl_json *object, fl_json *from)
 {
-    if (fl_json_is(from, FL_JSON_ARRAY)) {
-        fl_json *all = allocated(r, fl_json_new_object());
-        bool ok = all != NULL;
-
-        fl_json_each (map, from) {
-            ok = ok && (fl_json_is(map, FL_JSON_OBJECT) || refuse(r, at, "<< needs maps"));
-            fl_json_each (member, map)
-                if (ok && !fl_json_get(all, fl_json_key(member)))
-                    ok = fl_json_copy_member(all, map, fl_json_key(member)) || fl_no_memory(r->err);
-        }
-        ok = ok && merge(r, at, object, all);
-        fl_json_free(all);
-        return ok;
-    }
     if (!fl_json_is(from, FL_JSON_OBJECT))
         return refuse(r, at, "<< needs a map or a list of maps");
+    if ((r->copied += 64 * fl_json_count(from)) > FL_YAML_ALIAS_LIMIT)
+        return refuse(r, at, "aliases expand to more than 64 MiB");
     fl_json_each (member, from)
-        if (!fl_json_add(object, fl_json_key(member), fl_json_copy(member)))
+        if (!fl_json_set(object, fl_json_key(member), fl_json_detach(from, member)))
             return fl_no_memory(r->err);
     return true;
+}
+
+/* `<<: *a` or `<<: [*a, *b]`. Like kubectl it overrides the keys above it; the first map wins. */
+static bool merge(reading *r, const yaml_event_t *at, fl_json *object, fl_json *from)
+{
+    bool ok = true;
+
+    if (!fl_json_is(from, FL_JSON_ARRAY))
+        return merge_map(r, at, object, from);
+    for (fl_json *map; ok && (map = fl_json_detach(from, fl_json_last(from))); fl_json_free(map))
+        ok = merge_map(r, at, object, map);
+    return ok;
 }
 
 static bool add_member(reading *r, const yaml_event_t *at, fl_json *object, const fl_json *key,
@@ -233,7 +219,7 @@ static bool add_member(reading *r, const yaml_event_t *at, fl_json *object, cons
     const fl_json_type type = fl_json_type_of(key);
 
     if (type == FL_JSON_STRING)
-        return fl_json_add(object, fl_json_string(key), value) || fl_no_memory(r->err);
+        return fl_json_set(object, fl_json_string(key), value) || fl_no_memory(r->err);
     if (type != FL_JSON_NUMBER && type != FL_JSON_BOOL) {
         fl_json_free(value);
         return refuse(r, at,
@@ -241,7 +227,7 @@ static bool add_member(reading *r, const yaml_event_t *at, fl_json *object, cons
                                              : "a key must be text");
     }
     char *text = fl_json_print(key);
-    const bool ok = fl_json_add(text ? object : NULL, text, value) || fl_no_memory(r->err);
+    const bool ok = fl_json_set(text ? object : NULL, text, value) || fl_no_memory(r->err);
     free(text);
     return ok;
 }
@@ -251,6 +237,7 @@ static fl_json *read_mapping(reading *r, const yaml_event_t *start, int depth)
     fl_json *object = allocated(r, fl_json_new_object()), *key = NULL, *value = NULL;
     yaml_event_t at, ignored;
     bool ok = object != NULL, merged = false;
+    size_t count = 0;
 
     while (ok && (ok = read_next(r, &at, depth, &key)) && key) {
         ok = read_next(r, &ignored, depth, &value);
@@ -261,10 +248,10 @@ static fl_json *read_mapping(reading *r, const yaml_event_t *start, int depth)
             fl_json_free(value);
         } else if (ok) {
             ok = add_member(r, &at, object, key, value);
+            count++;
         }
         fl_json_free(key);
     }
-    const size_t count = fl_json_count(object);
     ok = ok && (fl_json_sort(object) || fl_no_memory(r->err));
     if (ok && !merged && fl_json_count(object) < count && r->reader->log)
         fl_logf(r->reader->log, FINLUA_WARN, FL_NO_SUBJECT,
@@ -286,7 +273,7 @@ static fl_json *read_node(reading *r, yaml_event_t *event, int depth)
     if (event->type == YAML_SCALAR_EVENT) {
         anchor = event->data.scalar.anchor;
         value = read_scalar(r, event);
-    } else if (depth >= FL_JSON_DEPTH_LIMIT) {
+    } else if (depth >= FL_YAML_DEPTH_LIMIT) {
         return refuse(r, event, "it is nested more than 1000 deep");
     } else if (event->type == YAML_SEQUENCE_START_EVENT) {
         anchor = event->data.sequence_start.anchor;

@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <string.h>
 #include <yaml.h>
 
@@ -25,21 +26,34 @@ static bool is_plainly_text(const char *text)
     return is_plain;
 }
 
-static bool emit_scalar(yaml_emitter_t *emitter, const char *text, yaml_scalar_style_t style)
+/* Frees the text. */
+static bool emit_scalar(yaml_emitter_t *emitter, fl_buf *text, yaml_scalar_style_t style)
 {
     yaml_event_t event;
+    const bool ok = !text->failed && text->size <= INT_MAX &&
+                    yaml_scalar_event_initialize(&event, NULL, NULL, (yaml_char_t *)text->data,
+                                                 (int)text->size, 1, 1, style) &&
+                    yaml_emitter_emit(emitter, &event);
 
-    return yaml_scalar_event_initialize(&event, NULL, NULL, (const yaml_char_t *)text,
-                                        (int)strlen(text), 1, 1, style) &&
-           yaml_emitter_emit(emitter, &event);
+    fl_buf_free(text);
+    return ok;
 }
 
-static bool emit_text(yaml_emitter_t *emitter, const char *text)
+/* U+2028 and U+2029 end a line in YAML 1.1 and not in 1.2, so only an escape is safe for them. */
+static bool is_block(const char *text)
 {
-    return emit_scalar(emitter, text,
-                       strchr(text, '\n')      ? YAML_LITERAL_SCALAR_STYLE
-                       : is_plainly_text(text) ? YAML_PLAIN_SCALAR_STYLE
-                                               : YAML_DOUBLE_QUOTED_SCALAR_STYLE);
+    return strchr(text, '\n') && !strstr(text, "\xE2\x80\xA8") && !strstr(text, "\xE2\x80\xA9");
+}
+
+static bool emit_text(yaml_emitter_t *emitter, const char *packed)
+{
+    fl_buf text = {0};
+
+    fl_json_unpack(&text, packed);
+    return emit_scalar(emitter, &text,
+                       is_block(packed)          ? YAML_LITERAL_SCALAR_STYLE
+                       : is_plainly_text(packed) ? YAML_PLAIN_SCALAR_STYLE
+                                                 : YAML_DOUBLE_QUOTED_SCALAR_STYLE);
 }
 
 static bool emit(yaml_emitter_t *emitter, const fl_json *value)
@@ -53,9 +67,7 @@ static bool emit(yaml_emitter_t *emitter, const fl_json *value)
         fl_buf text = {0};
 
         fl_json_write(&text, value, 0);
-        const bool ok = !text.failed && emit_scalar(emitter, text.data, YAML_PLAIN_SCALAR_STYLE);
-        fl_buf_free(&text);
-        return ok;
+        return emit_scalar(emitter, &text, YAML_PLAIN_SCALAR_STYLE);
     }
     bool ok = (is_map ? yaml_mapping_start_event_initialize(&event, NULL, NULL, 1,
                                                             YAML_BLOCK_MAPPING_STYLE)
@@ -70,11 +82,34 @@ static bool emit(yaml_emitter_t *emitter, const fl_json *value)
            yaml_emitter_emit(emitter, &event);
 }
 
+static bool is_utf8(const char *packed)
+{
+    for (const char *nul; (nul = strstr(packed, FL_PACKED_NUL)); packed = nul + 2)
+        if (!fl_utf8_valid(packed, (size_t)(nul - packed)))
+            return false;
+    return fl_utf8_valid(packed, strlen(packed));
+}
+
+/* libyaml lets surrogates pass, and fails alike for bad text and for a lack of memory. */
+static bool check(const fl_json *value, int depth, fl_error *err)
+{
+    if (!is_utf8(fl_json_key(value)) || !is_utf8(fl_json_string(value)))
+        return fl_bad_input(err, "YAML cannot hold \"%s\", which is not UTF-8", fl_json_key(value));
+    if (depth == FL_YAML_DEPTH_LIMIT && fl_json_type_of(value) >= FL_JSON_ARRAY)
+        return fl_bad_input(err, "YAML cannot hold a value that is nested more than 1000 deep");
+    fl_json_each (item, value)
+        if (!check(item, depth + 1, err))
+            return false;
+    return true;
+}
+
 bool fl_yaml_write(fl_buf *out, const fl_json *value, fl_error *err)
 {
     yaml_emitter_t emitter;
     yaml_event_t event;
 
+    if (!check(value, 0, err))
+        return false;
     if (!yaml_emitter_initialize(&emitter))
         return fl_no_memory(err);
     yaml_emitter_set_output(&emitter, collect, out);
@@ -87,6 +122,5 @@ bool fl_yaml_write(fl_buf *out, const fl_json *value, fl_error *err)
                     yaml_document_end_event_initialize(&event, 1) &&
                     yaml_emitter_emit(&emitter, &event) && yaml_emitter_flush(&emitter);
     yaml_emitter_delete(&emitter);
-    return (ok || fl_bad_input(err, "YAML cannot hold text that has a NUL, or is not UTF-8")) &&
-           (!out->failed || fl_no_memory(err));
+    return (ok && !out->failed) || fl_no_memory(err);
 }

@@ -39,7 +39,7 @@ fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err)
     if (fl_codec_is_protobuf(reply)) {
         body = fl_protobuf_object(bytes, reply->body->size, err);
     } else if (has_type(reply, "application/json")) {
-        body = fl_json_parse(bytes, reply->body->size, err);
+        body = fl_json_parse_reply(bytes, reply->body->size, err);
     } else {
         fl_http_header(reply, "content-type", type, sizeof type);
         fl_error_set(err, FINLUA_ERR_INPUT, "its Content-Type is \"%s\"", type);
@@ -221,6 +221,16 @@ fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, f
     return fl_json_keep_if(body, body && (shape(body, request, err) || unusable(err)));
 }
 
+/* A watch from the same place would meet the same event, so it must not seem a passing fault. */
+static bool unusable_event(fl_error *err)
+{
+    if (err->status != FINLUA_ERR_MEMORY) {
+        fl_error_wrap(err, "an event from the API server cannot be used");
+        err->status = FINLUA_ERR_INPUT;
+    }
+    return false;
+}
+
 /* The first frame's event; NULL with `*taken` 0 if it is not whole yet. */
 static bool cut_frame(bool is_protobuf, const char *bytes, size_t size, size_t *taken,
                       fl_json **event, fl_error *err)
@@ -239,10 +249,10 @@ static bool cut_frame(bool is_protobuf, const char *bytes, size_t size, size_t *
         *taken = end ? (length = (size_t)(end + 1 - bytes)) : 0;
     }
     if (length > FL_EVENT_LIMIT)
-        return fl_bad_input(err, "a watch event is larger than %d MiB", FL_EVENT_LIMIT >> 20);
+        return fl_bad_input(err, "it is larger than %d MiB", FL_EVENT_LIMIT >> 20);
     if (*taken)
         *event = is_protobuf ? fl_protobuf_event(bytes + 4, length, err)
-                             : fl_json_parse(bytes, length, err);
+                             : fl_json_parse_reply(bytes, length, err);
     return !*taken || *event;
 }
 
@@ -253,7 +263,7 @@ bool fl_codec_frame(const fl_request *request, bool is_protobuf, const char *byt
 
     *frame = (fl_frame){0};
     if (!cut_frame(is_protobuf, bytes, size, &frame->size, &event, err))
-        return unusable(err);
+        return unusable_event(err);
     if (!event)
         return true;
 
@@ -266,11 +276,11 @@ bool fl_codec_frame(const fl_request *request, bool is_protobuf, const char *byt
     if (is_error)
         read_status(request, (int)fl_json_get_int(frame->object, "code"), frame->object, err);
     else if (!fl_event_name(frame->type))
-        fl_error_set(err, FINLUA_ERR_INPUT, "a watch event has the type \"%s\"", type);
+        fl_error_set(err, FINLUA_ERR_INPUT, "it has the type \"%s\"", type);
     else
         ok = stamp(frame->object, request, err) &&
              (frame->type == FL_BOOKMARK || check_identity(frame->object, err));
     fl_json_free(event);
     frame->object = fl_json_keep_if(frame->object, ok || is_error);
-    return ok || (!is_error && unusable(err));
+    return ok || (!is_error && unusable_event(err));
 }

@@ -23,7 +23,8 @@ typedef struct fl_frame {
     fl_json *object; /* the caller's: the event's object or, with an error, its Status */
 } fl_frame;
 
-/* Reads the first event of a watch's bytes. An ERROR event is an error. */
+/* Reads the first event of a watch's bytes. An ERROR event is an error, and one that cannot be used
+ * is FINLUA_ERR_INPUT. */
 bool fl_codec_frame(const fl_request *request, bool is_protobuf, const char *bytes, size_t size,
                     fl_frame *frame, fl_error *err);
 

@@ -35,6 +35,22 @@ static bool anchor_paths(fl_json *entry, const char *file)
            (!strchr(fl_json_get_string(exec, "command"), '/') || anchor(exec, "command", file));
 }
 
+static bool add_entry(fl_json *named, const fl_json *item, const char *section, const char *member,
+                      const char *file, fl_error *err)
+{
+    const fl_json *body = fl_json_get(item, member);
+    const char *name = fl_json_get_string(item, "name");
+
+    if (!fl_json_is(fl_json_get(item, "name"), FL_JSON_STRING))
+        return fl_bad_input(err, "%s: each of %s needs a name that is a string", file, section);
+    if (!fl_json_is_nil(body) && !fl_json_is(body, FL_JSON_OBJECT))
+        return fl_bad_input(err, "%s: %s \"%s\" must be a map", file, member, name);
+    if (fl_json_get(named, name))
+        return fl_bad_input(err, "%s: %s \"%s\" is there twice", file, member, name);
+    fl_json *entry = fl_json_is_nil(body) ? fl_json_new_object() : fl_json_copy(body);
+    return (fl_json_add(named, name, entry) && anchor_paths(entry, file)) || fl_no_memory(err);
+}
+
 /* Files the entries of one section by name. The first file that has a name wins, whole. */
 static bool merge_section(fl_json *merged, const fl_json *config, const char *section,
                           const char *member, const char *file, fl_error *err)
@@ -45,24 +61,16 @@ static bool merge_section(fl_json *merged, const fl_json *config, const char *se
     if (!fl_json_is_nil(list) && !fl_json_is(list, FL_JSON_ARRAY))
         return fl_bad_input(err, "%s: %s must be a list, not %s", file, section,
                             fl_json_describe(list));
-    fl_json_each (item, list) {
-        const fl_json *name = fl_json_get(item, "name"), *body = fl_json_get(item, member);
-
-        if (!fl_json_is(name, FL_JSON_STRING))
-            return fl_bad_input(err, "%s: each of %s needs a name that is a string", file, section);
-        if (!fl_json_is_nil(body) && !fl_json_is(body, FL_JSON_OBJECT))
-            return fl_bad_input(err, "%s: %s \"%s\" must be a map", file, member,
-                                fl_json_string(name));
-        if (fl_json_find(list, "name", fl_json_string(name)) != item)
-            return fl_bad_input(err, "%s: %s \"%s\" is there twice", file, member,
-                                fl_json_string(name));
-        if (fl_json_get(named, fl_json_string(name)))
-            continue;
-        fl_json *entry = fl_json_is_nil(body) ? fl_json_new_object() : fl_json_copy(body);
-        if (!fl_json_add(named, fl_json_string(name), entry) || !anchor_paths(entry, file))
-            return fl_no_memory(err);
-    }
-    return true;
+    fl_json *here = fl_json_new_object();
+    bool ok = (named && here) || fl_no_memory(err);
+    fl_json_each (item, list)
+        ok = ok && add_entry(here, item, section, member, file, err);
+    fl_json_each (entry, here)
+        if (ok && !fl_json_get(named, fl_json_key(entry)))
+            ok = fl_json_add(named, fl_json_key(entry), fl_json_detach(here, entry)) ||
+                 fl_no_memory(err);
+    fl_json_free(here);
+    return ok;
 }
 
 /* kubectl reads no further. */

@@ -146,12 +146,17 @@ static bool refuse_new_finalizer(const char *key, fl_error *err)
     return fl_bad_input(err, "finalizer \"%s\" cannot be added: the object is being deleted", key);
 }
 
-static bool check_new_finalizers(const fl_json *object, const fl_json *list, fl_error *err)
+bool fl_meta_check_finalizers(const fl_json *object, const fl_json *list, fl_error *err)
 {
+    if (!fl_meta_is_deleting(object))
+        return true;
+    fl_json *held = fl_json_index(fl_meta_get(object, FL_META_finalizers), NULL);
+    bool ok = held || fl_no_memory(err);
     fl_json_each (key, list)
-        if (fl_meta_is_deleting(object) && !fl_meta_has_finalizer(object, fl_json_string(key)))
-            return refuse_new_finalizer(fl_json_string(key), err);
-    return true;
+        ok = ok && (fl_json_get(held, fl_json_string(key)) ||
+                    refuse_new_finalizer(fl_json_string(key), err));
+    fl_json_free(held);
+    return ok;
 }
 
 /* What Go's omitempty leaves out. */
@@ -172,9 +177,9 @@ bool fl_meta_set(fl_json *object, fl_field field, fl_json *value, fl_error *err)
 
     if (!value)
         return fl_no_memory(err);
-    if (!fl_json_keep_if(
-            value, check_value(info, value, err) &&
-                       (field != FL_META_finalizers || check_new_finalizers(object, value, err))))
+    if (!fl_json_keep_if(value, check_value(info, value, err) &&
+                                    (field != FL_META_finalizers ||
+                                     fl_meta_check_finalizers(object, value, err))))
         return false;
     if (is_omitted(info->type, value)) {
         fl_json_remove(info->in_metadata ? fl_json_get(object, "metadata") : object, info->key);

@@ -90,6 +90,9 @@ bool fl_meta_deleted_at(const fl_json *object, int64_t *seconds);
 bool fl_meta_has_finalizer(const fl_json *object, const char *key);
 bool fl_meta_add_finalizer(fl_json *object, const char *key, bool *changed, fl_error *err);
 
+/* Refuses a list that would give a deleted object a key that it lacks. */
+bool fl_meta_check_finalizers(const fl_json *object, const fl_json *list, fl_error *err);
+
 /* Removes every copy, and says whether there was one. */
 bool fl_meta_remove_finalizer(fl_json *object, const char *key);
 

@@ -12,72 +12,94 @@ static bool is_condition_list(const fl_json *list)
     return fl_json_is_nil(list) || fl_json_is(list, FL_JSON_ARRAY);
 }
 
-static fl_json *same_type(const fl_json *list, const fl_json *condition)
+static const fl_json *same_type(const fl_json *index, const fl_json *condition)
 {
-    return fl_json_find(list, "type", fl_json_get_string(condition, "type"));
+    return fl_json_get(index, fl_json_get_string(condition, "type"));
 }
 
 static fl_json *rebase_conditions(const fl_json *before, const fl_json *after, const fl_json *fresh)
 {
-    fl_json *merged = fl_json_new_array();
-    bool ok = merged != NULL;
+    fl_json *merged = fl_json_new_array(), *in_before = fl_json_index(before, "type");
+    fl_json *in_after = fl_json_index(after, "type"), *in_fresh = fl_json_index(fresh, "type");
+    bool ok = merged && in_before && in_after && in_fresh;
 
     fl_json_each (theirs, fresh) {
-        const fl_json *ours = same_type(after, theirs);
-        const fl_json *winner = fl_json_equal(ours, same_type(before, theirs)) ? theirs : ours;
+        const fl_json *ours = same_type(in_after, theirs);
+        const fl_json *winner = fl_json_equal(ours, same_type(in_before, theirs)) ? theirs : ours;
 
         ok = ok && (!winner || fl_json_append(merged, fl_json_copy(winner)));
     }
-    fl_json_each (ours, after)
-        if (!same_type(fresh, ours) && !fl_json_equal(ours, same_type(before, ours)))
+    fl_json_each (ours, in_after)
+        if (!same_type(in_fresh, ours) && !fl_json_equal(ours, same_type(in_before, ours)))
             ok = ok && fl_json_append(merged, fl_json_copy(ours));
+    fl_json_free(in_before);
+    fl_json_free(in_after);
+    fl_json_free(in_fresh);
     return fl_json_keep_if(merged, ok);
 }
 
-/* Adds to the patch what one changed member needs, if anything. */
-static bool rebase_member(fl_json *patch, const fl_json *before, const fl_json *after,
-                          const fl_json *fresh)
+/* Takes the value over. */
+static bool add_if(fl_json *patch, const char *key, fl_json *value, bool needed)
 {
-    const char *key = fl_json_key(after);
-    fl_json *value;
-    bool needed;
-
-    if (fl_json_is(after, FL_JSON_OBJECT)) {
-        value = fl_patch_rebase(before, after, fresh);
-        needed = fl_json_first(value) || !fl_json_is(fresh, FL_JSON_OBJECT);
-    } else {
-        const bool by_type = strcmp(key, "conditions") == 0 && !fl_json_is_nil(after) &&
-                             !fl_json_equal(before, fresh) && is_condition_list(before) &&
-                             is_condition_list(after) && is_condition_list(fresh);
-
-        value = by_type ? rebase_conditions(before, after, fresh) : fl_json_copy(after);
-        needed = fl_json_is_nil(after) ? !fl_json_is_nil(fresh) : !fl_json_equal(value, fresh);
-    }
     if (needed || !value)
         return fl_json_add(patch, key, value);
     fl_json_free(value);
     return true;
 }
 
-fl_json *fl_patch_rebase(const fl_json *before, const fl_json *after, const fl_json *fresh)
+/* For a member that has changed, and is not a map. */
+static bool rebase_leaf(fl_json *patch, const fl_json *before, const fl_json *after,
+                        const fl_json *fresh)
 {
-    fl_json *patch = fl_json_new_object(), *in_before = NULL, *in_after = NULL, *in_fresh = NULL;
+    const char *key = fl_json_key(after);
+    const bool by_type = strcmp(key, "conditions") == 0 && !fl_json_is_nil(after) &&
+                         !fl_json_equal(before, fresh) && is_condition_list(before) &&
+                         is_condition_list(after) && is_condition_list(fresh);
+    fl_json *value = by_type ? rebase_conditions(before, after, fresh) : fl_json_copy(after);
+
+    return add_if(patch, key, value,
+                  fl_json_is_nil(after) ? !fl_json_is_nil(fresh) : !fl_json_equal(value, fresh));
+}
+
+/* Adds to `*changes` if `before` and `after` differ. Asking fl_json_equal at each level would take
+ * the size times the depth. */
+static fl_json *rebase_map(const fl_json *before, const fl_json *after, const fl_json *fresh,
+                           size_t *changes)
+{
+    fl_json *patch = fl_json_new_object();
     bool ok = patch != NULL;
 
-    fl_json_each (member, after) {
-        const char *key = fl_json_key(member);
-        const fl_json *old = fl_json_seek(before, key, &in_before);
+    *changes += !fl_json_is(before, FL_JSON_OBJECT);
+    for (const fl_json *ours = fl_json_first(after); ok && ours; ours = fl_json_next(ours)) {
+        const char *key = fl_json_key(ours);
+        const fl_json *old = fl_json_get(before, key), *theirs = fl_json_get(fresh, key);
+        const size_t so_far = *changes;
 
-        if (ok && !fl_json_equal(old, member))
-            ok = rebase_member(patch, old, member, fl_json_seek(fresh, key, &in_fresh));
+        if (fl_json_is(ours, FL_JSON_OBJECT)) {
+            fl_json *inner = rebase_map(old, ours, theirs, changes);
+
+            ok = add_if(patch, key, inner,
+                        fl_json_first(inner) ||
+                            (*changes > so_far && !fl_json_is(theirs, FL_JSON_OBJECT)));
+        } else if (!fl_json_equal(old, ours)) {
+            ++*changes;
+            ok = rebase_leaf(patch, old, ours, theirs);
+        }
     }
     fl_json_each (old, fl_json_is(before, FL_JSON_OBJECT) ? before : NULL) {
         const char *key = fl_json_key(old);
 
-        if (ok && !fl_json_seek(after, key, &in_after) && fl_json_seek(fresh, key, &in_fresh))
-            ok = fl_json_add(patch, key, fl_json_new_null());
+        if (fl_json_get(after, key))
+            continue;
+        ++*changes;
+        ok = ok && (!fl_json_get(fresh, key) || fl_json_add(patch, key, fl_json_new_null()));
     }
     return fl_json_keep_if(patch, ok);
+}
+
+fl_json *fl_patch_rebase(const fl_json *before, const fl_json *after, const fl_json *fresh)
+{
+    return rebase_map(before, after, fresh, &(size_t){0});
 }
 
 bool fl_patch_guard_version(fl_json *patch, const fl_json *seen)

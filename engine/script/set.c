@@ -349,7 +349,7 @@ fl_keys fl_script_set_keys(const fl_script_set *set)
 
 static bool collect_key(void *keys, fl_finalizer *finalizer)
 {
-    return fl_json_add(keys, finalizer->key, fl_json_new_null());
+    return fl_json_set(keys, finalizer->key, fl_json_new_null());
 }
 
 fl_json *fl_script_set_list(const fl_script_set *set)

@@ -132,7 +132,7 @@ static bool add_entry(fl_json *paths, const char *folder, const char *name)
 
     /* A link that leads nowhere is kept, to be reported. */
     const bool ok = !path.failed && ((stat(path.data, &info) == 0 && !S_ISREG(info.st_mode)) ||
-                                     fl_json_add(paths, path.data, fl_json_new_null()));
+                                     fl_json_set(paths, path.data, fl_json_new_null()));
     fl_buf_free(&path);
     return ok;
 }
@@ -148,7 +148,7 @@ bool fl_sources_list(fl_json *paths, const char *path, bool *is_folder, fl_error
                        "cannot read %s: %s", path, strerror(errno));
     *is_folder = folder != NULL;
     if (!folder)
-        return fl_json_add(paths, path, fl_json_new_null()) || fl_no_memory(err);
+        return fl_json_set(paths, path, fl_json_new_null()) || fl_no_memory(err);
     for (const struct dirent *entry; ok && (entry = readdir(folder));)
         ok = add_entry(paths, path, entry->d_name);
     closedir(folder);

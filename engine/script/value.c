@@ -46,9 +46,12 @@ void fl_value_push_shared(lua_State *L, fl_shared which)
 
 /* To JSON. Nothing here allocates in Lua, so nothing throws. */
 
+/* A longer cycle meets the limit on depth instead. */
+enum { LONGEST_CYCLE = 100 };
+
 typedef struct reading {
     lua_State *L;
-    const void *open[FL_JSON_DEPTH_LIMIT]; /* the tables being read */
+    const void *open[LONGEST_CYCLE]; /* the outermost of the tables being read */
     int depth;
     size_t values, text;
     const char *problem; /* NULL for a failure means out of memory */
@@ -63,7 +66,7 @@ static fl_json *refuse(reading *r, const char *problem)
 }
 
 /* Puts a step before the path so far. Of a path that is too long the innermost part stays. */
-static bool note_step(reading *r, const char *key, lua_Integer index)
+static FL_NOT_INLINED bool note_step(reading *r, const char *key, lua_Integer index)
 {
     char step[48];
     const size_t size = (size_t)(key ? snprintf(step, sizeof step, ".%.40s", key)
@@ -124,18 +127,25 @@ static fl_json *read_list(reading *r, lua_Integer length)
     return fl_json_keep_if(array, ok);
 }
 
-static bool read_member(reading *r, fl_json *object)
+static FL_NOT_INLINED bool add_member(fl_json *object, const char *key, size_t size, fl_json *value)
 {
-    size_t size;
-    const char *key = lua_tolstring(r->L, -2, &size);
     fl_buf packed = {0};
 
     if (strlen(key) != size)
         fl_json_pack(&packed, key, size);
-    const bool ok = !packed.failed && is_text(r, key, size) &&
-                    fl_json_add(object, packed.data ? packed.data : key, read_value(r));
+    const bool ok =
+        fl_json_add(packed.failed ? NULL : object, packed.data ? packed.data : key, value);
     fl_buf_free(&packed);
-    return ok || note_step(r, key, 0);
+    return ok;
+}
+
+static bool read_member(reading *r, fl_json *object)
+{
+    const char *key = lua_tostring(r->L, -2);
+    const size_t size = lua_rawlen(r->L, -2);
+
+    return (is_text(r, key, size) && add_member(object, key, size, read_value(r))) ||
+           note_step(r, key, 0);
 }
 
 static fl_json *read_map(reading *r)
@@ -155,18 +165,20 @@ static fl_json *read_table(reading *r)
 {
     const void *table = lua_topointer(r->L, -1);
 
-    for (int i = 0; i < r->depth; i++)
+    for (int i = 0; i < r->depth && i < LONGEST_CYCLE; i++)
         if (r->open[i] == table)
             return refuse(r, "is a table that holds itself");
     if (r->depth == FL_JSON_DEPTH_LIMIT)
-        return refuse(r, "is nested more than 1000 deep");
+        return refuse(r, FL_JSON_TOO_DEEP);
     if (!lua_checkstack(r->L, 5))
         return NULL;
 
     const lua_Integer length = measure(r->L);
     if (length < 0)
         return refuse(r, "is neither a list (keys 1 to n, no gaps) nor a map (string keys)");
-    r->open[r->depth++] = table;
+    if (r->depth < LONGEST_CYCLE)
+        r->open[r->depth] = table;
+    r->depth++;
     fl_json *value = length || is_marked(r->L) ? read_list(r, length) : read_map(r);
     r->depth--;
     return value;
@@ -180,12 +192,17 @@ static bool is_null(lua_State *L)
     return same || lua_isnil(L, -1);
 }
 
+static fl_json *read_string(reading *r, const char *bytes, size_t size)
+{
+    if (!is_text(r, bytes, size))
+        return NULL;
+    return strlen(bytes) == size ? fl_json_new_string(bytes) : fl_json_new_text(bytes, size);
+}
+
 /* Reads the top of the stack, and leaves it there. */
 static fl_json *read_value(reading *r)
 {
     lua_State *L = r->L;
-    const char *bytes;
-    size_t size;
 
     if (++r->values > FL_VALUE_COUNT_LIMIT)
         return refuse(r, "is past the limit of 2,000,000 values");
@@ -198,10 +215,7 @@ static fl_json *read_value(reading *r)
         return isfinite(lua_tonumber(L, -1)) ? fl_json_new_double(lua_tonumber(L, -1))
                                              : refuse(r, "is infinite or NaN");
     case LUA_TSTRING:
-        bytes = lua_tolstring(L, -1, &size);
-        if (!is_text(r, bytes, size))
-            return NULL;
-        return strlen(bytes) == size ? fl_json_new_string(bytes) : fl_json_new_text(bytes, size);
+        return read_string(r, lua_tostring(L, -1), lua_rawlen(L, -1));
     case LUA_TTABLE:
         return read_table(r);
     case LUA_TFUNCTION:
@@ -213,14 +227,9 @@ static fl_json *read_value(reading *r)
 
 fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *err)
 {
-    reading r; /* too large to zero */
+    reading r = {.L = L, .path_at = sizeof r.path - 1};
     fl_json *value = NULL;
 
-    r.L = L;
-    r.depth = 0;
-    r.values = r.text = 0;
-    r.problem = NULL;
-    r.path[r.path_at = sizeof r.path - 1] = '\0';
     if (lua_checkstack(L, 3)) {
         lua_pushvalue(L, index);
         value = read_value(&r);
@@ -235,7 +244,7 @@ fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *e
 
 /* To Lua */
 
-static void push_text(lua_State *L, const char *packed)
+static FL_NOT_INLINED void push_text(lua_State *L, const char *packed)
 {
     const char *nul = strstr(packed, FL_PACKED_NUL);
     luaL_Buffer buffer;
@@ -282,11 +291,22 @@ static void push_container(lua_State *L, const fl_json *value, bool is_array)
         set_metatable(L, FL_ARRAY_METATABLE);
 }
 
+static FL_NOT_INLINED void push_number(lua_State *L, const fl_json *value)
+{
+    int64_t integer;
+    double real;
+
+    if (fl_json_to_int(value, &integer))
+        lua_pushinteger(L, integer);
+    else if (fl_json_to_double(value, &real))
+        lua_pushnumber(L, real);
+    else
+        luaL_error(L, "not enough memory");
+}
+
 void fl_value_push(lua_State *L, const fl_json *value)
 {
     const fl_json_type type = fl_json_type_of(value);
-    int64_t integer;
-    double real;
 
     if (type == FL_JSON_STRING)
         push_text(L, fl_json_string(value));
@@ -294,10 +314,8 @@ void fl_value_push(lua_State *L, const fl_json *value)
         push_container(L, value, type == FL_JSON_ARRAY);
     else if (type == FL_JSON_BOOL)
         lua_pushboolean(L, fl_json_is_true(value));
-    else if (fl_json_to_int(value, &integer))
-        lua_pushinteger(L, integer);
-    else if (fl_json_to_double(value, &real))
-        lua_pushnumber(L, real);
+    else if (type == FL_JSON_NUMBER)
+        push_number(L, value);
     else if (type == FL_JSON_NULL)
         fl_value_push_shared(L, FL_NULL);
     else

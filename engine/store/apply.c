@@ -5,10 +5,16 @@
 #include "object/patch.h"
 #include "store/internal.h"
 
+/* The first is the API server's. A patch that copies a map into itself doubles it each time. */
+enum { OPERATION_LIMIT = 10000, COPY_LIMIT = 64 << 20 };
+
 /* Where a JSON Pointer leads. */
 typedef struct place {
     fl_json *parent, *item; /* `item` is NULL where there is nothing yet */
     fl_buf token;
+    int depth;           /* of `parent` */
+    size_t copied;       /* the weight of all that was put anywhere */
+    const char *problem; /* the limit that was met */
 } place;
 
 /* False if the step cannot be there at all. */
@@ -18,6 +24,7 @@ static bool step(place *at)
     int64_t index;
 
     at->parent = at->item;
+    at->depth++;
     at->item = fl_json_get(at->parent, token);
     if (!fl_json_is(at->parent, FL_JSON_ARRAY) || strcmp(token, "-") == 0)
         return fl_json_type_of(at->parent) >= FL_JSON_ARRAY;
@@ -31,6 +38,7 @@ static bool step(place *at)
 static bool locate(place *at, fl_json *root, const char *path)
 {
     at->item = root;
+    at->depth = 0;
     if (*path != '/')
         return false;
     while (*path++ == '/') {
@@ -48,8 +56,14 @@ static bool locate(place *at, fl_json *root, const char *path)
 }
 
 /* Takes the value over. */
-static bool put(const place *at, fl_json *value)
+static bool put(place *at, fl_json *value)
 {
+    if (at->depth + fl_json_measure(value, &at->copied) > FL_JSON_DEPTH_LIMIT)
+        at->problem = "its result " FL_JSON_TOO_DEEP;
+    else if (at->copied > COPY_LIMIT)
+        at->problem = "it adds, moves and copies more than 64 MiB";
+    if (at->problem)
+        return fl_json_keep_if(value, false);
     return fl_json_is(at->parent, FL_JSON_ARRAY)
                ? fl_json_insert(at->parent, at->item, value)
                : fl_json_set(at->parent, fl_buf_text(&at->token), value);
@@ -90,14 +104,19 @@ static fl_json *apply_ops(fl_json *object, const fl_json *ops, fl_error *err)
 {
     place at = {0};
     size_t number = 0;
-    bool ok = true;
 
+    if (fl_json_count(ops) > OPERATION_LIMIT)
+        at.problem = "it has more than 10,000 operations";
+    bool ok = !at.problem;
     fl_json_each (op, ops) {
         number += ok;
         ok = ok && apply_op(object, op, &at);
     }
     fl_buf_free(&at.token);
-    if (!ok)
+    if (at.problem)
+        fl_memory_refuse(err, FINLUA_ERR_REFUSED, 413, "RequestEntityTooLarge",
+                         "the JSON Patch is refused: %s", at.problem);
+    else if (!ok)
         fl_memory_refuse(err, FINLUA_ERR_CONFLICT, 422, "Invalid",
                          "operation %zu of the JSON Patch failed", number);
     return fl_json_keep_if(object, ok);

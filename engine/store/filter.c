@@ -5,7 +5,13 @@
 #include "object/meta.h"
 #include "store/internal.h"
 
-/* One `path=value`, `path==value` or `path!=value`. In a value a backslash escapes , = and \. */
+static bool invalid(const char *term, fl_error *err)
+{
+    return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 400, "BadRequest",
+                            "invalid field selector at \"%s\"", term);
+}
+
+/* One `path=value`, `path==value` or `path!=value`. In a value , = and \ need a backslash. */
 static bool parse_term(fl_json *terms, const char **at, fl_error *err)
 {
     const char *path = *at, *sign = path + strcspn(path, "!=,");
@@ -13,10 +19,15 @@ static bool parse_term(fl_json *terms, const char **at, fl_error *err)
     fl_buf value = {0};
 
     if (sign == path || (!equal && !fl_text_starts(sign, "!=")))
-        return fl_memory_refuse(err, FINLUA_ERR_REFUSED, 400, "BadRequest",
-                                "invalid field selector at \"%s\"", path);
+        return invalid(path, err);
     for (*at = sign + 1 + (sign[1] == '='); **at && **at != ','; (*at)++) {
-        *at += **at == '\\' && (*at)[1];
+        const bool is_escaped = **at == '\\';
+
+        *at += is_escaped;
+        if (!**at || is_escaped != (strchr(",=\\", **at) != NULL)) {
+            fl_buf_free(&value);
+            return invalid(path, err);
+        }
         fl_buf_putc(&value, **at);
     }
     fl_json *term = fl_json_new_object();
@@ -36,7 +47,7 @@ bool fl_filter_init(fl_filter *filter, const fl_request *request, fl_error *err)
         !(filter->labels = fl_selector_parse(request->label_selector, err)))
         return false;
     for (const char *at = request->field_selector; fl_text_given(at); at += *at == ',')
-        if (!parse_term(filter->fields, &at, err))
+        if (*at != ',' && !parse_term(filter->fields, &at, err))
             return false;
     return true;
 }

@@ -192,13 +192,13 @@ static bool check_update(const fl_request *request, const fl_json *old, const fl
     if (*uid && strcmp(uid, fl_meta_string(old, FL_META_uid)) != 0)
         return request->verb == FL_UPDATE ? conflict(request, "the UID does not match", err)
                                           : invalid(old, "metadata.uid: field is immutable", err);
-    fl_json_each (key, fl_meta_get(new, FL_META_finalizers))
-        if (fl_meta_is_deleting(old) && !fl_meta_has_finalizer(old, fl_json_string(key)))
-            return invalid(old,
-                           "metadata.finalizers: Forbidden: no new finalizers can be added if the "
-                           "object is being deleted",
-                           err);
-    return true;
+    if (fl_meta_check_finalizers(old, fl_meta_get(new, FL_META_finalizers), err))
+        return true;
+    return err->status != FINLUA_ERR_MEMORY &&
+           invalid(old,
+                   "metadata.finalizers: Forbidden: no new finalizers can be added if the object "
+                   "is being deleted",
+                   err);
 }
 
 static bool next_generation(fl_json *object, fl_error *err)

@@ -62,8 +62,8 @@ describe("finlua.json", function()
       raises("not valid JSON", json.decode, text)
     end
     raises("line 3", json.decode, '{\n"a": 1,\n"b" 2}')
-    raises("nested more than 1000", json.decode, ("["):rep(1001) .. ("]"):rep(1001))
-    assert.is_table(json.decode(("["):rep(1000) .. ("]"):rep(1000)))
+    raises("nested more than 10,100", json.decode, ("["):rep(10101) .. ("]"):rep(10101))
+    assert.is_table(json.decode(("["):rep(10100) .. ("]"):rep(10100)))
   end)
 
   it("names the place of what it cannot encode", function()

@@ -84,7 +84,7 @@ return {
   {
     "a deep table in json",
     "local t = {} for _ = 1, 1e5 do t = { t } end json.encode(t)",
-    "1000 deep",
+    "10,100 deep",
   },
   {
     "a table that multiplies in json",
