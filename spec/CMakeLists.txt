@@ -1,3 +1,5 @@
+add_subdirectory(fuzz)
+
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB tests CONFIGURE_DEPENDS unit/*_test.c)

@@ -1,0 +1,32 @@
+/* Kubernetes' protobuf, as an object and as a watch event. */
+#include "kube/protobuf.h"
+#include "fuzz/fuzz.h"
+
+static void check(fl_json *(*decode)(const char *, size_t, fl_error *), const char *bytes,
+                  size_t size)
+{
+    fl_buf longer = {0};
+    fl_error err;
+    fl_json *value = decode(bytes, size, &err);
+
+    if (!value) {
+        REQUIRE(err.status != FINLUA_OK && err.status != FINLUA_ERR_MEMORY);
+        return;
+    }
+    fuzz_check_json_text(value);
+
+    /* A field that a later server adds changes nothing. */
+    fl_buf_add(&longer, bytes, size);
+    fl_buf_puts(&longer, "\xA2\x06\x03new");
+    fl_json *same = decode(longer.data, longer.size, &err);
+    REQUIRE(fl_json_equal(value, same));
+    fl_json_free(value);
+    fl_json_free(same);
+    fl_buf_free(&longer);
+}
+
+void fuzz_protobuf(const char *bytes, size_t size)
+{
+    check(fl_protobuf_object, bytes, size);
+    check(fl_protobuf_event, bytes, size);
+}
