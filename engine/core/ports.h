@@ -46,6 +46,10 @@ typedef struct fl_request {
     const fl_kind *kind;
     const char *namespace, *name, *subresource;
     bool metadata_only;
+
+    /* Of an object that is not being deleted, only name, namespace, UID, version, labels and
+     * finalizers are needed. A store may leave the rest of its metadata out. */
+    bool brief;
     const fl_json *body; /* the object, the patch, or DeleteOptions */
     fl_patch_type patch_type;
 

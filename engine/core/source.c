@@ -262,7 +262,8 @@ static bool start(fl_source *source)
                            .store = with->store,
                            .scope = {.kind = source->kind,
                                      .namespace = name ? fl_json_string(name) : NULL,
-                                     .metadata_only = !source->whole},
+                                     .metadata_only = !source->whole,
+                                     .brief = !source->whole},
                            .events = &EVENTS,
                            .context = source};
         fl_reflector_start(&source->reflectors[i]);

@@ -30,14 +30,14 @@ static bool unusable(fl_error *err)
     return false;
 }
 
-fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err)
+static fl_json *decode(const fl_http_reply *reply, bool brief, fl_error *err)
 {
     const char *bytes = fl_buf_text(reply->body);
     fl_json *body = NULL;
     char type[128];
 
     if (fl_codec_is_protobuf(reply)) {
-        body = fl_protobuf_object(bytes, reply->body->size, err);
+        body = fl_protobuf_object(bytes, reply->body->size, brief, err);
     } else if (has_type(reply, "application/json")) {
         body = fl_json_parse_reply(bytes, reply->body->size, err);
     } else {
@@ -47,6 +47,11 @@ fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err)
     if (!body)
         unusable(err);
     return body;
+}
+
+fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err)
+{
+    return decode(reply, false, err);
 }
 
 static bool is_status(const fl_json *body)
@@ -217,7 +222,7 @@ fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, f
         body = fl_json_new_text(fl_buf_text(reply->body), reply->body->size); /* such as a log */
         return fl_json_keep_if(body, body || fl_no_memory(err));
     }
-    body = fl_codec_body(reply, err);
+    body = decode(reply, request->brief, err);
     return fl_json_keep_if(body, body && (shape(body, request, err) || unusable(err)));
 }
 
@@ -232,7 +237,7 @@ static bool unusable_event(fl_error *err)
 }
 
 /* The first frame's event; NULL with `*taken` 0 if it is not whole yet. */
-static bool cut_frame(bool is_protobuf, const char *bytes, size_t size, size_t *taken,
+static bool cut_frame(bool is_protobuf, bool brief, const char *bytes, size_t size, size_t *taken,
                       fl_json **event, fl_error *err)
 {
     size_t length = size;
@@ -251,7 +256,7 @@ static bool cut_frame(bool is_protobuf, const char *bytes, size_t size, size_t *
     if (length > FL_EVENT_LIMIT)
         return fl_bad_input(err, "it is larger than %d MiB", FL_EVENT_LIMIT >> 20);
     if (*taken)
-        *event = is_protobuf ? fl_protobuf_event(bytes + 4, length, err)
+        *event = is_protobuf ? fl_protobuf_event(bytes + 4, length, brief, err)
                              : fl_json_parse_reply(bytes, length, err);
     return !*taken || *event;
 }
@@ -262,7 +267,7 @@ bool fl_codec_frame(const fl_request *request, bool is_protobuf, const char *byt
     fl_json *event = NULL;
 
     *frame = (fl_frame){0};
-    if (!cut_frame(is_protobuf, bytes, size, &frame->size, &event, err))
+    if (!cut_frame(is_protobuf, request->brief, bytes, size, &frame->size, &event, err))
         return unusable_event(err);
     if (!event)
         return true;

@@ -65,6 +65,14 @@ static const field OBJECT_META[] = {ONE(1, "name", TEXT),
                                     {14, "finalizers", ANY_TEXT, true, NULL},
                                     {17, "managedFields", MESSAGE, true, MANAGED},
                                     END};
+static const field BRIEF_META[] = {ONE(1, "name", TEXT),
+                                   ONE(3, "namespace", TEXT),
+                                   ONE(5, "uid", TEXT),
+                                   ONE(6, "resourceVersion", TEXT),
+                                   ONE(11, "labels", ENTRY),
+                                   {14, "finalizers", ANY_TEXT, true, NULL},
+                                   END};
+enum { DELETION_TIMESTAMP = 9 };
 static const field OBJECT[] = {{1, "metadata", MESSAGE, false, OBJECT_META}, END};
 static const field LIST_META[] = {ONE(1, "selfLink", TEXT), ONE(2, "resourceVersion", TEXT),
                                   ONE(3, "continue", TEXT), ONE(4, "remainingItemCount", ANY_INT),
@@ -174,27 +182,41 @@ static bool add_entry(fl_json *object, const field *f, slice message, fl_error *
     if (!take_pair(message, pair, err))
         return false;
     pack_text(&key, pair[0].bytes);
-    const bool ok = !key.failed && fl_json_add(fl_json_ensure(object, f->key, FL_JSON_OBJECT),
+    const bool ok = !key.failed && fl_json_set(fl_json_ensure(object, f->key, FL_JSON_OBJECT),
                                                key.data, new_text(pair[1].bytes));
     fl_buf_free(&key);
     return ok || fl_no_memory(err);
 }
 
-static fl_json *decode(slice message, const field *fields, fl_error *err);
+static fl_json *decode(slice message, const field *fields, bool brief, fl_error *err);
 
-static fl_json *decode_nested(const field *f, slice message, fl_error *err)
+/* What is malformed is left for the full reading to report. */
+static bool is_live(slice metadata)
+{
+    fl_error ignored;
+    wire next;
+
+    while (metadata.size)
+        if (!take_field(&metadata, &next, &ignored) || next.number == DELETION_TIMESTAMP)
+            return false;
+    return true;
+}
+
+static fl_json *decode_nested(const field *f, slice message, bool brief, fl_error *err)
 {
     char time[FL_TIMESTAMP_SIZE];
     wire pair[2];
 
     if (f->shape == MESSAGE)
-        return decode(message, f->fields, err);
+        return decode(
+            message, brief && f->fields == OBJECT_META && is_live(message) ? BRIEF_META : f->fields,
+            brief, err);
     if (!take_pair(message, pair, err))
         return NULL;
     if (f->shape == RAW_JSON)
-        return fl_json_parse(pair[0].bytes.at, pair[0].bytes.size, err);
+        return fl_json_parse_reply(pair[0].bytes.at, pair[0].bytes.size, err);
     if (f->shape == ENVELOPED)
-        return fl_protobuf_object(pair[0].bytes.at, pair[0].bytes.size, err);
+        return fl_protobuf_object(pair[0].bytes.at, pair[0].bytes.size, brief, err);
     if (!fl_timestamp_format(time, (int64_t)pair[0].integer)) {
         malformed(err);
         return NULL;
@@ -203,7 +225,7 @@ static fl_json *decode_nested(const field *f, slice message, fl_error *err)
     return fl_json_keep_if(value, value || fl_no_memory(err));
 }
 
-static bool add_field(fl_json *object, const field *f, const wire *w, fl_error *err)
+static bool add_field(fl_json *object, const field *f, const wire *w, bool brief, fl_error *err)
 {
     const bool is_number = f->shape == INT || f->shape == ANY_INT || f->shape == FLAG;
     fl_json *value;
@@ -220,14 +242,15 @@ static bool add_field(fl_json *object, const field *f, const wire *w, fl_error *
             f->shape == FLAG ? fl_json_new_bool(w->integer) : fl_json_new_int((int64_t)w->integer);
     else if (f->shape == TEXT || f->shape == ANY_TEXT)
         value = new_text(w->bytes);
-    else if (!(value = decode_nested(f, w->bytes, err)))
+    else if (!(value = decode_nested(f, w->bytes, brief, err)))
         return false;
     return (f->repeated ? fl_json_append(fl_json_ensure(object, f->key, FL_JSON_ARRAY), value)
                         : fl_json_set(object, f->key, value)) ||
            fl_no_memory(err);
 }
 
-static bool decode_into(fl_json *object, slice message, const field *fields, fl_error *err)
+static bool decode_into(fl_json *object, slice message, const field *fields, bool brief,
+                        fl_error *err)
 {
     wire next;
 
@@ -238,21 +261,21 @@ static bool decode_into(fl_json *object, slice message, const field *fields, fl_
             return false;
         while (f->number && f->number != next.number)
             f++;
-        if (f->number && !add_field(object, f, &next, err))
+        if (f->number && !add_field(object, f, &next, brief, err))
             return false;
     }
     return true;
 }
 
-static fl_json *decode(slice message, const field *fields, fl_error *err)
+static fl_json *decode(slice message, const field *fields, bool brief, fl_error *err)
 {
     fl_json *object = fl_json_new_object();
 
-    return fl_json_keep_if(object,
-                           object ? decode_into(object, message, fields, err) : fl_no_memory(err));
+    return fl_json_keep_if(object, object ? decode_into(object, message, fields, brief, err)
+                                          : fl_no_memory(err));
 }
 
-fl_json *fl_protobuf_object(const char *bytes, size_t size, fl_error *err)
+fl_json *fl_protobuf_object(const char *bytes, size_t size, bool brief, fl_error *err)
 {
     static const char magic[] = "k8s"; /* and its NUL */
     wire pair[2];
@@ -263,7 +286,7 @@ fl_json *fl_protobuf_object(const char *bytes, size_t size, fl_error *err)
     }
     if (!take_pair((slice){bytes + sizeof magic, size - sizeof magic}, pair, err))
         return NULL;
-    fl_json *object = decode(pair[0].bytes, TYPE_META, err);
+    fl_json *object = decode(pair[0].bytes, TYPE_META, brief, err);
     if (!object)
         return NULL;
 
@@ -272,10 +295,10 @@ fl_json *fl_protobuf_object(const char *bytes, size_t size, fl_error *err)
     const field *fields = strcmp(kind, "Status") == 0  ? STATUS
                           : fl_text_ends(kind, "List") ? LIST
                                                        : OBJECT;
-    return fl_json_keep_if(object, decode_into(object, pair[1].bytes, fields, err));
+    return fl_json_keep_if(object, decode_into(object, pair[1].bytes, fields, brief, err));
 }
 
-fl_json *fl_protobuf_event(const char *bytes, size_t size, fl_error *err)
+fl_json *fl_protobuf_event(const char *bytes, size_t size, bool brief, fl_error *err)
 {
-    return decode((slice){bytes, size}, EVENT, err);
+    return decode((slice){bytes, size}, EVENT, brief, err);
 }

@@ -23,12 +23,31 @@ static const char MESSAGE[] = "k8s\0"
 static void metadata_decodes_and_unknown_fields_are_skipped(void **state)
 {
     fl_error err;
-    fl_json *object = fl_protobuf_object(MESSAGE, sizeof MESSAGE - 1, &err);
+    fl_json *object = fl_protobuf_object(MESSAGE, sizeof MESSAGE - 1, false, &err);
 
     (void)state;
     assert_owned(fl_json_print(fl_json_get(object, "metadata")),
                  "{\"name\":\"n\",\"labels\":{\"k\":\"v\"},\"finalizers\":[\"a/bc\"]}");
     fl_json_free(object);
+}
+
+#define ANNOTATED(size, inner, more)                                                               \
+    "k8s\0\x12" size "\x0A" inner "\x0A\x01n\x62\x06\x0A\x01k\x12\x01v" more
+
+static void a_brief_reading_keeps_all_of_an_object_that_is_being_deleted(void **state)
+{
+    static const char live[] = ANNOTATED("\x0D", "\x0B", ""),
+                      doomed[] = ANNOTATED("\x11", "\x0F", "\x4A\x02\x08\x01");
+    fl_error err;
+    fl_json *a = fl_protobuf_object(live, sizeof live - 1, true, &err);
+    fl_json *b = fl_protobuf_object(doomed, sizeof doomed - 1, true, &err);
+
+    (void)state;
+    assert_owned(fl_json_print(a), "{\"metadata\":{\"name\":\"n\"}}");
+    assert_owned(fl_json_print(b), "{\"metadata\":{\"name\":\"n\",\"annotations\":{\"k\":\"v\"},"
+                                   "\"deletionTimestamp\":\"1970-01-01T00:00:01Z\"}}");
+    fl_json_free(a);
+    fl_json_free(b);
 }
 
 static void a_cut_message_never_reads_as_an_object(void **state)
@@ -38,7 +57,7 @@ static void a_cut_message_never_reads_as_an_object(void **state)
     (void)state;
     for (size_t size = 1; size < sizeof MESSAGE - 1; size++) {
         char *exact = memcpy(malloc(size), MESSAGE, size);
-        fl_json *object = fl_protobuf_object(exact, size, &err);
+        fl_json *object = fl_protobuf_object(exact, size, false, &err);
 
         assert_null(fl_json_first(fl_json_get(object, "metadata")));
         fl_json_free(object);
@@ -50,6 +69,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(metadata_decodes_and_unknown_fields_are_skipped),
+        cmocka_unit_test(a_brief_reading_keeps_all_of_an_object_that_is_being_deleted),
         cmocka_unit_test(a_cut_message_never_reads_as_an_object)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
