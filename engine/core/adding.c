@@ -106,6 +106,7 @@ static void fail(fl_run *run, const fl_error *err)
     if (due && err->code == 403)
         fl_list_each (at, &source->bindings)
             fl_permits_check(FL_OWNER(at, fl_binding, in_source));
+    run->task->stumbled = true;
     back_off(run->task);
 }
 

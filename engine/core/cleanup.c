@@ -107,6 +107,7 @@ static void stumble(fl_run *run, const char *step, const fl_error *err)
     fl_error told = *err;
 
     fl_error_wrap(&told, "cannot %s", step);
+    run->task->stumbled = true;
 
     /* The cleanup has to run again anyway, and must not wait for a write that may never pass. */
     if (unsaved && !run->task->cleaned) {
@@ -395,6 +396,7 @@ static void attempt(fl_run *run)
         hold(run, FINLUA_WAITING, 1, "waiting", "a key that after names goes first");
         return;
     }
+    run->task->stumbled = false;
     fl_attempt facts = {
         .about = subject(run), .number = ++run->task->attempts, .timeout = finalizer->timeout};
     if (!fl_finalizer_selects(finalizer, object, options(run)->own_namespace, &facts.selected,

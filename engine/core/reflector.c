@@ -13,6 +13,9 @@ enum {
     /* Silence proves nothing, so a watch is short: its clean end shows the connection works. */
     WATCH_SECONDS = 20,
 
+    /* How late a watch may open, or end, before it is doubted. */
+    LATE_SECONDS = 4,
+
     /* A watch from a version that a restored etcd has not reached is silent, with no error. */
     RELIST_SECONDS = 3600
 };
@@ -73,12 +76,22 @@ static void on_opened(void *context)
 {
     fl_reflector *r = context;
 
+    fl_timer_stop(r->clock, &r->timer);
+    r->watched_at = fl_clock_now(r->clock);
     r->synced = true;
     if (r->events->watching)
         r->events->watching(r);
 }
 
 static void watch(fl_reflector *r);
+
+/* A server that was out of reach may have been restored meanwhile, and have passed our version with
+ * another history. Only a list shows that. One that throttles us is there, and is spared it. */
+static void lose_touch(fl_reflector *r, const fl_error *err)
+{
+    if (r->store->is_remote && !(err && err->code == 429))
+        forget_place(r);
+}
 
 static void on_watch_end(void *context, const fl_error *err, fl_json *body)
 {
@@ -90,14 +103,22 @@ static void on_watch_end(void *context, const fl_error *err, fl_json *body)
     fl_json_free(body);
     if (lasted)
         r->failures = 0;
+    if (now - r->watched_at > WATCH_SECONDS + LATE_SECONDS)
+        lose_touch(r, err);
     if (err)
         fail(r, err);
-    else if (now - r->listed_at > RELIST_SECONDS)
+    else if (!r->version || now - r->listed_at > RELIST_SECONDS)
         fl_reflector_start(r);
     else if (lasted)
         watch(r);
     else
         retry(r);
+}
+
+/* The store may be waiting out a Retry-After, of which we hear nothing. */
+static void on_late(fl_timer *timer)
+{
+    FL_OWNER(timer, fl_reflector, timer)->synced = false;
 }
 
 static void watch(fl_reflector *r)
@@ -109,6 +130,8 @@ static void watch(fl_reflector *r)
     request.bookmarks = true;
     request.timeout_seconds = r->store->is_remote ? WATCH_SECONDS : 0;
     r->watched_at = fl_clock_now(r->clock);
+    if (r->store->is_remote)
+        fl_timer_start(r->clock, &r->timer, LATE_SECONDS, on_late);
     send(r, &request, (fl_handler){.done = on_watch_end, .opened = on_opened, .event = on_event});
 }
 
@@ -163,10 +186,12 @@ static void on_confirmed(void *context, const fl_error *err, fl_json *page)
 
     r->call = NULL;
     fl_json_free(page);
-    if (err)
+    if (err) {
+        lose_touch(r, err);
         fail(r, err);
-    else
+    } else {
         watch(r);
+    }
 }
 
 /* Unlike a watch, a list tells us when the server has not reached our version. */

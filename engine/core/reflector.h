@@ -1,5 +1,5 @@
 /* Follows one resource: lists it in pages, watches from there, resumes, and lists again when the
- * server has forgotten our place. It keeps no objects, and never gives up. */
+ * server has forgotten our place or was out of reach. It keeps no objects, and never gives up. */
 #ifndef FL_CORE_REFLECTOR_H
 #define FL_CORE_REFLECTOR_H
 
@@ -33,7 +33,7 @@ struct fl_reflector {
     const fl_reflector_events *events;
     void *context;
 
-    bool synced; /* the last list is complete, and nothing has failed since */
+    bool synced; /* the last list is complete, and nothing has failed or stalled since */
 
     fl_call *call;
     fl_timer timer;

@@ -179,10 +179,23 @@ static void announce(fl_source *source)
     fl_buf_free(&where);
 }
 
+/* A backoff that grew while the server was away must not outlast that. */
+static void revive(fl_task *task)
+{
+    if (!task->stumbled || task->state != FL_TASK_BUSY)
+        return;
+    task->failures = 0;
+    if (!task->run)
+        fl_ticket_schedule(&task->ticket, 0);
+}
+
 static void on_watching(fl_reflector *reflector)
 {
     fl_source *source = reflector->context;
 
+    if (source->broken)
+        each_task(source, NULL, revive);
+    source->broken = false;
     if (source->announced || !fl_source_is_synced(source))
         return;
     source->announced = true;
@@ -204,6 +217,7 @@ static void on_failure(fl_reflector *reflector, const fl_error *err)
     fl_complaint *complaint =
         err->status == FINLUA_ERR_NETWORK ? &reconciler->complaint : &source->complaint;
 
+    source->broken = true;
     if (err->status == FINLUA_ERR_UNKNOWN_KIND) {
         source->lost = true;
         fl_timer_start(clock, &reconciler->review, 0, reconciler->review.fire);

@@ -61,6 +61,7 @@ typedef struct fl_source {
     bool must_list; /* what is selected has changed */
     bool lost;      /* the server no longer has the resource */
     bool announced; /* since the last failure */
+    bool broken;    /* a watch has failed, and none has opened since */
     fl_complaint complaint, adding_complaint;
 } fl_source;
 
@@ -137,6 +138,7 @@ typedef struct fl_task {
     bool cleaned;  /* it has succeeded or been given up; only saving and releasing remain */
     bool unwanted; /* to be dropped when its run ends */
     bool again;    /* to run again at once when its run ends */
+    bool stumbled; /* its last failure was a request of ours, and not the script */
     char text[];
 } fl_task;
 

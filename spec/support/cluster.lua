@@ -6,19 +6,49 @@ local server = require "spec.support.server"
 local support = require "spec.support.init"
 local uv = require "luv"
 
-local cluster = { dir = os.getenv "FINLUA_TEST_CLUSTER" }
+local cluster = {}
 
-if cluster.dir then
-  cluster.kubeconfig = cluster.dir .. "/kubeconfig"
-  cluster.ca = cluster.dir .. "/certs/apiserver.crt"
-  cluster.url = support.read(cluster.dir .. "/server"):match "%S+"
+local function use(dir)
+  cluster.dir = dir
+  cluster.kubeconfig = dir .. "/kubeconfig"
+  cluster.ca = dir .. "/certs/apiserver.crt"
+  cluster.url = support.read(dir .. "/server"):match "%S+"
   cluster.port = tonumber(cluster.url:match "%d+$")
+  cluster.minor = tonumber(support.read(dir .. "/minor"))
   cluster.admin = kube.connect { kubeconfig = cluster.kubeconfig }
+end
+
+if os.getenv "FINLUA_TEST_CLUSTER" then
+  use(os.getenv "FINLUA_TEST_CLUSTER")
 end
 
 -- `describe`, or without a server `pending`.
 function cluster.suite(describe, pending)
   return cluster.dir and describe or pending
+end
+
+-- `it`, or before Kubernetes 1.MINOR `pending`.
+function cluster.since(minor, it, pending)
+  return cluster.minor >= minor and it
+    or function(name)
+      pending(("%s (needs Kubernetes 1.%d)"):format(name, minor))
+    end
+end
+
+-- Until the test ends, the cluster is a new one. Gives a function that runs a command of cluster.sh.
+function cluster.own()
+  local shared, dir = cluster.dir, support.folder() .. "/cluster"
+  local function control(command)
+    local result = support.spawn("spec/support/cluster.sh", { command, dir }):wait(200)
+    assert.equal(0, result.status, result.stderr)
+  end
+  support.defer(function()
+    use(shared)
+    control "down"
+  end)
+  control "up"
+  use(dir)
+  return control
 end
 
 function cluster.token(user)
@@ -46,6 +76,9 @@ end
 function cluster.controllers(names)
   local command =
     'exec kube-controller-manager --leader-elect=false --secure-port=0 "$@" 2>/dev/null'
+  if cluster.minor < 22 then
+    command = command .. " --port=0"
+  end
   support.spawn(
     "sh",
     { "-c", command, "sh", "--kubeconfig", cluster.kubeconfig, "--controllers", names }
@@ -141,6 +174,16 @@ end
 
 cluster.JSON = { ["Content-Type"] = "application/json" }
 
+-- A relay in front of the server, with a kubeconfig: TLS and HTTP/2 pass through it.
+function cluster.relay()
+  local relay = server.relay(cluster.port)
+  relay.kubeconfig = cluster.config {
+    server = "https://127.0.0.1:" .. relay.port,
+    ["certificate-authority"] = cluster.ca,
+  }
+  return relay
+end
+
 -- Plain HTTP in front of the server, through kubectl proxy. `proxy.intercept(request)` may take a
 -- request over by returning true; `proxy.forward(request, spoil)` sends one on, and with `spoil`
 -- gives that the whole reply and a function that delivers it.
@@ -155,7 +198,11 @@ function cluster.proxy()
   local proxy = server.service()
   function proxy.forward(request, spoil)
     local pipe, client, reply = proxy.track(uv.new_pipe()), request.client, {}
-    pipe:connect(socket, function()
+    pipe:connect(socket, function(err)
+      if err then
+        server.close(client)
+        return server.close(pipe)
+      end
       pipe:write(request.head .. "Connection: close\r\n\r\n" .. request.body)
       if not spoil then
         return server.pump(pipe, client)

@@ -1,6 +1,10 @@
 #!/usr/bin/env bash
 # A throwaway kube-apiserver and etcd on loopback: cluster.sh up|down DIR
-# Both programs must be on the PATH. DIR/kubeconfig is the administrator's.
+# Both programs must be on the PATH. DIR/kubeconfig is the administrator's. On one that is up:
+#   stop, kill  end the API server, gracefully or not
+#   start       starts what is not running, on the same ports
+#   snapshot    copies etcd's data
+#   restore     ends both programs, and puts that copy back
 set -euo pipefail
 
 # Below the range that the kernel hands to clients.
@@ -20,19 +24,25 @@ is_running() {
   [[ -f $dir/$1.pid ]] && grep -qsaF "$dir/" "/proc/$(<"$dir/$1.pid")/cmdline"
 }
 
-start() {
-  "$@" >"$dir/$1.log" 2>&1 </dev/null &
+launch() {
+  if is_running "$1"; then return; fi
+  "$@" >>"$dir/$1.log" 2>&1 </dev/null &
   echo $! >"$dir/$1.pid"
 }
 
-down() {
-  local name
-  for name in kube-apiserver etcd; do
-    if is_running "$name"; then
-      kill -KILL "$(<"$dir/$name.pid")"
-      while is_running "$name"; do sleep 0.05; done
-    fi
+# end PROGRAM [SIGNAL]. Open watches would hold a graceful end up for a minute.
+end() {
+  local deadline=$((SECONDS + 2))
+  if is_running "$1"; then kill "-${2:-KILL}" "$(<"$dir/$1.pid")" 2>/dev/null || true; fi
+  while is_running "$1"; do
+    if ((SECONDS > deadline)); then kill -KILL "$(<"$dir/$1.pid")" 2>/dev/null || true; fi
+    sleep 0.05
   done
+}
+
+down() {
+  end kube-apiserver
+  end etcd
   if [[ -f $dir/tokens ]]; then rm -rf "$dir"; fi
 }
 
@@ -53,30 +63,45 @@ make_credentials() {
   } >"$dir/openssl.log" 2>&1
 }
 
-up() {
-  if is_running kube-apiserver; then return; fi
-  down
-  umask 077
-  mkdir -p "$dir"
-  make_credentials
-
-  local client peer port
-  client=$(free_port)
-  peer=$(free_port "$client")
-  port=$(free_port "$client" "$peer")
-  client=http://127.0.0.1:$client peer=http://127.0.0.1:$peer
-  start etcd --data-dir "$dir/etcd" --unsafe-no-fsync \
+start() {
+  local client peer port minor flags=()
+  read -r client peer port <"$dir/ports"
+  client=http://127.0.0.1:$client peer=http://127.0.0.1:$peer minor=$(<"$dir/minor")
+  if ((minor < 20)); then flags+=(--insecure-port 0); fi
+  if ((minor >= 34)); then
+    flags+=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
+  fi
+  launch etcd --data-dir "$dir/etcd" --unsafe-no-fsync \
     --listen-client-urls "$client" --advertise-client-urls "$client" \
     --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer"
-  start kube-apiserver --etcd-servers "$client" --cert-dir "$dir/certs" \
+  launch kube-apiserver --etcd-servers "$client" --cert-dir "$dir/certs" \
     --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port "$port" \
     --endpoint-reconciler-type none --service-cluster-ip-range 10.0.0.0/24 \
     --service-account-key-file "$dir/sa.key" --service-account-signing-key-file "$dir/sa.key" \
     --service-account-issuer https://localhost --token-auth-file "$dir/tokens" \
     --client-ca-file "$dir/client-ca.crt" --authorization-mode RBAC \
-    --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true \
-    --disable-admission-plugins ServiceAccount
+    --disable-admission-plugins ServiceAccount "${flags[@]}"
 
+  local deadline=$((SECONDS + 90)) kubectl=(kubectl --kubeconfig "$dir/kubeconfig" --request-timeout 2s get --raw)
+  until "${kubectl[@]}" /readyz &>/dev/null && "${kubectl[@]}" /api/v1/namespaces/default &>/dev/null; do
+    sleep 0.2
+    if ((SECONDS > deadline)) || ! is_running kube-apiserver || ! is_running etcd; then
+      echo "the API server did not start:" >&2
+      tail -n 15 "$dir/etcd.log" "$dir/kube-apiserver.log" >&2
+      return 1
+    fi
+  done
+}
+
+configure() {
+  local client peer port
+  mkdir -p "$dir"
+  make_credentials
+  client=$(free_port)
+  peer=$(free_port "$client")
+  port=$(free_port "$client" "$peer")
+  echo "$client $peer $port" >"$dir/ports"
+  kube-apiserver --version | cut -d . -f 2 >"$dir/minor"
   echo "https://127.0.0.1:$port" >"$dir/server"
   cat >"$dir/kubeconfig" <<EOF
 apiVersion: v1
@@ -86,22 +111,48 @@ contexts: [{ name: test, context: { cluster: test, user: admin } }]
 clusters: [{ name: test, cluster: { server: "https://127.0.0.1:$port", certificate-authority: certs/apiserver.crt } }]
 users: [{ name: admin, user: { token: "$(<"$dir/admin.token")" } }]
 EOF
-
-  local deadline=$((SECONDS + 90)) kubectl=(kubectl --kubeconfig "$dir/kubeconfig" --request-timeout 2s get --raw)
-  until "${kubectl[@]}" /readyz &>/dev/null && "${kubectl[@]}" /api/v1/namespaces/default &>/dev/null; do
-    sleep 0.2
-    if ((SECONDS > deadline)) || ! is_running kube-apiserver || ! is_running etcd; then
-      echo "the API server did not start:" >&2
-      tail -n 15 "$dir/etcd.log" "$dir/kube-apiserver.log" >&2
-      down
-      exit 1
-    fi
-  done
 }
 
-if [[ $# -ne 2 || ! $1 =~ ^(up|down)$ ]]; then
-  echo "usage: $0 up|down DIR" >&2
+# A server that starts at the same time may take one of our ports, so there is a second try.
+up() {
+  if is_running kube-apiserver; then return; fi
+  for _ in 1 2; do
+    down
+    configure
+    if start; then return; fi
+  done
+  down
+  exit 1
+}
+
+snapshot() {
+  kill -STOP "$(<"$dir/etcd.pid")"
+  cp -a "$dir/etcd" "$dir/snapshot"
+  kill -CONT "$(<"$dir/etcd.pid")"
+}
+
+restore() {
+  end kube-apiserver
+  end etcd
+  rm -r "$dir/etcd"
+  mv "$dir/snapshot" "$dir/etcd"
+}
+
+usage() {
+  echo "usage: $0 up|down|stop|kill|start|snapshot|restore DIR" >&2
   exit 2
-fi
+}
+
+(($# == 2)) || usage
 dir=$(realpath -m "$2")
-if [[ $1 == up ]]; then up; else down; fi
+umask 077
+case $1 in
+up) up ;;
+down) down ;;
+stop) end kube-apiserver TERM ;;
+kill) end kube-apiserver ;;
+start) start ;;
+snapshot) snapshot ;;
+restore) restore ;;
+*) usage ;;
+esac

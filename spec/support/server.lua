@@ -165,19 +165,35 @@ function server.service(how)
   return self
 end
 
--- Relays TCP to a loopback port. `freeze()` silences the open connections and keeps their sockets.
+-- Relays TCP to a loopback port. `freeze()` silences the open connections and keeps their sockets;
+-- `reset()` breaks them; and while `is_closed` is set, so are new ones.
 function server.relay(port, host)
   local self, frozen_below, track = { connections = 0 }, 0, nil
+  local ends = setmetatable({}, { __mode = "k" })
   function self.freeze()
     frozen_below = self.connections + 1
   end
+  function self.reset()
+    for handle in pairs(ends) do
+      close(handle)
+    end
+  end
   self.port, track = server.listen(function(client)
+    if self.is_closed then
+      return close(client)
+    end
     self.connections = self.connections + 1
     local number, upstream = self.connections, track(uv.new_tcp())
+    ends[client], ends[upstream] = true, true
     local function frozen()
       return number < frozen_below
     end
-    upstream:connect("127.0.0.1", port, function()
+    upstream:connect("127.0.0.1", port, function(err)
+      if err or is_closed(client) then
+        close(client)
+        return close(upstream)
+      end
+      upstream:nodelay(true)
       server.pump(client, upstream, frozen)
       server.pump(upstream, client, frozen)
     end)

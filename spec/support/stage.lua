@@ -8,6 +8,20 @@ Stage.__index = Stage
 
 Stage.CALL = 'http.delete(finlua.config.url .. "/" .. obj:get_name()) '
 
+-- A script whose attempt lasts for as long as the service holds its request.
+Stage.PATIENT = {
+  extra = "timeout = 600",
+  body = 'http.delete(finlua.config.url .. "/" .. obj:get_name(), { timeout = 600 }) return true',
+}
+
+-- Lets time pass, where that is the test: to pace a load, or to make a fault last.
+function Stage.pass(seconds)
+  local due = support.now() + seconds
+  support.eventually(function()
+    return support.now() >= due
+  end, seconds + 30)
+end
+
 function Stage.new(resource)
   local self = setmetatable({ namespace = cluster.namespace(), service = server.service() }, Stage)
   self.resource = resource or "configmaps"
@@ -131,6 +145,37 @@ function Stage:catch_up(key)
   support.eventually(function()
     return self.objects:get(name):has_finalizer(key or Stage.KEY)
   end)
+end
+
+-- Makes the service keep accounts. An object whose key went too soon is either never `cleaned`, or
+-- among the `untimely`, which were not terminating and held when their first cleanup was served.
+-- `intercept(request)` may take a request over by returning true.
+function Stage:audit()
+  local audit = { cleaned = 0, repeated = 0, untimely = {} }
+  local seen = {}
+  self.service:answer(function(request)
+    local name = request.path:sub(2)
+    if audit.intercept and audit.intercept(request) then
+      return
+    elseif seen[name] then
+      audit.repeated = audit.repeated + 1
+    else
+      local obj = self.objects:get(name)
+      if not (obj and obj:is_deleting() and obj:has_finalizer(Stage.KEY)) then
+        table.insert(audit.untimely, name)
+      end
+      seen[name], audit.cleaned = true, audit.cleaned + 1
+    end
+    request:reply(204)
+  end)
+  return audit
+end
+
+function Stage:is_empty(seconds)
+  support.eventually(function()
+    Stage.pass(0.1)
+    return #self.objects:list { limit = 1 } == 0
+  end, seconds)
 end
 
 return Stage
