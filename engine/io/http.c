@@ -10,6 +10,8 @@
 #include "base/list.h"
 #include "io/easy.h"
 
+#define SILENCE 4.0 /* seconds without a byte, after which a connection is doubted */
+
 typedef struct client {
     fl_http http;
     fl_loop *loop;
@@ -17,7 +19,8 @@ typedef struct client {
     CURLM *multi;
     fl_timer timer;
     fl_link sockets;
-    fl_link pending; /* transfers with something to tell */
+    fl_link pending;   /* transfers with something to tell */
+    double dropped_at; /* when a connection was last found silent, or negative */
 } client;
 
 typedef struct watched {
@@ -35,7 +38,7 @@ typedef struct transfer {
     fl_timer deadline;
     client *client;
     fl_http_handler handler;
-    double timeout;
+    double timeout, started_at;
     fl_error *refusal; /* why it never started */
     CURLcode result;
     bool added, ended, delivering, cancelled;
@@ -51,10 +54,16 @@ static void halt(transfer *t)
     t->added = false;
 }
 
+static void drop_if_silent(const transfer *t);
+
 static void cancel(fl_call *call)
 {
     transfer *t = FL_OWNER(call, transfer, call);
 
+    /* Its caller's deadline may be shorter than its own. */
+    if (t->added && !t->easy.has_headers &&
+        fl_clock_now(t->client->clock) - t->started_at > SILENCE)
+        drop_if_silent(t);
     halt(t);
     if (t->delivering)
         return;
@@ -207,16 +216,27 @@ static long local_port(int socket)
  * on this one lately, shut it, so that every request on it fails now and the next connects anew. */
 static void drop_if_silent(const transfer *t)
 {
-    const double since = fl_clock_now(t->client->clock) - fmin(t->timeout, 4);
+    const double since = fl_clock_now(t->client->clock) - fmin(t->timeout, SILENCE);
     long port = 0;
 
     curl_easy_getinfo(t->easy.curl, CURLINFO_LOCAL_PORT, &port);
     fl_list_each (at, &t->client->sockets) {
         const watched *w = FL_OWNER(at, watched, link);
 
-        if (port > 0 && w->heard_at < since && local_port(w->socket) == port)
+        if (port > 0 && w->heard_at < since && local_port(w->socket) == port) {
             shutdown(w->socket, SHUT_RDWR);
+            t->client->dropped_at = fl_clock_now(t->client->clock);
+        }
     }
+}
+
+/* What silenced one connection has likely silenced the idle ones, each of which would cost a
+ * timeout of its own. */
+static void shun_older_connections(const transfer *t)
+{
+    if (t->client->dropped_at >= 0)
+        curl_easy_setopt(t->easy.curl, CURLOPT_MAXLIFETIME_CONN,
+                         (long)fmax(1, t->started_at - t->client->dropped_at));
 }
 
 static void on_deadline(fl_timer *timer)
@@ -245,11 +265,14 @@ static fl_call *send_request(fl_http *http, const fl_http_request *request, fl_h
                     .easy = {.progress = on_progress},
                     .client = c,
                     .handler = handler,
-                    .timeout = request->timeout};
-    if (fl_easy_open(&t->easy, request, &err))
+                    .timeout = request->timeout,
+                    .started_at = fl_clock_now(c->clock)};
+    if (fl_easy_open(&t->easy, request, &err)) {
+        shun_older_connections(t);
         t->added = curl_multi_add_handle(c->multi, t->easy.curl) == CURLM_OK;
-    else if ((t->refusal = malloc(sizeof *t->refusal)))
+    } else if ((t->refusal = malloc(sizeof *t->refusal))) {
         *t->refusal = err;
+    }
     if (!t->added && !t->refusal) {
         cancel(&t->call);
         return NULL;
@@ -281,7 +304,8 @@ fl_http *fl_curl_new(fl_loop *loop)
     *c = (client){.http = {.send = send_request, .free = free_client},
                   .loop = loop,
                   .clock = fl_loop_clock(loop),
-                  .multi = curl_multi_init()};
+                  .multi = curl_multi_init(),
+                  .dropped_at = -1};
     fl_list_init(&c->sockets);
     fl_list_init(&c->pending);
     if (!c->multi) {

@@ -118,16 +118,25 @@ cluster.suite(describe, pending)("finlua run", function()
   it("is not ready while its watch is down, and slow or huge requests harm nothing", function()
     local proxy = cluster.proxy()
     local engine = stage:start(nil, proxy.kubeconfig, "--listen", "localhost:0")
-    local port, connected = tonumber(engine:log():match "listening on port (%d+)"), 0
+    local port, open, connected = tonumber(engine:log():match "listening on port (%d+)"), {}, 0
     for i = 1, 300 do
       local socket = proxy.track(uv.new_tcp())
       socket:connect("127.0.0.1", port, function()
-        connected = connected + 1
+        connected, open[socket] = connected + 1, true
+        socket:read_start(function(_, data)
+          open[socket] = data and true or nil
+        end)
         socket:write("GET /metrics HTTP/1.1\r\nX: " .. ("x"):rep(i % 100 == 0 and 1e6 or 1))
       end)
     end
-    eventually(function()
-      return connected == 300
+    eventually(function() -- they never fall idle, so only newcomers can have pushed them out
+      local left = 0
+      for socket in pairs(open) do
+        left = left + 1
+        socket:write "x"
+      end
+      Stage.pass(0.2)
+      return connected == 300 and left <= 64
     end)
     assert.same(
       { 200, 200, 404 },
@@ -148,6 +157,26 @@ cluster.suite(describe, pending)("finlua run", function()
       return get(engine, "/readyz").status == 200
     end)
     contains(run(nil, nil, "--listen", "127.0.0.1:" .. port).stderr, "Address already in use")
+  end)
+
+  it("is not ready while it waits out a Retry-After to renew its watch", function()
+    local proxy = cluster.proxy()
+    function proxy.intercept(request)
+      if request.query.watch and #proxy.watches() == 1 then
+        request.client:write "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n\r\n"
+      elseif request.query.watch then
+        request:reply(429, cluster.status(429, "TooManyRequests"), { ["Retry-After"] = "120" })
+      end
+      return request.query.watch
+    end
+    local engine = stage:start(nil, proxy.kubeconfig, "--listen", "127.0.0.1:0")
+    Stage.pass(1.5) -- a watch that ends at once counts as a failure
+    assert.equal(200, get(engine, "/readyz").status)
+    proxy.watches()[1]:reset()
+    eventually(function()
+      Stage.pass(0.1)
+      return #proxy.watches() == 2 and get(engine, "/readyz").status == 503
+    end)
   end)
 
   it("--log-format json writes one object a line", function()

@@ -35,14 +35,8 @@ cluster.suite(describe, pending)("watching", function()
   end)
 
   it("drops a connection that has gone silent", function()
-    local relay = server.relay(cluster.port)
-    stage:start(
-      nil,
-      cluster.config {
-        server = "https://127.0.0.1:" .. relay.port,
-        ["certificate-authority"] = cluster.ca,
-      }
-    )
+    local relay = cluster.relay()
+    stage:start(nil, relay.kubeconfig)
     stage:doom "first"
     stage:is_gone "first"
     assert.equal(1, relay.connections) -- HTTP/2 carries everything
@@ -50,6 +44,59 @@ cluster.suite(describe, pending)("watching", function()
     stage:doom "a"
     stage:is_gone("a", 45)
     assert.equal(2, relay.connections)
+  end)
+
+  it("drops all of a script's idle connections when one has gone silent", function()
+    local relay = server.relay(stage.service.port)
+    local engine = stage:start {
+      body = ('http.delete("http://127.0.0.1:%d", { timeout = 3 }) return true'):format(relay.port),
+    }
+    stage.service:hold()
+    for i = 1, 4 do
+      stage:doom("first" .. i)
+    end
+    stage.service:request(4)
+    stage.service:answer(204)
+    for _, request in ipairs(stage.service.requests) do
+      request:reply(204)
+    end
+    stage:is_empty()
+    relay.freeze()
+    stage:doom "a"
+    stage:is_gone "a"
+    support.lacks(engine:log(), "/a: attempt 3 failed")
+  end)
+
+  it("drops a script's silent HTTP/2 connection when its attempt times out first", function()
+    local relay = cluster.relay()
+    local call = 'http.get("https://127.0.0.1:%d/version", { tls = { ca = %q }, bearer = %q })'
+    local engine = stage:start {
+      extra = "timeout = 5",
+      body = call:format(relay.port, support.read(cluster.ca), cluster.token "bob")
+        .. " return true",
+    }
+    stage:doom "first"
+    stage:is_gone "first"
+    relay.freeze()
+    stage:doom "a"
+    stage:is_gone "a"
+    support.contains(engine:log(), "/a: attempt 1 failed")
+  end)
+
+  it("outlasts more 429s than one request waits for, and then needs no list", function()
+    local proxy, refused = cluster.proxy(), 0
+    stage:start(nil, proxy.kubeconfig)
+    function proxy.intercept(request)
+      if request.method == "GET" and refused < 12 then
+        refused = refused + 1
+        request:reply(429, cluster.status(429, "TooManyRequests"), { ["Retry-After"] = "0" })
+        return true
+      end
+    end
+    proxy.watches()[1]:reset()
+    stage:doom "a"
+    stage:is_gone("a", 60)
+    assert.same({ 12, 1 }, { refused, #proxy.lists() })
   end)
 
   it("honours Retry-After, and outlasts resets", function()
