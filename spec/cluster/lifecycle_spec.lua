@@ -167,6 +167,61 @@ cluster.suite(describe, pending)("an object's life", function()
     end
   end)
 
+  it("has a key from each of two engines, which leave each other's alone and then rest", function()
+    local proxy, other = cluster.proxy(), "example.com/other"
+    local second = setmetatable({ folder = support.folder() }, { __index = stage })
+    local function writes()
+      stage:catch_up()
+      stage:catch_up(other)
+      return #proxy:matching(function(request)
+        return request.method == "PATCH" and request.path:find "/a$"
+      end)
+    end
+    service:hold()
+    stage:start(Stage.PATIENT, proxy.kubeconfig)
+    second:start({ key = other, body = "return true" }, proxy.kubeconfig)
+    stage:create "a"
+    local keys = eventually(function()
+      return #stage:keys "a" == 2 and stage:keys "a"
+    end)
+    writes()
+    local settled = writes()
+    assert.same({ settled, keys }, { writes(), stage:keys "a" })
+    stage.objects:delete "a"
+    stage:has_keys("a", { K })
+    assert.equal(settled + 1, writes())
+    service:request(1):reply(204)
+    stage:is_gone "a"
+    assert.equal(1, #service.requests)
+  end)
+
+  it("is released while 1,000 others wait for their key and another script hangs", function()
+    local proxy, hanging = cluster.proxy(), "example.com/hanging"
+    function proxy.intercept(request)
+      return request.method == "PATCH" and not request.path:find "/a$"
+    end
+    for i = 1, 1000 do
+      stage:create("new" .. i)
+    end
+    for i = 1, 40 do
+      stage:doom("hung" .. i, { hanging })
+    end
+    service:hold()
+    stage:save("hanging.lua", { key = hanging, select = 'selector = "none"' })
+    stage:start({ body = "return true" }, proxy.kubeconfig)
+    service:request(32)
+    eventually(function()
+      return proxy.patches()[1]
+    end)
+    stage:doom "a"
+    stage:is_gone "a"
+    assert.same({ {}, { hanging } }, { stage:keys "new1", stage:keys "hung1" })
+  end)
+
+  it("is one of 300 that lose no cleanup, though the engine is killed again and again", function()
+    assert.is_true(require "spec.support.kills"(300, 30, 0.4) >= 10)
+  end)
+
   it("loses every copy of the key by one cleanup", function()
     stage:start()
     stage:doom("a", { K, F, K })
