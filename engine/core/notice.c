@@ -50,7 +50,7 @@ static void on_done(void *context, const fl_error *err, fl_json *body);
 
 static bool send(posting *p, fl_verb verb, const fl_json *body)
 {
-    const fl_order order = {.resource = "events.v1.events.k8s.io",
+    const fl_order order = {.resource = "events.events.k8s.io",
                             .request = {.verb = p->verb = verb,
                                         .namespace = p->namespace,
                                         .name = verb == FL_CREATE ? NULL : p->name,

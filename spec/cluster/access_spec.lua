@@ -213,10 +213,12 @@ local WAYS = {
 }
 
 cluster.suite(describe, pending)("getting in", function()
+  local with_whoami = cluster.since(28, it, pending)
+
   after_each(support.cleanup)
 
   for name, way in pairs(WAYS) do
-    it("gives kubectl's user with " .. name, function()
+    with_whoami("gives kubectl's user with " .. name, function()
       local user, args, options = way()
       if not user then
         return pending "this machine has no IPv6 loopback"
@@ -232,7 +234,7 @@ cluster.suite(describe, pending)("getting in", function()
     end)
   end
 
-  it("works from a server, CA and credentials in memory", function()
+  with_whoami("works from a server, CA and credentials in memory", function()
     local options = { server = cluster.url, ca = support.read(cluster.ca) }
     options.certificate, options.key =
       support.read(cluster.dir .. "/client.crt"), support.read(cluster.dir .. "/client.key")
@@ -324,7 +326,7 @@ cluster.suite(describe, pending)("getting in", function()
       return { result.stdout, #support.read(folder .. "/ran") }
     end
 
-    it("keeps a credential until it expires, and asks again after a 401", function()
+    with_whoami("keeps a credential until it expires, and asks again after a 401", function()
       assert.same({ ("alice\n"):rep(3), 1 }, runs(as "alice", as "bob"))
       assert.same(
         { ("bob\n"):rep(3), 2 },

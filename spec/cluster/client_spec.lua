@@ -28,7 +28,8 @@ cluster.suite(describe, pending)("the client", function()
   end)
   after_each(support.cleanup)
 
-  it(
+  local with_managed_fields = cluster.since(18, it, pending)
+  with_managed_fields(
     "gets equal metadata from protobuf, from JSON, and from a server that ignores the request",
     function()
       local proxy = cluster.proxy()
@@ -142,7 +143,7 @@ cluster.suite(describe, pending)("the client", function()
   it("raises errors with code, reason, message and causes", function()
     local _, err = pcall(maps.create, maps, { metadata = { name = "Not Valid" } })
     assert.same({ 422, "Invalid", "metadata.name" }, { err.code, err.reason, err.causes[1].field })
-    contains(err.message, "RFC 1123")
+    contains(err.message, "1123 subdomain")
     assert.matches(
       "client_spec.lua:%d+: create cm in " .. namespace:gsub("%-", "%%-") .. ": ",
       "" .. err
@@ -183,16 +184,19 @@ cluster.suite(describe, pending)("the client", function()
     assert.equal("", pods:get("loose", { subresource = "log" }))
     assert.same({ "deleted", "deleting" }, { pods:delete "loose", pods:delete "bound" })
     assert.equal("deleted", pods:delete("bound", { grace_period = 0 }))
+    local version = cluster.minor >= 22 and "policy/v1" or "policy/v1beta1"
     pods:create(
-      { apiVersion = "policy/v1", kind = "Eviction", metadata = { name = "evicted" } },
+      { apiVersion = version, kind = "Eviction", metadata = { name = "evicted" } },
       { subresource = "eviction" }
     )
     assert.same({}, pods:list())
     assert.equal("deleting", cluster.admin.metadata("ns"):delete(namespace))
   end)
 
-  it("keeps to a rate limit, and names itself", function()
+  local with_aggregated_discovery = cluster.since(30, it, pending)
+  with_aggregated_discovery("keeps to a rate limit, and names itself", function()
     local proxy = cluster.proxy()
+    local started = support.now()
     eval(
       'for _ = 1, 6 do kube.metadata("cm"):get "a" end',
       proxy.kubeconfig,
@@ -202,7 +206,7 @@ cluster.suite(describe, pending)("the client", function()
       "2"
     )
     assert.equal(8, #proxy.requests)
-    assert.is_true(proxy.requests[8].at - proxy.requests[1].at > 0.4)
+    assert.is_true(proxy.requests[8].at - started > 0.55)
     assert.equal(
       "finlua/" .. support.finlua({ "--version" }).stdout:match "%d%S+",
       proxy.requests[1].headers["user-agent"]

@@ -163,7 +163,8 @@ cluster.suite(describe, pending)("on a real server", function()
     support.lacks(engine:log(), "no owner")
   end)
 
-  it("an eviction waits for a budget and the grace period, and spares a namesake", function()
+  local since_22 = cluster.since(22, it, pending)
+  since_22("an eviction waits for a budget and the grace period, and spares a namesake", function()
     local pods, budgets = client("pods", stage.namespace), client("pdb", stage.namespace)
     local function pod(name)
       local spec = { nodeName = "n", containers = POD.containers }
@@ -225,35 +226,38 @@ cluster.suite(describe, pending)("on a real server", function()
     assert.same({}, { secrets:get(metadata.name), roles:get(metadata.name) })
   end)
 
-  it("builtin:volume_claims deletes what the controller made, unless the set is orphaned", function()
-    stage = Stage.new "statefulsets"
-    cluster.controllers "statefulset,garbagecollector"
-    local claims = client("pvc", stage.namespace)
-    for _, name in ipairs { "deleted", "orphaned" } do
-      local claim =
-        { accessModes = { "ReadWriteOnce" }, resources = { requests = { storage = "1Gi" } } }
-      stage:create(name, { K }, {
-        spec = {
-          selector = { matchLabels = { app = name } },
-          template = { metadata = { labels = { app = name } }, spec = POD },
-          volumeClaimTemplates = { { metadata = { name = "data" }, spec = claim } },
-        },
-      })
+  since_22(
+    "builtin:volume_claims deletes what the controller made, unless the set is orphaned",
+    function()
+      stage = Stage.new "statefulsets"
+      cluster.controllers "statefulset,garbagecollector"
+      local claims = client("pvc", stage.namespace)
+      for _, name in ipairs { "deleted", "orphaned" } do
+        local claim =
+          { accessModes = { "ReadWriteOnce" }, resources = { requests = { storage = "1Gi" } } }
+        stage:create(name, { K }, {
+          spec = {
+            selector = { matchLabels = { app = name } },
+            template = { metadata = { labels = { app = name } }, spec = POD },
+            volumeClaimTemplates = { { metadata = { name = "data" }, spec = claim } },
+          },
+        })
+        eventually(function()
+          return claims:get("data-" .. name .. "-0")
+        end, 90)
+      end
+      stage.objects:delete "deleted"
+      stage.objects:delete("orphaned", { propagation = "Orphan" })
       eventually(function()
-        return claims:get("data-" .. name .. "-0")
+        return #stage:keys "orphaned" == 1
       end, 90)
+      stage:start_builtin("volume_claims", {})
+      stage:is_gone "deleted"
+      stage:is_gone "orphaned"
+      assert.same(
+        { true, false },
+        { claims:get("data-deleted-0"):is_deleting(), claims:get("data-orphaned-0"):is_deleting() }
+      )
     end
-    stage.objects:delete "deleted"
-    stage.objects:delete("orphaned", { propagation = "Orphan" })
-    eventually(function()
-      return #stage:keys "orphaned" == 1
-    end, 90)
-    stage:start_builtin("volume_claims", {})
-    stage:is_gone "deleted"
-    stage:is_gone "orphaned"
-    assert.same(
-      { true, false },
-      { claims:get("data-deleted-0"):is_deleting(), claims:get("data-orphaned-0"):is_deleting() }
-    )
-  end)
+  )
 end)

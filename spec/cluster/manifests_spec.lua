@@ -76,7 +76,9 @@ cluster.suite(describe, pending)("finlua manifests", function()
   end)
   after_each(support.cleanup)
 
-  local can_chroot = os.execute "unshare --map-root-user true 2>/dev/null" and it or pending
+  local with_seccomp = cluster.since(19, it, pending)
+  local can_chroot = os.execute "unshare --map-root-user true 2>/dev/null" and with_seccomp
+    or pending
   can_chroot(
     "runs from the image's files, with the rights it needs and no more #installed",
     function()
@@ -146,7 +148,7 @@ cluster.suite(describe, pending)("finlua manifests", function()
     end
   )
 
-  it("keeps any script's text, and gives each shard a Deployment", function()
+  with_seccomp("keeps any script's text, and gives each shard a Deployment", function()
     local text = stage:script() .. '-- é: "yes" # \t\r\n  \n---\n' .. "\n\n"
     stage:save("my script.lua", text)
     stage:save("latin.lua", stage:script { key = "example.com/latin" } .. "-- \xE9")
@@ -168,7 +170,8 @@ cluster.suite(describe, pending)("finlua manifests", function()
     contains(result.stderr, "write it as PLURAL.GROUP")
   end)
 
-  it(
+  local with_mutating_policies = cluster.since(34, it, pending)
+  with_mutating_policies(
     "has a policy, so that an object is cleaned up although it came and went while no engine ran",
     function()
       stage:save("main.lua", { select = 'selector = "managed in (yes, maybe), !skip, tier != db"' })

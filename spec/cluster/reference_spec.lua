@@ -150,7 +150,9 @@ local function metadata_of(value)
   do
     local metadata = (item.object or item).metadata
     for _, entry in ipairs(metadata.managedFields or {}) do
-      entry.time = entry.manager ~= "m" and entry.time or nil -- a dry run is stamped with its own time
+      if entry.manager == "m" or entry.manager == "before-first-apply" then
+        entry.time = nil -- a dry run is stamped with its own time
+      end
     end
     found[#found + 1] = item.type ~= "BOOKMARK" and { item.type or "", metadata } or nil
   end

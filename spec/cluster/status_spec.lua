@@ -177,7 +177,8 @@ cluster.suite(describe, pending)("a held object", function()
     end
   end
 
-  it("shows a policy's refusal, backs off, and is cleaned up once", function()
+  local with_policies = cluster.since(30, it, pending)
+  with_policies("shows a policy's refusal, backs off, and is cleaned up once", function()
     stage:create("a", { K })
     stage:create "live"
     local lift = forbid "false"
@@ -195,7 +196,7 @@ cluster.suite(describe, pending)("a held object", function()
     assert.equal(1, #stage.service.requests)
   end)
 
-  it("is released although a policy has frozen its record", function()
+  with_policies("is released although a policy has frozen its record", function()
     stage:create("a", { K, F }, { metadata = { annotations = { [RECORD] = "{}" } } })
     forbid "has(object.metadata.annotations) && object.metadata.annotations == oldObject.metadata.annotations"
     stage:start()
