@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-const deletions = 2000
-
 var engines = []string{finlua, tuned, whole, scaffold, kopf}
 
 func releaseAll(s space) time.Duration {
@@ -40,9 +38,9 @@ func awaitDrained(s space, p *process) time.Duration {
 }
 
 func drain() {
-	const took = "Time to drain 2,000 deletions, s"
+	took := fmt.Sprintf("Time to drain %s deletions, s", commas(*deletions))
 	interleave(2**repeats-1, append(engines, bare), func(contender string) {
-		s := settledSpace(deletions).doom()
+		s := settledSpace(*deletions).doom()
 		time.Sleep(time.Second / 2) // the server finishes what the deletes began
 		if contender == bare {
 			note(took, contender, releaseAll(s).Seconds())

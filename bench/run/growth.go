@@ -119,7 +119,7 @@ func events() {
 }
 
 func shards() {
-	s := settledSpace(deletions).doom()
+	s := settledSpace(*deletions).doom()
 	resetService()
 	var both []*process
 	for i := range 2 {
@@ -128,7 +128,7 @@ func shards() {
 	awaitDrained(s, both[0])
 	for i, p := range both {
 		p.awaitRest()
-		noteCost(fmt.Sprintf("Shard %d of 2: %s of 2,000 deletions", i, commas(cleaned(fmt.Sprintf("/%d/", i)))), p, 0)
+		noteCost(fmt.Sprintf("Shard %d of 2: %s of %s deletions", i, commas(cleaned(fmt.Sprintf("/%d/", i))), commas(s.count)), p, 0)
 		p.stop()
 	}
 }

@@ -22,6 +22,8 @@ var (
 	only       = flag.String("only", "", "the contenders to run, with commas between; all by default")
 	repeats    = flag.Int("repeats", 5, "of each measurement")
 	many       = flag.Int("many", 100000, "objects in the largest runs")
+	deletions  = flag.Int("deletions", 2000, "objects in a drain")
+	gently     = flag.Bool("gently", false, "end with SIGTERM, for a profiler that -finlua wraps around the program")
 	scratch    string
 )
 

@@ -78,7 +78,11 @@ func start(contender string, s space) *process {
 }
 
 func (p *process) stop() {
-	check(p.Process.Kill())
+	if *gently {
+		check(p.Process.Signal(syscall.SIGTERM))
+	} else {
+		check(p.Process.Kill())
+	}
 	_ = p.Wait()
 	check(os.Remove(p.log))
 }

@@ -117,7 +117,7 @@ static void on_attempted(void *context, const fl_result *given)
     if (result.object && finalizer->metadata_only &&
         !(result.object = make_whole(t->pass->object, result.object)))
         t->pass->out_of_memory = true;
-    fl_mask_status(&runtime->log, t->pass->object, result.object);
+    fl_mask_status(&runtime->log, t->pass->object, &result);
     fl_pass_take_changes(t->pass, &result, &err);
 
     const double now = fl_clock_wall(&runtime->clock);

@@ -117,48 +117,54 @@ static bool is_vocabulary(const fl_json *parent, const fl_json *item)
            fl_timestamp_parse(fl_json_string(item), &ignored);
 }
 
-/* Out of memory, the text goes. */
-static void mask_string(const fl_log *log, fl_json *parent, fl_json *item)
+static bool mask_string(const fl_log *log, fl_json *parent, fl_json *item)
 {
     const char *text = fl_json_string(item);
     fl_buf masked = {0};
 
     fl_log_mask(log, &masked, text, strlen(text));
-    if (masked.failed || strcmp(fl_buf_text(&masked), text) != 0) {
-        fl_json *safe = masked.failed ? NULL : fl_json_new_string(masked.data);
+    bool ok = !masked.failed;
+    if (ok && strcmp(fl_buf_text(&masked), text) != 0) {
+        fl_json *safe = fl_json_new_string(masked.data);
 
-        if (fl_json_is(parent, FL_JSON_ARRAY))
-            fl_json_insert(parent, item, safe);
-        else
-            fl_json_add(parent, fl_json_key(item), safe);
-        fl_json_free(fl_json_detach(parent, item));
+        if (!fl_json_is(parent, FL_JSON_ARRAY))
+            ok = fl_json_set(parent, fl_json_key(item), safe);
+        else if ((ok = fl_json_insert(parent, item, safe)))
+            fl_json_free(fl_json_detach(parent, item));
     }
     fl_buf_free(&masked);
+    return ok;
 }
 
-static void mask_new(const fl_log *log, const fl_json *before, fl_json *after)
+static bool mask_new(const fl_log *log, const fl_json *before, fl_json *after)
 {
     const bool is_list = fl_json_is(after, FL_JSON_ARRAY);
     const fl_json *in_place = fl_json_first(before);
-    fl_json *cursor = NULL, *item = fl_json_first(after);
+    fl_json *by_type = is_list ? fl_json_index(before, "type") : NULL;
+    bool ok = by_type || !is_list;
 
-    for (size_t left = fl_json_count(after); left--; in_place = fl_json_next(in_place)) {
+    fl_json_each (item, after) {
         const char *type = fl_json_get_string(item, "type");
-        const fl_json *old = !is_list ? fl_json_seek(before, fl_json_key(item), &cursor)
-                             : *type  ? fl_json_find(before, "type", type)
+        const fl_json *old = !is_list ? fl_json_get(before, fl_json_key(item))
+                             : *type  ? fl_json_get(by_type, type)
                                       : in_place;
-        fl_json *next = fl_json_next(item);
 
-        if (!fl_json_is(item, FL_JSON_STRING))
-            mask_new(log, old, item);
-        else if (!fl_json_equal(old, item) && !is_vocabulary(after, item))
-            mask_string(log, after, item);
-        item = next;
+        in_place = fl_json_next(in_place);
+        if (!ok || fl_json_equal(old, item))
+            continue;
+        ok = fl_json_is(item, FL_JSON_STRING)
+                 ? is_vocabulary(after, item) || mask_string(log, after, item)
+                 : mask_new(log, old, item);
     }
+    fl_json_free(by_type);
+    return ok;
 }
 
-void fl_mask_status(const fl_log *log, const fl_json *before, fl_json *after)
+void fl_mask_status(const fl_log *log, const fl_json *before, fl_result *result)
 {
-    if (log->secrets.buckets)
-        mask_new(log, fl_json_get(before, "status"), fl_json_get(after, "status"));
+    if (!log->secrets.buckets ||
+        mask_new(log, fl_json_get(before, "status"), fl_json_get(result->object, "status")))
+        return;
+    fl_json_free(result->object);
+    *result = (fl_result){.outcome = FINLUA_FAILED, .message = "out of memory"};
 }

@@ -2,8 +2,7 @@
 #ifndef FL_CORE_CHANGES_H
 #define FL_CORE_CHANGES_H
 
-#include "base/json.h"
-#include "base/log.h"
+#include "core/ports.h"
 
 typedef struct fl_changes {
     fl_json *before, *after; /* both NULL when nothing changed */
@@ -19,7 +18,8 @@ bool fl_changes_take(fl_changes *changes, const fl_json *before, fl_json *after,
 
 void fl_changes_clear(fl_changes *changes);
 
-/* Masks secrets in the text that an attempt has put into the status. `after` may be NULL. */
-void fl_mask_status(const fl_log *log, const fl_json *before, fl_json *after);
+/* Masks secrets in the text that an attempt has put into the status. Out of memory, the
+ * attempt fails. */
+void fl_mask_status(const fl_log *log, const fl_json *before, fl_result *result);
 
 #endif

@@ -340,19 +340,20 @@ static void save(fl_run *run)
 
 /* The attempt */
 
-static void on_attempted(void *context, const fl_result *result)
+static void on_attempted(void *context, const fl_result *given)
 {
     fl_run *run = context;
     fl_task *task = run->task;
-    finlua_outcome outcome = result->outcome;
-    const char *message = result->message;
+    fl_result result = *given;
     fl_changes changes = {0};
     fl_error err;
     const fl_json *before = run->given ? run->given : run->editor.seen;
 
     run->attempt = NULL;
-    fl_mask_status(options(run)->log, before, result->object);
-    if (result->object && !fl_changes_take(&changes, before, result->object, &err) &&
+    fl_mask_status(options(run)->log, before, &result);
+    finlua_outcome outcome = result.outcome;
+    const char *message = result.message;
+    if (result.object && !fl_changes_take(&changes, before, result.object, &err) &&
         outcome != FINLUA_FAILED) {
         outcome = FINLUA_FAILED;
         message = err.message;
@@ -377,10 +378,10 @@ static void on_attempted(void *context, const fl_result *result)
     }
     task->cleaned = outcome == FINLUA_RELEASED;
     if (!task->unsaved) {
-        conclude(run, outcome, result->wait, message);
+        conclude(run, outcome, result.wait, message);
         return;
     }
-    *task->unsaved = (fl_unsaved){.changes = changes, .outcome = outcome, .wait = result->wait};
+    *task->unsaved = (fl_unsaved){.changes = changes, .outcome = outcome, .wait = result.wait};
     memcpy(task->unsaved->message, message, size);
     save(run);
 }

@@ -180,6 +180,7 @@ fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options)
     fl_list_init(&reconciler->notices);
     fl_queue_init(&reconciler->queue, options->clock, start_task);
     fl_lane_init(&reconciler->additions, &reconciler->queue, ADDITIONS_AT_ONCE);
+    fl_progress_init(reconciler);
     reconciler->queue.last = &reconciler->additions;
     return reconciler;
 }
@@ -189,6 +190,7 @@ void fl_reconciler_free(fl_reconciler *reconciler)
     if (!reconciler)
         return;
     fl_queue_pause(&reconciler->queue);
+    fl_queue_pause(&reconciler->records);
     fl_timer_stop(reconciler->with.clock, &reconciler->review);
     fl_reconciler_drop_notices(reconciler);
     fl_list_each (at, &reconciler->slots)

@@ -49,8 +49,8 @@ static void survey_bindings(const fl_slot *slot, const fl_surveyor *surveyor, fl
 
 fl_survey fl_reconciler_survey(fl_reconciler *reconciler, const fl_surveyor *surveyor)
 {
-    fl_survey survey = {.is_busy = !fl_reconciler_is_idle(reconciler) ||
-                                   !fl_list_is_empty(&reconciler->notices)};
+    fl_survey survey = {.is_busy = !fl_reconciler_is_idle(reconciler) || reconciler->notice_count ||
+                                   reconciler->record_count};
 
     fl_list_each (at, &reconciler->sources)
         survey.adding += FL_OWNER(at, fl_source, link)->additions.count;

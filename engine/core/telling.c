@@ -5,6 +5,7 @@
 
 typedef struct pending {
     fl_link link;
+    fl_reconciler *reconciler;
     fl_call *call;
 } pending;
 
@@ -19,6 +20,7 @@ static void on_posted(void *context, const fl_error *err)
     pending *p = context;
 
     (void)err;
+    p->reconciler->notice_count--;
     fl_list_remove(&p->link);
     free(p);
 }
@@ -28,10 +30,14 @@ void fl_reconciler_notify(fl_reconciler *reconciler, const fl_notice *notice)
     const fl_reconciler_options *with = &reconciler->with;
     pending *p = calloc(1, sizeof *p);
 
-    if (p && (p->call = fl_notice_post(with->clock, with->log, with->store, notice, on_posted, p)))
+    if (p &&
+        (p->call = fl_notice_post(with->clock, with->log, with->store, notice, on_posted, p))) {
+        p->reconciler = reconciler;
+        reconciler->notice_count++;
         fl_list_append(&reconciler->notices, &p->link);
-    else
+    } else {
         free(p);
+    }
 }
 
 void fl_reconciler_drop_notices(fl_reconciler *reconciler)

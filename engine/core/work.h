@@ -24,9 +24,10 @@
 struct fl_reconciler {
     fl_reconciler_options with;
     fl_link slots, sources;
-    fl_link notices; /* Events on their way */
-    fl_queue queue;
-    fl_lane additions;
+    fl_link notices;         /* Events on their way */
+    fl_queue queue, records; /* of tasks, and of what progress.c writes */
+    fl_lane additions, record_lane;
+    size_t notice_count, record_count;
     fl_timer review; /* brings the sources in line with the bindings */
     size_t busy;     /* tasks that are not at rest */
     size_t snapshot_bytes;
@@ -186,6 +187,8 @@ void fl_permits_check_later(fl_binding *binding);
 void fl_permits_check_uses(fl_slot *slot);
 
 /* progress.c */
+
+void fl_progress_init(fl_reconciler *reconciler);
 
 /* The annotation for a key; false if it can have none. */
 enum { FL_PROGRESS_NAME_SIZE = 336 };

@@ -196,7 +196,8 @@ const char *judge_unsettled(const world *w)
         }
     }
     for (const engine *e = w->engines; e < w->engines + w->engine_count; e++)
-        if (tasks_of(e) || (e->reconciler && e->reconciler->snapshot_bytes))
+        if (tasks_of(e) ||
+            (e->reconciler && (e->reconciler->snapshot_bytes || e->reconciler->record_count)))
             return "an engine keeps something on an object that needs nothing";
     return NULL;
 }
