@@ -49,14 +49,17 @@ void fl_buf_putc(fl_buf *buf, char byte)
 
 void fl_buf_printf(fl_buf *buf, const char *format, ...)
 {
+    char small[256];
     va_list args;
 
     va_start(args, format);
-    const int size = vsnprintf(NULL, 0, format, args);
+    const int size = vsnprintf(small, sizeof small, format, args);
     va_end(args);
     if (size < 0)
         buf->failed = true;
-    if (!reserve(buf, (size_t)size))
+    if ((size_t)size < sizeof small)
+        fl_buf_add(buf, small, (size_t)size);
+    if ((size_t)size < sizeof small || !reserve(buf, (size_t)size))
         return;
     va_start(args, format);
     vsnprintf(buf->data + buf->size, (size_t)size + 1, format, args);

@@ -313,7 +313,12 @@ void fl_json_unpack(fl_buf *out, const char *packed)
 fl_json *fl_json_new_text(const char *bytes, size_t size)
 {
     fl_buf packed = {0};
+    char small[256];
 
+    if (size < sizeof small && !memchr(bytes, '\0', size)) {
+        *(char *)mempcpy(small, bytes, size) = '\0';
+        return cJSON_CreateString(small);
+    }
     fl_json_pack(&packed, bytes, size);
     fl_json *value = packed.failed ? NULL : cJSON_CreateString(packed.data);
     fl_buf_free(&packed);

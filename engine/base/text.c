@@ -85,7 +85,7 @@ bool fl_utf8_valid(const char *bytes, size_t size)
     const char *end = bytes + size;
 
     for (size_t length; bytes < end; bytes += length)
-        if (!(length = fl_utf8_length(bytes, end)))
+        if (!(length = (unsigned char)*bytes < 0x80 ? 1 : fl_utf8_length(bytes, end)))
             return false;
     return true;
 }
@@ -117,9 +117,12 @@ bool fl_utf8_steers_terminal(const char *at, size_t length)
 void fl_text_printable(fl_buf *out, const char *bytes, size_t size)
 {
     for (const char *end = bytes + size; bytes < end;) {
-        const size_t length = fl_utf8_length(bytes, end);
+        size_t plain = 0;
 
-        if (length && !fl_utf8_steers_terminal(bytes, length)) {
+        while (bytes + plain < end && bytes[plain] >= ' ' && bytes[plain] <= '~')
+            plain++;
+        const size_t length = plain ? plain : fl_utf8_length(bytes, end);
+        if (plain || (length && !fl_utf8_steers_terminal(bytes, length))) {
             fl_buf_add(out, bytes, length);
             bytes += length;
             continue;
@@ -134,8 +137,11 @@ void fl_text_printable(fl_buf *out, const char *bytes, size_t size)
 
 void fl_text_lower(fl_buf *out, const char *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
-        fl_buf_putc(out, (char)(bytes[i] >= 'A' && bytes[i] <= 'Z' ? bytes[i] | 0x20 : bytes[i]));
+    size_t at = out->size;
+
+    for (fl_buf_add(out, bytes, size); at < out->size; at++)
+        if (out->data[at] >= 'A' && out->data[at] <= 'Z')
+            out->data[at] |= 0x20;
 }
 
 void fl_text_url_escape(fl_buf *out, const char *bytes, size_t size)

@@ -162,16 +162,16 @@ static void format_record(FILE *out, const finlua_log_record *record, bool dated
 void write_log(void *self, const finlua_log_record *record)
 {
     const bool is_daemon = ((const command *)self)->is_daemon;
-    char *line = NULL;
-    size_t size;
-    FILE *out = open_memstream(&line, &size);
+    static char *line;
+    static size_t size;
+    static FILE *out;
 
-    if (!out)
+    if (!out && !(out = open_memstream(&line, &size)))
         return;
+    rewind(out);
     format_record(out, record, is_daemon);
-    if (fclose(out) == 0)
+    if (fflush(out) == 0)
         (is_daemon ? write_without_waiting : write_all)(line, size);
-    free(line);
 }
 
 int fail(int status, const char *format, ...)

@@ -219,6 +219,7 @@ static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
 static void release(fl_run *run)
 {
     run->releasing = true;
+    run->editor.reply = FL_BRIEF;
     fl_progress_cancel(run->task);
     fl_editor_write(&run->editor, false, NULL, plan_release, on_released);
 }
@@ -398,8 +399,10 @@ static void attempt(fl_run *run)
         return;
     }
     run->task->stumbled = false;
-    fl_attempt facts = {
-        .about = subject(run), .number = ++run->task->attempts, .timeout = finalizer->timeout};
+    fl_attempt facts = {.about = subject(run),
+                        .number = ++run->task->attempts,
+                        .timeout = finalizer->timeout,
+                        .object_lasts = true};
     if (!fl_finalizer_selects(finalizer, object, options(run)->own_namespace, &facts.selected,
                               &err))
         facts.selection_error = err.message;

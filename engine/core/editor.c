@@ -127,6 +127,7 @@ static void try_write(fl_editor *e)
     }
     e->tries++;
     request.subresource = e->subresource;
+    request.detail = e->reply;
     request.body = patch = guard(e, patch, &request.patch_type);
     if (patch)
         e->call =

@@ -33,6 +33,7 @@ struct fl_editor {
     const char *namespace, *name, *uid;
     fl_json *seen;   /* owned; NULL makes a write read first */
     bool seen_whole; /* not metadata alone */
+    fl_detail reply; /* how much of a write's reply is needed */
 
     fl_call *call;
     bool whole;

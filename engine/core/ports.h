@@ -40,16 +40,20 @@ typedef enum fl_patch_type {
     FL_PATCH_APPLY
 } fl_patch_type;
 
+/* How much of the metadata a caller reads. A store may leave the rest out. */
+typedef enum fl_detail {
+    FL_FULL,
+    FL_BRIEF_IF_LIVE, /* full only while the object is being deleted, and not once it is gone */
+    FL_BRIEF          /* name, namespace, UID, version, deletion timestamp, labels and finalizers */
+} fl_detail;
+
 /* NULL and 0 mean "not given". */
 typedef struct fl_request {
     fl_verb verb;
     const fl_kind *kind;
     const char *namespace, *name, *subresource;
     bool metadata_only;
-
-    /* Of an object that is not being deleted, only name, namespace, UID, version, labels and
-     * finalizers are needed. A store may leave the rest of its metadata out. */
-    bool brief;
+    fl_detail detail;
     const fl_json *body; /* the object, the patch, or DeleteOptions */
     fl_patch_type patch_type;
 
@@ -109,6 +113,8 @@ typedef struct fl_attempt {
     unsigned number;  /* from 1 */
     double timeout;   /* the runner fails the attempt after this many seconds */
     bool selected;
+    bool object_lasts; /* the object outlives the call, so the result needs none if it is unchanged
+                        */
     const char *selection_error; /* why `selected` is not known, or NULL */
 } fl_attempt;
 

@@ -277,7 +277,7 @@ static bool start(fl_source *source)
                            .scope = {.kind = source->kind,
                                      .namespace = name ? fl_json_string(name) : NULL,
                                      .metadata_only = !source->whole,
-                                     .brief = !source->whole},
+                                     .detail = source->whole ? FL_FULL : FL_BRIEF_IF_LIVE},
                            .events = &EVENTS,
                            .context = source};
         fl_reflector_start(&source->reflectors[i]);

@@ -163,9 +163,7 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
           SET(SOCKOPTFUNCTION, on_socket) && SET(ERRORBUFFER, easy->problem) &&
           SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, easy) && SET(WRITEFUNCTION, on_body) &&
           SET(WRITEDATA, easy) && SET(PRIVATE, easy) &&
-#if LIBCURL_VERSION_NUM >= 0x075700
           SET(QUICK_EXIT, 1L) && /* cancelling does not wait for a DNS look-up */
-#endif
           set_method(easy, request) && set_headers(easy, request, &route) &&
           (!request->aws.scope || set_aws(easy, &request->aws)) &&
           (!route.is_tls || set_tls(easy, &request->tls, &route))))

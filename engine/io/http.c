@@ -12,6 +12,10 @@
 
 #define SILENCE 4.0 /* seconds without a byte, after which a connection is doubted */
 
+#define LONGEST_GATHER 0.005
+
+enum { CROWD = 8 };
+
 typedef struct client {
     fl_http http;
     fl_loop *loop;
@@ -21,6 +25,8 @@ typedef struct client {
     fl_link sockets;
     fl_link pending;   /* transfers with something to tell */
     double dropped_at; /* when a connection was last found silent, or negative */
+    unsigned waiting;  /* transfers that are not streams */
+    double latency;    /* of those, lately */
 } client;
 
 typedef struct watched {
@@ -44,13 +50,30 @@ typedef struct transfer {
     bool added, ended, delivering, cancelled;
 } transfer;
 
+/* Whenever a connection is readable, libcurl visits every transfer on it. So while many wait,
+ * replies are read in batches, at the price of a small part of the time that each takes anyway. */
+static void count_waiting(const transfer *t, bool has_begun)
+{
+    client *c = t->client;
+
+    if (t->handler.data)
+        return;
+    c->waiting = has_begun ? c->waiting + 1 : c->waiting - 1;
+    if (!has_begun)
+        c->latency +=
+            (fmin(fl_clock_now(c->clock) - t->started_at, 8 * LONGEST_GATHER) - c->latency) / 16;
+    fl_loop_gather(c->loop, c->waiting < CROWD ? 0 : fmin(c->latency / 4, LONGEST_GATHER));
+}
+
 static void halt(transfer *t)
 {
     t->cancelled = true;
     fl_list_remove(&t->link);
     fl_timer_stop(t->client->clock, &t->deadline);
-    if (t->added)
+    if (t->added) {
         curl_multi_remove_handle(t->client->multi, t->easy.curl);
+        count_waiting(t, false);
+    }
     t->added = false;
 }
 
@@ -269,7 +292,8 @@ static fl_call *send_request(fl_http *http, const fl_http_request *request, fl_h
                     .started_at = fl_clock_now(c->clock)};
     if (fl_easy_open(&t->easy, request, &err)) {
         shun_older_connections(t);
-        t->added = curl_multi_add_handle(c->multi, t->easy.curl) == CURLM_OK;
+        if ((t->added = curl_multi_add_handle(c->multi, t->easy.curl) == CURLM_OK))
+            count_waiting(t, true);
     } else if ((t->refusal = malloc(sizeof *t->refusal))) {
         *t->refusal = err;
     }

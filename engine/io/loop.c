@@ -1,6 +1,7 @@
 #include "io/loop.h"
 
 #include <ev.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -13,6 +14,7 @@ struct fl_loop {
     fl_clock *clock;
     ev_timer deadline;
     fl_link watches;
+    double gather, polled_at;
 
     /* Not an ev_async, which writes nothing while somebody else does the waiting. */
     int bell;
@@ -147,23 +149,35 @@ void fl_loop_step(fl_loop *loop)
     fl_clock_fire(loop->clock);
 }
 
+static void poll_for(fl_loop *loop, double wait)
+{
+    if (wait > 0) {
+        ev_now_update(loop->ev); /* stale after long work */
+        ev_timer_set(&loop->deadline, wait, 0);
+        ev_timer_start(loop->ev, &loop->deadline);
+    }
+    ev_run(loop->ev, wait == 0 ? EVRUN_NOWAIT : EVRUN_ONCE);
+    ev_timer_stop(loop->ev, &loop->deadline);
+    loop->polled_at = fl_monotonic();
+}
+
 void fl_loop_turn(fl_loop *loop)
 {
     const double wait = fl_clock_next(loop->clock);
+    const double pause = loop->polled_at + loop->gather - fl_monotonic();
 
-    if (loop->clock->is_virtual) {
+    if (loop->clock->is_virtual)
         fl_clock_skip(loop->clock);
-    } else if (wait == 0) {
-        ev_run(loop->ev, EVRUN_NOWAIT);
-    } else {
-        ev_now_update(loop->ev); /* stale after long work */
-        ev_timer_set(&loop->deadline, wait, 0);
-        if (wait > 0)
-            ev_timer_start(loop->ev, &loop->deadline);
-        ev_run(loop->ev, EVRUN_ONCE);
-        ev_timer_stop(loop->ev, &loop->deadline);
-    }
+    else if (pause > 0)
+        ev_sleep(wait < 0 ? pause : fmin(pause, wait));
+    else
+        poll_for(loop, wait);
     fl_clock_fire(loop->clock);
+}
+
+void fl_loop_gather(fl_loop *loop, double seconds)
+{
+    loop->gather = seconds;
 }
 
 int fl_loop_descriptor(fl_loop *loop)

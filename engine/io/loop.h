@@ -28,6 +28,9 @@ void fl_loop_on_wake(fl_loop *loop, fl_timer *timer);
 
 fl_clock *fl_loop_clock(const fl_loop *loop);
 
+/* Has turns look for I/O no more often than this, so that each finds more. Steps always look. */
+void fl_loop_gather(fl_loop *loop, double seconds);
+
 enum { FL_READABLE = 1, FL_WRITABLE = 2 };
 
 typedef struct fl_watch fl_watch;

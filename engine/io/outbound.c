@@ -35,7 +35,6 @@ typedef struct journey {
     fl_http_request request; /* its strings are in `texts` and `body` */
     char *texts[TEXT_COUNT];
     fl_buf body;
-    fl_origin origin;
     double deadline;
     int redirects;
 } journey;
@@ -100,14 +99,15 @@ static bool redirect(journey *j, const fl_http_reply *reply, bool *follows, fl_e
 {
     char location[LONGEST_LOCATION];
     fl_buf url = {0};
-    fl_origin next;
+    fl_origin last, next;
 
     fl_http_header(reply, "location", location, sizeof location);
     if (!(*follows = *location && is_followed(j, reply->status)))
         return true;
     if (j->redirects++ == MOST_REDIRECTS)
         return fl_fail(err, FINLUA_ERR_NETWORK, "more than %d redirects", MOST_REDIRECTS);
-    const bool ok = fl_url_resolve(&url, j->texts[URL], location, err) &&
+    const bool ok = fl_url_origin(&last, j->texts[URL], err) &&
+                    fl_url_resolve(&url, j->texts[URL], location, err) &&
                     check_allowed(j->outbound, url.data, &next, err);
     free(j->texts[URL]);
     j->texts[URL] = url.data;
@@ -115,12 +115,12 @@ static bool redirect(journey *j, const fl_http_reply *reply, bool *follows, fl_e
         fl_error_wrap(err, "redirected");
         return false;
     }
-    if (next.is_tls == j->origin.is_tls && !strcasecmp(next.host, j->origin.host) &&
-        !strcmp(next.port, j->origin.port))
+    if (next.is_tls == last.is_tls && !strcasecmp(next.host, last.host) &&
+        !strcmp(next.port, last.port))
         return true;
 
     /* Without its headers, a write may mean something else. */
-    *follows = is_followed(j, 302) && !j->request.body && (next.is_tls || !j->origin.is_tls);
+    *follows = is_followed(j, 302) && !j->request.body && (next.is_tls || !last.is_tls);
     for (int i = CERTIFICATE; i < TEXT_COUNT; i++)
         fl_text_replace(&j->texts[i], NULL);
     return fl_text_replace(&j->texts[HEADERS], "User-Agent: " FL_USER_AGENT "\n") ||
@@ -168,10 +168,10 @@ static void depart(fl_timer *timer)
         (fl_aws){j->texts[AWS_SCOPE], j->texts[AWS_ACCESS_KEY], j->texts[AWS_SECRET_KEY]};
     if (j->redirects)
         request->timeout = j->deadline - fl_clock_now(outbound->clock);
-    fl_origin proxy;
-    if (check_allowed(outbound, request->url, &j->origin, &err) &&
-        (!outbound->allowed || !fl_text_given(request->proxy) ||
-         check_allowed(outbound, request->proxy, &proxy, &err))) {
+    fl_origin origin;
+    if (!outbound->allowed || (check_allowed(outbound, request->url, &origin, &err) &&
+                               (!fl_text_given(request->proxy) ||
+                                check_allowed(outbound, request->proxy, &origin, &err)))) {
         j->inner = outbound->inner->send(outbound->inner, request,
                                          (fl_http_handler){.done = on_done,
                                                            .data = j->handler.data ? on_data : NULL,

@@ -30,14 +30,14 @@ static bool unusable(fl_error *err)
     return false;
 }
 
-static fl_json *decode(const fl_http_reply *reply, bool brief, fl_error *err)
+static fl_json *decode(const fl_http_reply *reply, fl_detail detail, fl_error *err)
 {
     const char *bytes = fl_buf_text(reply->body);
     fl_json *body = NULL;
     char type[128];
 
     if (fl_codec_is_protobuf(reply)) {
-        body = fl_protobuf_object(bytes, reply->body->size, brief, err);
+        body = fl_protobuf_object(bytes, reply->body->size, detail, err);
     } else if (has_type(reply, "application/json")) {
         body = fl_json_parse_reply(bytes, reply->body->size, err);
     } else {
@@ -51,7 +51,7 @@ static fl_json *decode(const fl_http_reply *reply, bool brief, fl_error *err)
 
 fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err)
 {
-    return decode(reply, false, err);
+    return decode(reply, FL_FULL, err);
 }
 
 static bool is_status(const fl_json *body)
@@ -222,7 +222,7 @@ fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, f
         body = fl_json_new_text(fl_buf_text(reply->body), reply->body->size); /* such as a log */
         return fl_json_keep_if(body, body || fl_no_memory(err));
     }
-    body = decode(reply, request->brief, err);
+    body = decode(reply, request->detail, err);
     return fl_json_keep_if(body, body && (shape(body, request, err) || unusable(err)));
 }
 
@@ -237,8 +237,8 @@ static bool unusable_event(fl_error *err)
 }
 
 /* The first frame's event; NULL with `*taken` 0 if it is not whole yet. */
-static bool cut_frame(bool is_protobuf, bool brief, const char *bytes, size_t size, size_t *taken,
-                      fl_json **event, fl_error *err)
+static bool cut_frame(bool is_protobuf, fl_detail detail, const char *bytes, size_t size,
+                      size_t *taken, fl_json **event, fl_error *err)
 {
     size_t length = size;
 
@@ -256,7 +256,7 @@ static bool cut_frame(bool is_protobuf, bool brief, const char *bytes, size_t si
     if (length > FL_EVENT_LIMIT)
         return fl_bad_input(err, "it is larger than %d MiB", FL_EVENT_LIMIT >> 20);
     if (*taken)
-        *event = is_protobuf ? fl_protobuf_event(bytes + 4, length, brief, err)
+        *event = is_protobuf ? fl_protobuf_event(bytes + 4, length, detail, err)
                              : fl_json_parse_reply(bytes, length, err);
     return !*taken || *event;
 }
@@ -267,7 +267,7 @@ bool fl_codec_frame(const fl_request *request, bool is_protobuf, const char *byt
     fl_json *event = NULL;
 
     *frame = (fl_frame){0};
-    if (!cut_frame(is_protobuf, request->brief, bytes, size, &frame->size, &event, err))
+    if (!cut_frame(is_protobuf, request->detail, bytes, size, &frame->size, &event, err))
         return unusable_event(err);
     if (!event)
         return true;

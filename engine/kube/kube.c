@@ -285,7 +285,7 @@ static fl_call *send(fl_store *store, const fl_request *request, fl_handler hand
                                .name = op->name,
                                .subresource = op->subresource,
                                .metadata_only = request->metadata_only,
-                               .brief = request->brief,
+                               .detail = request->detail,
                                .patch_type = request->patch_type};
     return &op->call;
 }

@@ -69,6 +69,7 @@ static const field BRIEF_META[] = {ONE(1, "name", TEXT),
                                    ONE(3, "namespace", TEXT),
                                    ONE(5, "uid", TEXT),
                                    ONE(6, "resourceVersion", TEXT),
+                                   ONE(9, "deletionTimestamp", TIME),
                                    ONE(11, "labels", ENTRY),
                                    {14, "finalizers", ANY_TEXT, true, NULL},
                                    END};
@@ -168,6 +169,8 @@ static fl_json *new_text(slice text)
 {
     fl_buf packed = {0};
 
+    if (fl_utf8_valid(text.at, text.size))
+        return fl_json_new_text(text.at, text.size);
     pack_text(&packed, text);
     fl_json *value = packed.failed ? NULL : fl_json_new_string(packed.data);
     fl_buf_free(&packed);
@@ -188,35 +191,35 @@ static bool add_entry(fl_json *object, const field *f, slice message, fl_error *
     return ok || fl_no_memory(err);
 }
 
-static fl_json *decode(slice message, const field *fields, bool brief, fl_error *err);
+static fl_json *decode(slice message, const field *fields, fl_detail detail, fl_error *err);
 
 /* What is malformed is left for the full reading to report. */
-static bool is_live(slice metadata)
+static bool is_brief(slice metadata, fl_detail detail)
 {
     fl_error ignored;
     wire next;
 
-    while (metadata.size)
+    while (detail == FL_BRIEF_IF_LIVE && metadata.size)
         if (!take_field(&metadata, &next, &ignored) || next.number == DELETION_TIMESTAMP)
             return false;
-    return true;
+    return detail != FL_FULL;
 }
 
-static fl_json *decode_nested(const field *f, slice message, bool brief, fl_error *err)
+static fl_json *decode_nested(const field *f, slice message, fl_detail detail, fl_error *err)
 {
     char time[FL_TIMESTAMP_SIZE];
     wire pair[2];
 
     if (f->shape == MESSAGE)
         return decode(
-            message, brief && f->fields == OBJECT_META && is_live(message) ? BRIEF_META : f->fields,
-            brief, err);
+            message, f->fields == OBJECT_META && is_brief(message, detail) ? BRIEF_META : f->fields,
+            detail, err);
     if (!take_pair(message, pair, err))
         return NULL;
     if (f->shape == RAW_JSON)
         return fl_json_parse_reply(pair[0].bytes.at, pair[0].bytes.size, err);
     if (f->shape == ENVELOPED)
-        return fl_protobuf_object(pair[0].bytes.at, pair[0].bytes.size, brief, err);
+        return fl_protobuf_object(pair[0].bytes.at, pair[0].bytes.size, detail, err);
     if (!fl_timestamp_format(time, (int64_t)pair[0].integer)) {
         malformed(err);
         return NULL;
@@ -225,7 +228,8 @@ static fl_json *decode_nested(const field *f, slice message, bool brief, fl_erro
     return fl_json_keep_if(value, value || fl_no_memory(err));
 }
 
-static bool add_field(fl_json *object, const field *f, const wire *w, bool brief, fl_error *err)
+static bool add_field(fl_json *object, const field *f, const wire *w, fl_detail detail,
+                      fl_error *err)
 {
     const bool is_number = f->shape == INT || f->shape == ANY_INT || f->shape == FLAG;
     fl_json *value;
@@ -242,14 +246,14 @@ static bool add_field(fl_json *object, const field *f, const wire *w, bool brief
             f->shape == FLAG ? fl_json_new_bool(w->integer) : fl_json_new_int((int64_t)w->integer);
     else if (f->shape == TEXT || f->shape == ANY_TEXT)
         value = new_text(w->bytes);
-    else if (!(value = decode_nested(f, w->bytes, brief, err)))
+    else if (!(value = decode_nested(f, w->bytes, detail, err)))
         return false;
     return (f->repeated ? fl_json_append(fl_json_ensure(object, f->key, FL_JSON_ARRAY), value)
                         : fl_json_set(object, f->key, value)) ||
            fl_no_memory(err);
 }
 
-static bool decode_into(fl_json *object, slice message, const field *fields, bool brief,
+static bool decode_into(fl_json *object, slice message, const field *fields, fl_detail detail,
                         fl_error *err)
 {
     wire next;
@@ -261,21 +265,21 @@ static bool decode_into(fl_json *object, slice message, const field *fields, boo
             return false;
         while (f->number && f->number != next.number)
             f++;
-        if (f->number && !add_field(object, f, &next, brief, err))
+        if (f->number && !add_field(object, f, &next, detail, err))
             return false;
     }
     return true;
 }
 
-static fl_json *decode(slice message, const field *fields, bool brief, fl_error *err)
+static fl_json *decode(slice message, const field *fields, fl_detail detail, fl_error *err)
 {
     fl_json *object = fl_json_new_object();
 
-    return fl_json_keep_if(object, object ? decode_into(object, message, fields, brief, err)
+    return fl_json_keep_if(object, object ? decode_into(object, message, fields, detail, err)
                                           : fl_no_memory(err));
 }
 
-fl_json *fl_protobuf_object(const char *bytes, size_t size, bool brief, fl_error *err)
+fl_json *fl_protobuf_object(const char *bytes, size_t size, fl_detail detail, fl_error *err)
 {
     static const char magic[] = "k8s"; /* and its NUL */
     wire pair[2];
@@ -286,7 +290,7 @@ fl_json *fl_protobuf_object(const char *bytes, size_t size, bool brief, fl_error
     }
     if (!take_pair((slice){bytes + sizeof magic, size - sizeof magic}, pair, err))
         return NULL;
-    fl_json *object = decode(pair[0].bytes, TYPE_META, brief, err);
+    fl_json *object = decode(pair[0].bytes, TYPE_META, detail, err);
     if (!object)
         return NULL;
 
@@ -295,10 +299,16 @@ fl_json *fl_protobuf_object(const char *bytes, size_t size, bool brief, fl_error
     const field *fields = strcmp(kind, "Status") == 0  ? STATUS
                           : fl_text_ends(kind, "List") ? LIST
                                                        : OBJECT;
-    return fl_json_keep_if(object, decode_into(object, pair[1].bytes, fields, brief, err));
+    return fl_json_keep_if(object, decode_into(object, pair[1].bytes, fields, detail, err));
 }
 
-fl_json *fl_protobuf_event(const char *bytes, size_t size, bool brief, fl_error *err)
+fl_json *fl_protobuf_event(const char *bytes, size_t size, fl_detail detail, fl_error *err)
 {
-    return decode((slice){bytes, size}, EVENT, brief, err);
+    static const char deleted[] = "\x0A\x07"
+                                  "DELETED";
+
+    if (detail != FL_FULL && size >= strlen(deleted) &&
+        memcmp(bytes, deleted, strlen(deleted)) == 0)
+        detail = FL_BRIEF;
+    return decode((slice){bytes, size}, EVENT, detail, err);
 }

@@ -2,13 +2,12 @@
 #ifndef FL_KUBE_PROTOBUF_H
 #define FL_KUBE_PROTOBUF_H
 
-#include "base/json.h"
+#include "core/ports.h"
 
-/* A PartialObjectMetadata, a list of them, or a Status, in its "k8s\0" envelope. For
- * `brief`, see fl_request. */
-fl_json *fl_protobuf_object(const char *bytes, size_t size, bool brief, fl_error *err);
+/* A PartialObjectMetadata, a list of them, or a Status, in its "k8s\0" envelope. */
+fl_json *fl_protobuf_object(const char *bytes, size_t size, fl_detail detail, fl_error *err);
 
 /* One frame of a watch, without its length, as {type, object}. */
-fl_json *fl_protobuf_event(const char *bytes, size_t size, bool brief, fl_error *err);
+fl_json *fl_protobuf_event(const char *bytes, size_t size, fl_detail detail, fl_error *err);
 
 #endif

@@ -15,7 +15,8 @@ typedef struct attempt {
     fl_timer deadline;
     fl_script *script;
     fl_vm *vm;
-    lua_State *thread; /* NULL if it could not be made */
+    lua_State *thread;       /* NULL if it could not be made */
+    const fl_json *original; /* or NULL */
     int thread_ref, object_ref;
     double timeout, cpu_left;
     fl_result result;
@@ -76,9 +77,10 @@ static void finish(attempt *a)
     stop(a);
     if (a->object_ref != LUA_NOREF) {
         lua_rawgeti(L, LUA_REGISTRYINDEX, a->object_ref);
-        a->result.object = fl_value_to_json(L, -1, "obj", &err);
+        const bool changed = !a->original || !fl_value_is_still(L, a->original);
+        a->result.object = changed ? fl_value_to_json(L, -1, "obj", &err) : NULL;
         lua_pop(L, 1);
-        if (!a->result.object && a->result.outcome != FINLUA_FAILED) {
+        if (changed && !a->result.object && a->result.outcome != FINLUA_FAILED) {
             fl_error_wrap(&err, "the object cannot be saved");
             fail(a, err.message);
         }
@@ -269,6 +271,7 @@ fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *
     *a = (attempt){.call = {cancel},
                    .script = script,
                    .vm = vm,
+                   .original = facts->object_lasts ? object : NULL,
                    .thread_ref = LUA_NOREF,
                    .object_ref = LUA_NOREF,
                    .timeout = facts->timeout,

@@ -242,6 +242,58 @@ fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *e
     return value;
 }
 
+static bool text_is(lua_State *L, int index, const char *packed)
+{
+    size_t size;
+    const char *text = lua_type(L, index) == LUA_TSTRING ? lua_tolstring(L, index, &size) : NULL;
+
+    return text && strlen(packed) == size && memcmp(text, packed, size) == 0 &&
+           !memchr(text, FL_PACKED_NUL[0], size);
+}
+
+static bool table_is_still(lua_State *L, const fl_json *value, bool is_array)
+{
+    size_t count = 0;
+    bool same = lua_checkstack(L, 5) && is_marked(L) == is_array;
+
+    fl_json_each (item, same && is_array ? value : NULL) {
+        lua_rawgeti(L, -1, (lua_Integer)++count);
+        same = same && !lua_isnil(L, -1) && fl_value_is_still(L, item);
+        lua_pop(L, 1);
+    }
+    if (!same)
+        return false;
+    count = 0;
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1), count++) {
+        const fl_json *member =
+            lua_type(L, -2) == LUA_TSTRING ? fl_json_get(value, lua_tostring(L, -2)) : NULL;
+
+        if (!is_array &&
+            !(member && text_is(L, -2, fl_json_key(member)) && fl_value_is_still(L, member))) {
+            lua_pop(L, 2);
+            return false;
+        }
+    }
+    return count == fl_json_count(value);
+}
+
+bool fl_value_is_still(lua_State *L, const fl_json *value)
+{
+    const fl_json_type type = fl_json_type_of(value);
+    int64_t integer;
+
+    if (type == FL_JSON_STRING)
+        return text_is(L, -1, fl_json_string(value));
+    if (type == FL_JSON_BOOL)
+        return lua_isboolean(L, -1) && lua_toboolean(L, -1) == fl_json_is_true(value);
+    if (type == FL_JSON_NUMBER)
+        return lua_isinteger(L, -1) && fl_json_to_int(value, &integer) &&
+               lua_tointeger(L, -1) == integer;
+    if (type == FL_JSON_NULL)
+        return is_null(L);
+    return lua_istable(L, -1) && table_is_still(L, value, type == FL_JSON_ARRAY);
+}
+
 /* To Lua */
 
 static FL_NOT_INLINED void push_text(lua_State *L, const char *packed)

@@ -28,6 +28,10 @@ void fl_value_push_shared(lua_State *L, fl_shared which);
 /* Never throws. The error names the path to what JSON cannot hold, starting with `name`. */
 fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *err);
 
+/* True only if the top of the stack would convert to this value. It allocates nothing, and says
+ * false where it cannot tell at a glance. */
+bool fl_value_is_still(lua_State *L, const fl_json *value);
+
 /* These may throw, so the value must belong to something that outlives the call: see fl_box. */
 void fl_value_push(lua_State *L, const fl_json *value);
 void fl_value_push_object(lua_State *L, const fl_json *object);

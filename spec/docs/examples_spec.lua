@@ -74,6 +74,12 @@ for _, path in ipairs(pages) do
       end
     end)
 
+    for name, target in page:gmatch '%["([^]]*)"%]%(%.%./([^)]*)%)' do
+      it("names a test of " .. target, function()
+        support.contains(support.read(target), name)
+      end)
+    end
+
     for target, lines in page:gmatch "%]%(%.%./([^)]*%.lua)%) | (%d+) |" do
       it("has the length of " .. target, function()
         assert.equal(tonumber(lines), support.count(support.read(target), "\n"))

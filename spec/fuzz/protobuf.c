@@ -3,12 +3,13 @@
 #include "fuzz/fuzz.h"
 #include "object/meta.h"
 
-static void check(fl_json *(*decode)(const char *, size_t, bool, fl_error *), const char *bytes,
-                  size_t size)
+static void check(fl_json *(*decode)(const char *, size_t, fl_detail, fl_error *),
+                  const char *bytes, size_t size)
 {
     fl_buf longer = {0};
     fl_error err;
-    fl_json *value = decode(bytes, size, false, &err), *brief = decode(bytes, size, true, &err);
+    fl_json *value = decode(bytes, size, FL_FULL, &err),
+            *brief = decode(bytes, size, FL_BRIEF_IF_LIVE, &err);
 
     /* A brief reading decides as the full one does. */
     static const fl_field deciding[] = {FL_META_uid, FL_META_deletion_timestamp, FL_META_labels,
@@ -26,7 +27,7 @@ static void check(fl_json *(*decode)(const char *, size_t, bool, fl_error *), co
     /* A field that a later server adds changes nothing. */
     fl_buf_add(&longer, bytes, size);
     fl_buf_puts(&longer, "\xA2\x06\x03new");
-    fl_json *same = decode(longer.data, longer.size, false, &err);
+    fl_json *same = decode(longer.data, longer.size, FL_FULL, &err);
     REQUIRE(fl_json_equal(value, same));
     fl_json_free(value);
     fl_json_free(same);

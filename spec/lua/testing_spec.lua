@@ -107,6 +107,32 @@ describe("finlua.testing", function()
     t:assert_waiting(widget, { message = "call 1" })
   end)
 
+  it("saves the smallest change to an object", function()
+    local json = require "finlua.json"
+    local text = '{"list":[1,"a",null,{}],"flag":false,"n":1,"s":"a\\u0000b","none":[]}'
+    for _, change in ipairs {
+      "s.list[5] = 0",
+      "s.list[4] = nil",
+      "s.list[1], s.list[2] = s.list[2], s.list[1]",
+      "s.list[4] = json.array {}",
+      "s.flag, s.other = nil, false",
+      "s.flag = true",
+      "s.n = 1.5",
+      "s.n = '1'",
+      "s.s = 'a'",
+      "s.none = {}",
+    } do
+      local wanted = json.decode(text)
+      load("local s, json = ... " .. change)(wanted, json)
+      local t = support.harness(register("a", "", "local s = obj.spec " .. change .. " return true"))
+      local obj = configmap("a", { "other.io/f" })
+      obj.spec = json.decode(text)
+      obj = t:create(obj)
+      t:delete(obj)
+      assert.equal(json.encode(wanted), json.encode(t:get(obj).spec), change)
+    end
+  end)
+
   it("gives the same outcome however long a script computes", function()
     local body = [[local last = os.clock() + 0.15
       table.sort({ 1, 2 }, function() repeat until os.clock() > last end)

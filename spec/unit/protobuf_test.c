@@ -23,7 +23,7 @@ static const char MESSAGE[] = "k8s\0"
 static void metadata_decodes_and_unknown_fields_are_skipped(void **state)
 {
     fl_error err;
-    fl_json *object = fl_protobuf_object(MESSAGE, sizeof MESSAGE - 1, false, &err);
+    fl_json *object = fl_protobuf_object(MESSAGE, sizeof MESSAGE - 1, FL_FULL, &err);
 
     (void)state;
     assert_owned(fl_json_print(fl_json_get(object, "metadata")),
@@ -39,8 +39,8 @@ static void a_brief_reading_keeps_all_of_an_object_that_is_being_deleted(void **
     static const char live[] = ANNOTATED("\x0D", "\x0B", ""),
                       doomed[] = ANNOTATED("\x11", "\x0F", "\x4A\x02\x08\x01");
     fl_error err;
-    fl_json *a = fl_protobuf_object(live, sizeof live - 1, true, &err);
-    fl_json *b = fl_protobuf_object(doomed, sizeof doomed - 1, true, &err);
+    fl_json *a = fl_protobuf_object(live, sizeof live - 1, FL_BRIEF_IF_LIVE, &err);
+    fl_json *b = fl_protobuf_object(doomed, sizeof doomed - 1, FL_BRIEF_IF_LIVE, &err);
 
     (void)state;
     assert_owned(fl_json_print(a), "{\"metadata\":{\"name\":\"n\"}}");
@@ -57,7 +57,7 @@ static void a_cut_message_never_reads_as_an_object(void **state)
     (void)state;
     for (size_t size = 1; size < sizeof MESSAGE - 1; size++) {
         char *exact = memcpy(malloc(size), MESSAGE, size);
-        fl_json *object = fl_protobuf_object(exact, size, false, &err);
+        fl_json *object = fl_protobuf_object(exact, size, FL_FULL, &err);
 
         assert_null(fl_json_first(fl_json_get(object, "metadata")));
         fl_json_free(object);

@@ -151,6 +151,8 @@ local function encode_headers(options, content_type, signed)
   return table.concat(lines)
 end
 
+local PLAIN_HEADERS = encode_headers {}
+
 ---@param expect any
 ---@return fun(status: integer): boolean accepts
 ---@return string wanted
@@ -213,6 +215,12 @@ local function with_query(url, query)
   return encoded == "" and url or url .. (url:find "?" and "&" or "?") .. encoded
 end
 
+---@param request { method: string, url: string }
+---@return string
+local function doing(request)
+  return request.method .. " " .. native.url_redact(request.url)
+end
+
 ---Raises a `finlua.Error` when there is no response, or its status is not expected.
 ---@param method string
 ---@param url string
@@ -239,14 +247,14 @@ function http.request(method, url, options)
   request.method, request.url = method:upper(), with_query(url, options.query)
   request.body = body
   local signed = options.aws and require "finlua.internal.aws"(request, options.aws)
-  request.headers = encode_headers(options, content_type, signed)
+  local is_plain = not (content_type or signed or options.headers or options.basic or options.bearer)
+  request.headers = is_plain and PLAIN_HEADERS or encode_headers(options, content_type, signed)
   request.timeout, request.max_body = options.timeout or 30, options.max_body or 16 * 1024 * 1024
   request.proxy = options.proxy
 
   local status, lines, text = native.http(request)
-  local doing = request.method .. " " .. native.url_redact(request.url)
   if not status then
-    return check.fail(doing, lines --[[@as finlua.Failure]])
+    return check.fail(doing(request), lines --[[@as finlua.Failure]])
   end
   local response = make_response(status, lines --[[@as string]], text)
   if not accepts(status) then
@@ -256,7 +264,7 @@ function http.request(method, url, options)
     if excerpt ~= "" then
       message = ("%s: %s%s"):format(message, excerpt, #text > 200 and "..." or "")
     end
-    check.fail(doing, { code = status, message = message, response = response })
+    check.fail(doing(request), { code = status, message = message, response = response })
   end
   return response
 end

@@ -1,0 +1,67 @@
+-- What the engine leaves out to stay cheap, and what it must not.
+local Stage = require "spec.support.stage"
+local cluster = require "spec.support.cluster"
+local support = require "spec.support.init"
+
+cluster.suite(describe, pending)("the engine", function()
+  local stage
+
+  before_each(function()
+    stage = Stage.new()
+  end)
+  after_each(support.cleanup)
+
+  it("gives a script all the metadata, for one write and no read", function()
+    local function doom(name)
+      local metadata = { annotations = { zone = "z" }, generateName = "g" }
+      stage:doom(name, nil, { metadata = metadata })
+    end
+    local proxy = cluster.proxy()
+    doom "listed"
+    local engine = stage:start({
+      extra = "metadata_only = true",
+      body = [[assert(obj:get_annotations().zone == "z" and obj:get_generate_name() == "g")
+        return obj:get_managed_fields()[1].fieldsV1 ~= nil]],
+    }, proxy.kubeconfig)
+    doom "watched"
+    engine:logs("cleaned up, key released", 2)
+    local methods = {}
+    for _, request in ipairs(proxy.requests) do
+      methods[#methods + 1] = request.path:find "/configmaps/" and request.method or nil
+    end
+    assert.same({ "PATCH", "PATCH" }, methods)
+  end)
+
+  it("writes the records of a mass failure a few at a time, and in the end all", function()
+    local proxy, held, count = cluster.proxy(), {}, 40
+    function proxy.intercept(request)
+      if held and request.method == "PATCH" then
+        held[#held + 1] = request
+        return true
+      end
+    end
+    for i = 1, count do
+      stage:doom("o" .. i)
+    end
+    local engine = stage:start({ extra = "retry = { min = 600 }", body = "return false" }, proxy.kubeconfig)
+    engine:logs("attempt 1 failed", count)
+    stage:create "marker"
+    support.eventually(function()
+      return held[17] and proxy:matching(function(request)
+        return request.path:find "marker$"
+      end)[1]
+    end)
+    assert.equal(16 + 1, #held)
+
+    local requests = held
+    held = nil
+    for _, request in ipairs(requests) do
+      proxy.forward(request)
+    end
+    for i = 1, count do
+      support.eventually(function()
+        return stage.objects:get("o" .. i):get_annotations()["finlua." .. Stage.KEY]
+      end)
+    end
+  end)
+end)
