@@ -425,7 +425,7 @@ static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
 
     if (stopped(run, "read the object", result, err))
         return;
-    if (fl_finalizer_is_due(owner(run), editor->seen)) {
+    if (!run->task->unwanted && fl_finalizer_is_due(owner(run), editor->seen)) {
         attempt(run);
         return;
     }

@@ -32,6 +32,25 @@ cluster.suite(describe, pending)("the engine", function()
     assert.same({ "PATCH", "PATCH" }, methods)
   end)
 
+  it("starts no attempt for a script that was removed while its object was read", function()
+    local proxy, read = cluster.proxy(), nil
+    function proxy.intercept(request)
+      read = read or request.path:find "/a$" and request
+      return read == request
+    end
+    stage:save("other.lua", { key = "example.com/other" })
+    local engine = stage:start(nil, proxy.kubeconfig)
+    stage:doom("a", nil, { metadata = {} })
+    support.eventually(function()
+      return read
+    end)
+    os.remove(stage.folder .. "/main.lua")
+    engine:logs "the key has no owner"
+    proxy.forward(read)
+    engine.stop()
+    assert.same({}, stage.service.requests)
+  end)
+
   it("writes the records of a mass failure a few at a time, and in the end all", function()
     local proxy, held, count = cluster.proxy(), {}, 40
     function proxy.intercept(request)

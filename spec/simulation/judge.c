@@ -143,8 +143,9 @@ void judge_attempt(engine *e, unsigned key, unsigned version, unsigned uid)
         judge_fail(w, "%s runs twice at once on %u", KEY[key], uid);
     if (e->was_told_gone[uid] && !w->rewinds)
         judge_fail(w, "%s starts on %u after its DELETED event", KEY[key], uid);
-    if (done->remembered == version && !w->loses_kind &&
-        ((l->exists && l->is_held[key]) || !w->rewinds))
+
+    /* A watch that starts over looks like a restored etcd, after which all must be done again. */
+    if (done->remembered == version && !w->loses_kind && !w->rewinds)
         judge_fail(w, "%s repeats its cleanup of %u", KEY[key], uid);
     if (w->is_ordered && key == 1 && l->exists && l->has_key[0])
         judge_fail(w, "%s runs before %s on %u", KEY[1], KEY[0], uid);
