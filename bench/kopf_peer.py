@@ -15,11 +15,6 @@ async def configure(settings: kopf.OperatorSettings, memo: kopf.Memo, **_: Any) 
     memo.session = aiohttp.ClientSession(raise_for_status=True)
 
 
-@kopf.on.login()
-def login(**_: Any) -> kopf.ConnectionInfo | None:
-    return kopf.login_with_kubeconfig()
-
-
 @kopf.on.delete("v1", "configmaps", labels={"managed": "yes"})
 async def clean_up(name: str | None, memo: kopf.Memo, **_: Any) -> None:
     async with memo.session.delete(f"{os.environ['URL']}/{name}"):

@@ -132,7 +132,7 @@ fl_json *fl_items_find(const fl_json *object, const char *key)
     cJSON *member = object->child;
 
     if (!t) {
-        while (member && strcmp(member->string, key) != 0)
+        while (member && (*member->string != *key || strcmp(member->string, key) != 0))
             member = member->next;
         return member;
     }
