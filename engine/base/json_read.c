@@ -16,6 +16,7 @@ typedef struct scan {
     const char *at, *end;
     bool is_reply;
     int depth;
+    const char **spared; /* see fl_json_parse_list */
     fl_buf texts;        /* the keys of the open maps, each with its NUL, and then one token */
     const char *problem; /* NULL for a failure means out of memory */
 } scan;
@@ -160,8 +161,6 @@ static fl_json *new_number(scan *s, const char *text)
 
     if ((!strpbrk(text, "eE") && strlen(text) < DBL_MAX_10_EXP) || fl_text_to_double(text, &number))
         return cJSON_CreateRaw(text);
-    if (s->is_reply)
-        return fl_json_new_double(*text == '-' ? -DBL_MAX : DBL_MAX);
     stop(s, "a number is too large");
     return NULL;
 }
@@ -212,6 +211,41 @@ static bool read_member(scan *s, fl_json *object)
     return fl_json_set(object, s->texts.data + mark, value);
 }
 
+/* Moves to the comma or bracket after the value, going by quotes and brackets alone. */
+static bool skip_value(scan *s)
+{
+    size_t open = 0;
+
+    for (bool in_string = false; s->at < s->end; s->at++) {
+        if (in_string && *s->at == '\\' && s->at + 1 < s->end)
+            s->at++;
+        else if (*s->at == '"')
+            in_string = !in_string;
+        else if (!in_string && !open && next_in(s, ",]}"))
+            return true;
+        else if (!in_string)
+            open = open + next_in(s, "[{") - next_in(s, "]}");
+    }
+    return false;
+}
+
+static fl_json *read_item(scan *s)
+{
+    const char *start = s->at;
+    const size_t mark = s->texts.size;
+    fl_json *item = read_value(s);
+
+    if (item || !s->problem || !s->spared || s->depth != 2)
+        return item;
+    s->at = start;
+    s->texts.size = mark;
+    if (!skip_value(s))
+        return NULL;
+    *s->spared = s->problem;
+    s->problem = NULL;
+    return fl_json_new_null();
+}
+
 static fl_json *read_value(scan *s)
 {
     const char first = peek(s), last = first == '{' ? '}' : ']';
@@ -230,7 +264,7 @@ static fl_json *read_value(scan *s)
     bool ok;
     s->depth++;
     do
-        ok = first == '{' ? read_member(s, value) : fl_json_append(value, read_value(s));
+        ok = first == '{' ? read_member(s, value) : fl_json_append(value, read_item(s));
     while (ok && take(s, ','));
     s->depth--;
     return fl_json_keep_if(value, ok && (take(s, last) || unexpected(s)));
@@ -272,4 +306,11 @@ fl_json *fl_json_parse(const char *text, size_t size, fl_error *err)
 fl_json *fl_json_parse_reply(const char *text, size_t size, fl_error *err)
 {
     return parse(&(scan){.at = text, .end = text + size, .is_reply = true}, text, true, err);
+}
+
+fl_json *fl_json_parse_list(const char *text, size_t size, const char **problem, fl_error *err)
+{
+    scan s = {.at = text, .end = text + size, .is_reply = true, .spared = problem};
+
+    return parse(&s, text, true, err);
 }

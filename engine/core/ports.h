@@ -61,6 +61,7 @@ typedef struct fl_request {
     const char *resource_version, *resource_version_match, *continue_token;
     int64_t limit, timeout_seconds;
     bool bookmarks;
+    bool skips_unusable; /* items of a list; not where an absence could release a key */
 
     const char *field_manager;
     bool force, dry_run;

@@ -276,6 +276,7 @@ static bool start(fl_source *source)
                            .store = with->store,
                            .scope = {.kind = source->kind,
                                      .namespace = name ? fl_json_string(name) : NULL,
+                                     .skips_unusable = true,
                                      .metadata_only = !source->whole,
                                      .detail = source->whole ? FL_FULL : FL_BRIEF_IF_LIVE},
                            .events = &EVENTS,

@@ -30,7 +30,9 @@ static bool unusable(fl_error *err)
     return false;
 }
 
-static fl_json *decode(const fl_http_reply *reply, fl_detail detail, fl_error *err)
+/* With `problem`, an item that is not JSON is null. */
+static fl_json *decode(const fl_http_reply *reply, fl_detail detail, const char **problem,
+                       fl_error *err)
 {
     const char *bytes = fl_buf_text(reply->body);
     fl_json *body = NULL;
@@ -39,7 +41,7 @@ static fl_json *decode(const fl_http_reply *reply, fl_detail detail, fl_error *e
     if (fl_codec_is_protobuf(reply)) {
         body = fl_protobuf_object(bytes, reply->body->size, detail, err);
     } else if (has_type(reply, "application/json")) {
-        body = fl_json_parse_reply(bytes, reply->body->size, err);
+        body = fl_json_parse_list(bytes, reply->body->size, problem, err);
     } else {
         fl_http_header(reply, "content-type", type, sizeof type);
         fl_error_set(err, FINLUA_ERR_INPUT, "its Content-Type is \"%s\"", type);
@@ -51,7 +53,7 @@ static fl_json *decode(const fl_http_reply *reply, fl_detail detail, fl_error *e
 
 fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err)
 {
-    return decode(reply, FL_FULL, err);
+    return decode(reply, FL_FULL, NULL, err);
 }
 
 static bool is_status(const fl_json *body)
@@ -175,7 +177,33 @@ static bool check_identity(const fl_json *object, fl_error *err)
                         "its metadata has none of uid, creationTimestamp, name and generateName");
 }
 
-static bool shape_list(fl_json *list, const fl_request *request, fl_error *err)
+static bool shape_items(fl_json *list, const fl_request *request, const char *problem,
+                        fl_error *err)
+{
+    fl_json *items = fl_json_get(list, "items");
+    size_t number = 0;
+
+    fl_json_remove(list, FL_SKIPPED);
+    fl_json_each (item, items) {
+        number++;
+        if (stamp(item, request, err) && check_identity(item, err))
+            continue;
+        if (err->status == FINLUA_ERR_MEMORY)
+            return false;
+        if (problem && fl_json_is_nil(item))
+            fl_error_set(err, FINLUA_ERR_INPUT, "not valid JSON: %s", problem);
+        fl_error_wrap(err, "item %zu", number);
+        if (!request->skips_unusable)
+            return false;
+        if (!fl_json_set_string(list, FL_SKIPPED, err->message))
+            return fl_no_memory(err);
+        fl_json_free(fl_json_detach(items, item));
+        err->status = FINLUA_OK;
+    }
+    return true;
+}
+
+static bool shape_list(fl_json *list, const fl_request *request, const char *problem, fl_error *err)
 {
     const fl_json *items = fl_json_get(list, "items");
     fl_buf kind = {0};
@@ -184,9 +212,8 @@ static bool shape_list(fl_json *list, const fl_request *request, fl_error *err)
     if (!fl_json_is(items, FL_JSON_ARRAY) &&
         !(fl_json_is_nil(items) && fl_text_ends(fl_meta_string(list, FL_META_kind), "List")))
         return fl_bad_input(err, "it is not a list");
-    fl_json_each (item, items)
-        if (!stamp(item, request, err) || !check_identity(item, err))
-            return false;
+    if (!shape_items(list, request, problem, err))
+        return false;
     fl_buf_printf(&kind, "%sList", request->kind->kind);
     const bool ok = !kind.failed && fl_json_ensure(list, "items", FL_JSON_ARRAY) &&
                     fl_json_set_string(list, "kind", kind.data) &&
@@ -195,7 +222,7 @@ static bool shape_list(fl_json *list, const fl_request *request, fl_error *err)
     return ok || fl_no_memory(err);
 }
 
-static bool shape(fl_json *body, const fl_request *request, fl_error *err)
+static bool shape(fl_json *body, const fl_request *request, const char *problem, fl_error *err)
 {
     const bool reads_one =
         request->verb == FL_GET || request->verb == FL_PATCH || request->verb == FL_UPDATE;
@@ -205,7 +232,7 @@ static bool shape(fl_json *body, const fl_request *request, fl_error *err)
     if (!check_type(body, err))
         return false;
     if (request->verb == FL_LIST)
-        return shape_list(body, request, err);
+        return shape_list(body, request, problem, err);
     if (!reads_one && (is_status(body) || request->verb == FL_DELETE_COLLECTION))
         return true;
     return stamp(body, request, err) && (!reads_one || check_identity(body, err));
@@ -213,6 +240,7 @@ static bool shape(fl_json *body, const fl_request *request, fl_error *err)
 
 fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, fl_error *err)
 {
+    const char *problem = NULL;
     fl_json *body;
 
     err->status = FINLUA_OK;
@@ -222,8 +250,9 @@ fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, f
         body = fl_json_new_text(fl_buf_text(reply->body), reply->body->size); /* such as a log */
         return fl_json_keep_if(body, body || fl_no_memory(err));
     }
-    body = decode(reply, request->detail, err);
-    return fl_json_keep_if(body, body && (shape(body, request, err) || unusable(err)));
+    body = decode(reply, request->detail,
+                  request->verb == FL_LIST && request->skips_unusable ? &problem : NULL, err);
+    return fl_json_keep_if(body, body && (shape(body, request, problem, err) || unusable(err)));
 }
 
 /* A watch from the same place would meet the same event, so it must not seem a passing fault. */

@@ -13,6 +13,9 @@ fl_json *fl_codec_body(const fl_http_reply *reply, fl_error *err);
 /* The error for any other reply, and its Status if it has one. The request may be NULL. */
 fl_json *fl_codec_refusal(const fl_request *request, const fl_http_reply *reply, fl_error *err);
 
+/* The member of a list that says why an item was left out, for `skips_unusable`. */
+#define FL_SKIPPED "finlua/skipped"
+
 /* The reply to any request but a watch, in the shape that the store port promises. With an error
  * it gives the Status or NULL. */
 fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, fl_error *err);

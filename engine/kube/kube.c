@@ -24,6 +24,7 @@ enum {
 typedef struct kube {
     fl_store store;
     fl_clock *clock;
+    fl_log *log;
     fl_session *session;
     fl_discovery *discovery;
 } kube;
@@ -113,6 +114,10 @@ static void on_done(void *context, const fl_error *failure, const fl_http_reply 
     } else if (op->request.verb != FL_WATCH || reply->status / 100 != 2) {
         fl_json *body = fl_codec_reply(&op->request, reply, &err);
 
+        if (op->request.skips_unusable && fl_json_get(body, FL_SKIPPED))
+            fl_logf(op->kube->log, FINLUA_ERROR, FL_NO_SUBJECT,
+                    "a list of %s has what cannot be used, and that is left out: %s",
+                    op->request.kind->name, fl_json_get_string(body, FL_SKIPPED));
         finish(op, err.status ? &err : NULL, body);
     } else if (deliver_events(op, reply)) {
         const char *rest = fl_buf_text(reply->body);
@@ -285,6 +290,7 @@ static fl_call *send(fl_store *store, const fl_request *request, fl_handler hand
                                .name = op->name,
                                .subresource = op->subresource,
                                .metadata_only = request->metadata_only,
+                               .skips_unusable = request->skips_unusable,
                                .detail = request->detail,
                                .patch_type = request->patch_type};
     return &op->call;
@@ -324,6 +330,7 @@ fl_store *fl_kube_new(const fl_session_options *options, fl_json *profile, fl_er
                           .catalog = fl_discovery_catalog(discovery),
                           .is_remote = true},
                 .clock = options->clock,
+                .log = options->log,
                 .session = session,
                 .discovery = discovery};
     return &k->store;

@@ -122,13 +122,24 @@ static int wrap(lua_State *L)
     return 1;
 }
 
+/* Before 5.4.5, Lua does not count nested closes against its limit on the C stack. */
 static int guard_close(lua_State *L)
 {
+    enum { DEEPEST = 8 };
     lua_State *thread = lua_tothread(L, 1);
+    fl_vm *vm = fl_vm_of(L);
+    lua_Debug frame;
 
     if (thread && *fl_thread_mark_of(thread) != FL_THREAD_SCRIPT)
         return fail_with(L, AS_RESUME, "cannot close a coroutine that is running or was stopped");
-    return fl_sandbox_original(L);
+    if (!thread || (lua_status(thread) == LUA_OK && lua_getstack(thread, 0, &frame)))
+        return fl_sandbox_original(L); /* which raises for these, and for no other */
+    if (vm->closing == DEEPEST)
+        return fl_raise(L, "coroutine.close is nested more than %d deep", DEEPEST);
+    vm->closing++;
+    const int results = fl_sandbox_original(L);
+    vm->closing--;
+    return results;
 }
 
 void fl_sandbox_guard_coroutines(lua_State *L)

@@ -48,6 +48,8 @@ static bool escape_has(unsigned char escape, unsigned char c)
                                         ispunct, isspace, isupper, isalnum, isxdigit};
     const char *letter = isalpha(escape) ? strchr(letters, tolower(escape)) : NULL;
 
+    if ((escape | 0x20) == 'z') /* gone from the manual, and still in Lua */
+        return !c == (escape == 'z');
     if (!letter)
         return c == escape;
     return (tests[letter - letters](c) != 0) == (islower(escape) != 0);

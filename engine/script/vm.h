@@ -38,6 +38,7 @@ typedef struct fl_vm {
     bool has_cpu_mark; /* its slice is over */
     double cpu_mark;   /* the thread's CPU time at its start */
     char verdict[512];
+    int closing;                  /* calls of coroutine.close, one inside the other */
     double cpu_read, cpu_read_at; /* a recent reading of the thread's CPU time, and the real time */
 
     double held;       /* seconds, in this turn of the loop */

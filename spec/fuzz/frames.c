@@ -48,7 +48,7 @@ static void check_watch(bool is_protobuf, const char *bytes, size_t size)
 
 static void check_list(const char *headers, int status, const char *bytes, size_t size)
 {
-    const fl_request request = {.verb = FL_LIST, .kind = &KIND};
+    const fl_request request = {.verb = FL_LIST, .kind = &KIND, .skips_unusable = size % 2};
     fl_buf body = {0};
     fl_error err;
 

@@ -79,6 +79,14 @@ return {
     "too large",
   },
   { "a pattern that backtracks", 'string.rep("a", 60):find(("a*"):rep(30) .. "b")', STALL },
+  { "a %z that backtracks", 'string.rep("\\0", 60):find(("%z*"):rep(30) .. "b")', STALL },
+  {
+    "a chain of coroutines that close each other",
+    "local last for _ = 1, 3e4 do local before = last last = coroutine.create(function() "
+      .. "local c <close> = setmetatable({}, { __close = function() assert(coroutine.close(before)) end }) "
+      .. "coroutine.yield() end) coroutine.resume(last) end assert(coroutine.close(last))",
+    "nested more than 8 deep",
+  },
   { "a gsub that backtracks", 'string.rep("a", 1 << 20):gsub(".-.-b", "")', STALL },
   { "a cyclic table in json", "local t = {} t[1] = t json.encode(t)", "holds itself" },
   {

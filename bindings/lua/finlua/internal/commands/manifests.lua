@@ -260,6 +260,11 @@ return function(command)
   if not shards or shards < 1 or shards > 1000 then
     return shared.refuse "--shards must be a whole number from 1 to 1000"
   end
+  for _, argument in ipairs(command.arguments) do
+    if (PASSED_ON[argument[1]] or argument[1] == "image") and not utf8.len(argument[2]) then
+      shared.refuse("--%s %s is not UTF-8, which a manifest must be", argument[1], argument[2])
+    end
+  end
   for i = 1, shards do
     leases[i] = shards > 1 and ("%s-%d-of-%d"):format(name, i - 1, shards) or name
   end

@@ -41,7 +41,7 @@ local function read_record(obj, key)
   local annotations = obj:get_annotations()
   local stored = annotations[shared.record_name(key)]
   for name, value in pairs(annotations) do
-    local aliases = not stored and name:find "^finlua%." and value:match '"aliases":(%b[])'
+    local aliases = not stored and name:find "^finlua%." and value:match '"aliases":%[([^%]]*)'
     stored = stored or aliases and aliases:find(json.encode(key), 1, true) and value or nil
   end
   local ok, record = pcall(json.decode, stored or "")
