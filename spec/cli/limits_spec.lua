@@ -4,10 +4,10 @@ local support = require "spec.support.init"
 
 local contains = support.contains
 
--- ASan reserves terabytes of addresses and is slow, so it has no cap on memory, and less to do.
+-- ASan reserves terabytes of addresses and is slow, so it has no cap on memory, and no bulk.
 local IS_SANITIZED = support.build:find "sanitize$"
-local CAPS = IS_SANITIZED and "ulimit -t 60" or "ulimit -t 20 && ulimit -v 1500000"
-local MANY = IS_SANITIZED and 5000 or 100000
+local CAPS = IS_SANITIZED and "ulimit -t 60" or "ulimit -t 20 && ulimit -v 1500000 && ulimit -s 4096"
+local MANY = 100000
 
 local function capped(args, files)
   return support.run(
@@ -55,13 +55,19 @@ end
 describe("under a cap on memory and time", function()
   after_each(support.cleanup)
 
-  it("a script adds a great many keys to one map", function()
+  local function in_bulk(name, test)
+    if not IS_SANITIZED then
+      it(name, test)
+    end
+  end
+
+  in_bulk("a script adds 200,000 keys to one map", function()
     local obj =
       released(try(('obj.spec = {} for i = 1, %d do obj.spec["k" .. i] = i end'):format(2 * MANY)))
     assert.same({ 2 * MANY, 77 }, { size(obj.spec), obj.spec.k77 })
   end)
 
-  it("YAML has a great many anchors, and merges them", function()
+  in_bulk("YAML has 100,000 anchors, and merges them", function()
     local text = ("%slist: [%s]\nspec: { <<: [%s] }"):format(
       YAML_HEAD,
       numbered(MANY, "&a@ {k@: 1}", ","),
@@ -71,12 +77,19 @@ describe("under a cap on memory and time", function()
     contains(result.stderr, "o.yaml: line 8: not valid YAML")
   end)
 
-  it("a kubeconfig has a great many users", function()
+  in_bulk("a kubeconfig has 100,000 users", function()
     local result = capped(
       { "status", "--kubeconfig", "k" },
       { k = ('{"users":[%s,{"name":"u7"}]}'):format(numbered(MANY, '{"name":"u@"}', ",")) }
     )
     contains(result.stderr, 'k: user "u7" is there twice')
+  end)
+
+  in_bulk("an object has 50,000 finalizers, and a script changes it", function()
+    local keys = numbered(5e4, '"a.io/k@"', ",")
+    local result =
+      try("obj.spec = 1", HEAD:gsub('"name"', '"finalizers":[' .. keys .. "],%0") .. '"spec":0}')
+    assert.equal(1, released(result).spec)
   end)
 
   it("a script changes the bottom of an object that is 10,000 deep", function()
@@ -107,12 +120,22 @@ describe("under a cap on memory and time", function()
     ["past the limit of 64 MiB of text"] = 'local t, s = {}, ("x"):rep(1e6) for i = 1, 1e4 do t[i] = s end obj.spec = t',
     ["not enough memory: the script may use 64 MiB"] = 'local t = {} for i = 1, 1e4 do t[i] = ("x"):rep(1e6) end',
   } do
-    it("an attempt fails with: " .. why, function()
+    local test = why:find "MiB" and in_bulk or it
+    test("an attempt fails with: " .. why, function()
       local result = try(body)
       assert.equal(1, result.status, result.stderr)
       contains(result.stderr, why)
     end)
   end
+
+  in_bulk("a script that is larger than its memory is refused", function()
+    local result = capped(
+      { "check", "s.lua", "--script-memory=2" },
+      { ["s.lua"] = ("print 'x'\n"):rep(5e5) }
+    )
+    assert.not_equal(0, result.status)
+    contains(result.stdout .. result.stderr, "the script may use 2 MiB")
+  end)
 
   local bomb = "a0: &a0 [x]\n"
   for i = 1, 30 do
@@ -129,7 +152,8 @@ describe("under a cap on memory and time", function()
     },
     { "a file with no end", "larger than 256 MiB", "", "/dev/zero" },
   } do
-    it(case[1] .. " is refused", function()
+    local test = case[2]:find "MiB" and in_bulk or it
+    test(case[1] .. " is refused", function()
       local result = try("", case[3], case[4])
       assert.equal(2, result.status, result.stderr)
       contains(result.stderr, case[2])

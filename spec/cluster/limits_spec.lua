@@ -10,7 +10,7 @@ local MODES = {
   ["example.com/metadata"] = "metadata_only = true",
 }
 local REPORT = [[
-if ctx.attempt == 1 then return nil, "not yet" end
+if ctx.attempt == 1 and obj:get_annotations().note then return nil, "there is no room to record this" end
 local size = #json.encode(obj.spec or "") .. " " .. #(obj:get_annotations().note or "")
 http.post(finlua.config.url, { body = obj:get_name() .. " " .. size })
 return true]]

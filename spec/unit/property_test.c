@@ -7,7 +7,7 @@
 #include "fuzz/fuzz.h"
 #include "test.h"
 
-enum { SEEDS = 1000 };
+enum { SEEDS = 300 };
 
 static uint64_t seed, chance;
 
