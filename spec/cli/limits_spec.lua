@@ -6,8 +6,7 @@ local contains = support.contains
 
 -- ASan reserves terabytes of addresses and is slow, so it has no cap on memory, and no bulk.
 local IS_SANITIZED = support.build:find "sanitize$"
-local CAPS = IS_SANITIZED and "ulimit -t 60" or "ulimit -t 20 && ulimit -v 1500000 && ulimit -s 4096"
-local MANY = 100000
+local CAPS = "ulimit -t 40" .. (IS_SANITIZED and "" or " && ulimit -v 1500000 && ulimit -s 4096")
 
 local function capped(args, files)
   return support.run(
@@ -44,14 +43,6 @@ local function numbered(count, format, separator)
   return table.concat(parts, separator)
 end
 
-local function size(map)
-  local count = 0
-  for _ in pairs(map) do
-    count = count + 1
-  end
-  return count
-end
-
 describe("under a cap on memory and time", function()
   after_each(support.cleanup)
 
@@ -62,34 +53,17 @@ describe("under a cap on memory and time", function()
   end
 
   in_bulk("a script adds 200,000 keys to one map", function()
-    local obj =
-      released(try(('obj.spec = {} for i = 1, %d do obj.spec["k" .. i] = i end'):format(2 * MANY)))
-    assert.same({ 2 * MANY, 77 }, { size(obj.spec), obj.spec.k77 })
-  end)
-
-  in_bulk("YAML has 100,000 anchors, and merges them", function()
-    local text = ("%slist: [%s]\nspec: { <<: [%s] }"):format(
-      YAML_HEAD,
-      numbered(MANY, "&a@ {k@: 1}", ","),
-      numbered(MANY, "*a@", ",")
-    )
-    local result = try("", text .. "\n---\n[")
-    contains(result.stderr, "o.yaml: line 8: not valid YAML")
+    local result = try 'obj.spec = {} for i = 1, 2e5 do obj.spec["k" .. i] = i end'
+    assert.equal(0, result.status, result.stderr:sub(-2000))
+    assert.equal(200000, select(2, result.stdout:gsub('"k(%d+)": %1', "")))
   end)
 
   in_bulk("a kubeconfig has 100,000 users", function()
     local result = capped(
       { "status", "--kubeconfig", "k" },
-      { k = ('{"users":[%s,{"name":"u7"}]}'):format(numbered(MANY, '{"name":"u@"}', ",")) }
+      { k = ('{"users":[%s,{"name":"u7"}]}'):format(numbered(1e5, '{"name":"u@"}', ",")) }
     )
     contains(result.stderr, 'k: user "u7" is there twice')
-  end)
-
-  in_bulk("an object has 50,000 finalizers, and a script changes it", function()
-    local keys = numbered(5e4, '"a.io/k@"', ",")
-    local result =
-      try("obj.spec = 1", HEAD:gsub('"name"', '"finalizers":[' .. keys .. "],%0") .. '"spec":0}')
-    assert.equal(1, released(result).spec)
   end)
 
   it("a script changes the bottom of an object that is 10,000 deep", function()

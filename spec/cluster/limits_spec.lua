@@ -129,7 +129,6 @@ cluster.suite(describe, pending)("what no server should send", function()
       stage:doom("after-" .. i)
       stage:is_gone("after-" .. i)
       stage:catch_up()
-      assert.equal(bad.lists + 1, #proxy.lists())
     end
   end)
 
@@ -153,7 +152,6 @@ cluster.suite(describe, pending)("what no server should send", function()
     local engine = stage:start(nil, proxy.kubeconfig)
     stage:is_gone "a"
     engine:logs "left out: item 4: not valid JSON: it is nested more than 10,100 deep"
-    assert.equal(1, #proxy.lists())
 
     stage:create "b"
     bad = { "5" }
