@@ -38,25 +38,31 @@ func awaitDrained(s space, p *process) time.Duration {
 }
 
 func drain() {
-	took := fmt.Sprintf("Time to drain %s deletions, s", commas(*deletions))
-	interleave(2**repeats-1, append(engines, bare), func(contender string) {
+	took := fmt.Sprintf("Time to start and drain %s deletions, s", commas(*deletions))
+	const busy = "The same, from the first cleanup, s"
+	interleave(*repeats, append(engines, bare), func(contender string) {
 		s := settledSpace(*deletions).doom()
 		time.Sleep(time.Second / 2) // the server finishes what the deletes began
 		if contender == bare {
-			note(took, contender, releaseAll(s).Seconds())
+			seconds := releaseAll(s).Seconds()
+			note(took, contender, seconds)
+			note(busy, contender, seconds)
 			return
 		}
 		resetService()
+		started := time.Now()
 		p := start(contender, s)
 		defer p.stop()
-		note(took, contender, awaitDrained(s, p).Seconds())
+		seconds := awaitDrained(s, p).Seconds()
+		note(took, contender, time.Since(started).Seconds())
+		note(busy, contender, seconds)
 		note("CPU to drain them, s", contender, p.cpu())
 		note("Peak RSS in that, MiB", contender, p.memory("VmHWM"))
 	})
 }
 
 func latency() {
-	interleave(*repeats, engines, func(contender string) {
+	interleave(min(*repeats, 3), engines, func(contender string) {
 		s := settledSpace(500)
 		p := startAndCatchUp(s, 1, func() *process { return start(contender, s) })
 		defer p.stop()
