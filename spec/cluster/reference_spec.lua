@@ -145,9 +145,10 @@ local OURS = [[
 -- The metadata in a result: an object's, a list's items', or a watch's events'.
 local function metadata_of(value)
   local found = {}
-  for _, item in
-    ipairs(type(value) ~= "table" and {} or value.items or value.metadata and { value } or value)
-  do
+  if type(value) ~= "table" or value.items == json.null then
+    return found
+  end
+  for _, item in ipairs(value.items or value.metadata and { value } or value) do
     local metadata = (item.object or item).metadata
     for _, entry in ipairs(metadata.managedFields or {}) do
       if entry.manager == "m" or entry.manager == "before-first-apply" then
