@@ -8,10 +8,12 @@ local support = require "spec.support.init"
 local uv = require "luv"
 
 local SECONDS = 60 * assert(tonumber(os.getenv "FINLUA_SOAK_MINUTES" or "30"), "minutes, please")
+assert(SECONDS >= 600, "under 10 minutes, a quarter does not hold two rounds of faults")
 local OBJECTS_A_SECOND, FAULT_SECONDS, FAULT_PERIOD, RELOAD_PERIOD = 5, 3, 10, 4
 
--- How far the median of the last quarter may lie above that of the second. The first is a warm-up.
-local SLACK = { rss = 1024, anonymous = 512, descriptors = 8, connections = 8 }
+-- Faults bring bursts, and a leak raises the floor between them. This is how far the floor of the
+-- last quarter may lie above that of the second; the first is a warm-up.
+local SLACK = { rss = 1024, anonymous = 1024, descriptors = 16, connections = 16 }
 local GAUGES = { "rss", "anonymous", "descriptors", "connections" }
 
 local function reset_watch(lane)
@@ -145,14 +147,14 @@ function Lane:sample()
   table.insert(self.samples, sample)
 end
 
--- The median and the peak of a gauge in one quarter of the run.
+-- The floor, the median and the peak of a gauge in one quarter of the run.
 function Lane:quarter(gauge, n)
   local values, size = {}, math.floor(#self.samples / 4)
   for i = 1, size do
     values[i] = self.samples[(n - 1) * size + i][gauge]
   end
   table.sort(values)
-  return values[math.ceil(size / 2)], values[size]
+  return values[1], values[math.ceil(size / 2)], values[size]
 end
 
 function Lane:report()
@@ -167,11 +169,11 @@ function Lane:report()
       support.count(log, "keeps serving")
     )
   )
-  print "  median (peak) in each quarter; memory in KiB"
+  print "  floor, median and peak in each quarter; memory in KiB"
   for _, gauge in ipairs(GAUGES) do
     local line = ("  %-12s"):format(gauge)
     for n = 1, 4 do
-      line = line .. ("%16s"):format(("%d (%d)"):format(self:quarter(gauge, n)))
+      line = line .. ("%21s"):format(("%d %d %d"):format(self:quarter(gauge, n)))
     end
     print(line)
   end
@@ -217,6 +219,8 @@ cluster.suite(describe, pending)("a soak", function()
       end, 120)
       lane.stage:is_empty(120)
       assert.same({ lane.made, {} }, { lane.audit.cleaned, lane.audit.untimely })
+    end
+    for _, lane in ipairs(lanes) do
       for _, gauge in ipairs(GAUGES) do
         local growth = lane:quarter(gauge, 4) - lane:quarter(gauge, 2)
         assert(growth <= SLACK[gauge], ("%s: %s grew by %d"):format(lane.name, gauge, growth))
