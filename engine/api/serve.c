@@ -1,6 +1,7 @@
 /* Serving a store, by steps or in one blocking call. A running engine has a reconciler unless it
  * stands by for a Lease. */
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@
 #define LOOK_SECONDS 0.25
 #define QUIET_SECONDS 0.5 /* for the events that the last writes have caused */
 
-enum { ONCE_SECONDS = 300, MOST_SHARDS = 1000 };
+enum { ONCE_SECONDS = 300, MOST_SHARDS = 1000, TRIM_SECONDS = 5 };
 
 static bool check_operation(const finlua_operation *o, fl_error *err)
 {
@@ -287,6 +288,14 @@ static bool heed(finlua_engine *engine)
     return false;
 }
 
+/* By itself glibc keeps the pages of the largest burst, if anything lives above them. */
+static void trim_heap(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 finlua_status finlua_engine_run(finlua_engine *engine, finlua_error *error)
 {
     fl_error err;
@@ -295,8 +304,13 @@ finlua_status finlua_engine_run(finlua_engine *engine, finlua_error *error)
         return FINLUA_ERR_MISUSE;
     if (!start(engine, &err))
         return fl_engine_leave(engine, false, &err, error);
-    while (heed(engine))
+    for (double trimmed_at = engine->service.started_at; heed(engine);) {
+        if (fl_clock_now(&engine->runtime.clock) - trimmed_at > TRIM_SECONDS) {
+            trim_heap();
+            trimmed_at = fl_clock_now(&engine->runtime.clock);
+        }
         fl_loop_turn(engine->runtime.loop);
+    }
     return fl_engine_leave(engine, !engine->service.verdict.status, &engine->service.verdict,
                            error);
 }

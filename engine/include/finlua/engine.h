@@ -142,7 +142,8 @@ FINLUA_API finlua_status finlua_engine_operate(finlua_engine *engine,
                                                finlua_error *error);
 
 /* Watches the cluster, runs the scripts and reloads them when they change, until it is stopped.
- * Faults of the cluster are logged and retried for ever. */
+ * Faults of the cluster are logged and retried for ever. With glibc it calls malloc_trim every few
+ * seconds. */
 FINLUA_API finlua_status finlua_engine_run(finlua_engine *engine, finlua_error *error);
 
 /* finlua_engine_run on the host's own loop. After starting, call finlua_engine_step whenever the
