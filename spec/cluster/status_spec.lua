@@ -25,70 +25,80 @@ cluster.suite(describe, pending)("a held object", function()
   end)
   after_each(support.cleanup)
 
-  it("says why to a reader with only a kubeconfig, when the engine is dead", function()
-    local secret = support.file("token", "hunter2")
-    local engine = stage:start(
-      { extra = "retry = { min = 600 }", body = 'return nil, "down\\27[2J " .. finlua.config.token' },
-      nil,
-      "--set-file",
-      "token=" .. secret
-    )
-    stage:create("a", { K })
-    stage.objects:patch(
-      "a",
-      { metadata = { finalizers = { K, F } } },
-      { field_manager = "their-operator" }
-    )
-    stage:create("live", { K })
-    cluster.admin.resource("namespaces"):delete(stage.namespace)
-    stage.objects:delete "a"
-    local stored = record "a"
-    assert.same({
-      v = 1,
-      outcome = "failed",
-      attempts = 1,
-      message = "down\27[2J [secret]",
-      at = stored.at,
-      next = stored.next,
-    }, stored)
-    engine:kill()
+  local with_managed_fields = cluster.since(18, it, pending)
+  with_managed_fields(
+    "says why to a reader with only a kubeconfig, when the engine is dead",
+    function()
+      local secret = support.file("token", "hunter2")
+      local engine = stage:start(
+        {
+          extra = "retry = { min = 600 }",
+          body = 'return nil, "down\\27[2J " .. finlua.config.token',
+        },
+        nil,
+        "--set-file",
+        "token=" .. secret
+      )
+      stage:create("a", { K })
+      stage.objects:patch(
+        "a",
+        { metadata = { finalizers = { K, F } } },
+        { field_manager = "their-operator" }
+      )
+      stage:create("live", { K })
+      cluster.admin.resource("namespaces"):delete(stage.namespace)
+      stage.objects:delete "a"
+      local stored = record "a"
+      assert.same({
+        v = 1,
+        outcome = "failed",
+        attempts = 1,
+        message = "down\27[2J [secret]",
+        at = stored.at,
+        next = stored.next,
+      }, stored)
+      engine:kill()
 
-    local shown = stage:finlua { "status" }
-    assert.equal(0, shown.status, shown.stderr)
-    assert.matches(
-      "/a +%d+s ago +example.com/k +1 +in %d+m +failed: down\\x1b%[2J %[secret%]\n",
-      shown.stdout
-    )
-    assert.matches("other.io/f +added by their%-operator\n", shown.stdout)
-    support.lacks(shown.stdout, "live")
-    assert.equal(
-      2,
-      #json.decode(stage:finlua({ "status", stage.folder, "-o", "json" }).stdout).objects[1].finalizers
-    )
-    contains(stage:finlua({ "status", "cm/a" }).stdout, "failed: down")
-    assert.equal(2, stage:finlua({ "status", "cm/none" }).status)
-    assert.matches(
-      "Namespace t%-.*and these:\n.*/a .*failed: down.*/live +no",
-      stage:finlua({ "status", "ns/" .. stage.namespace }).stdout
-    )
-  end)
-
-  it("is read from a record of version 1, a later one, and one that somebody has spoilt", function()
-    for name, text in pairs {
-      first = '{"v":1,"outcome":"waiting","attempts":7,"message":"old","at":"2020-01-01T00:00:00Z","next":"2020-01-01T00:00:09Z"}',
-      later = '{"v":2,"outcome":"failed","message":"new","more":[]}',
-      spoilt = '{"v":1,"outcome":{},"next":5}',
-    } do
-      stage:doom(name, nil, { metadata = { annotations = { [RECORD] = text } } })
+      local shown = stage:finlua { "status" }
+      assert.equal(0, shown.status, shown.stderr)
+      assert.matches(
+        "/a +%d+s ago +example.com/k +1 +in %d+m +failed: down\\x1b%[2J %[secret%]\n",
+        shown.stdout
+      )
+      assert.matches("other.io/f +added by their%-operator\n", shown.stdout)
+      support.lacks(shown.stdout, "live")
+      assert.equal(
+        2,
+        #json.decode(stage:finlua({ "status", stage.folder, "-o", "json" }).stdout).objects[1].finalizers
+      )
+      contains(stage:finlua({ "status", "cm/a" }).stdout, "failed: down")
+      assert.equal(2, stage:finlua({ "status", "cm/none" }).status)
+      assert.matches(
+        "Namespace t%-.*and these:\n.*/a .*failed: down.*/live +no",
+        stage:finlua({ "status", "ns/" .. stage.namespace }).stdout
+      )
     end
-    local shown = stage:finlua { "status", "-o", "table" }
-    assert.matches(
-      "/first [^\n]* 7 +%d+d overdue +is its engine running%? last waiting: old\n",
-      shown.stdout
-    )
-    assert.matches("/later [^\n]*failed: new\n", shown.stdout)
-    assert.matches("/spoilt [^\n]*no attempt has ended yet", shown.stdout)
-  end)
+  )
+
+  with_managed_fields(
+    "is read from a record of version 1, a later one, and one that somebody has spoilt",
+    function()
+      for name, text in pairs {
+        first = '{"v":1,"outcome":"waiting","attempts":7,"message":"old","at":"2020-01-01T00:00:00Z","next":"2020-01-01T00:00:09Z"}',
+        later = '{"v":2,"outcome":"failed","message":"new","more":[]}',
+        spoilt = '{"v":1,"outcome":{},"next":5}',
+      } do
+        stage:doom(name, nil, { metadata = { annotations = { [RECORD] = text } } })
+      end
+      local shown = stage:finlua { "status", "-o", "table" }
+      assert.matches(
+        "/first [^\n]* 7 +%d+d overdue +is its engine running%? last waiting: old\n",
+        shown.stdout
+      )
+      assert.matches("/later [^\n]*failed: new\n", shown.stdout)
+      assert.matches("/spoilt [^\n]*no attempt has ended yet", shown.stdout)
+    end
+  )
 
   it("is explained when an alias holds it", function()
     stage:start { extra = 'aliases = { "old.io/k" }', body = 'return nil, "down"' }

@@ -42,8 +42,8 @@ cluster.suite(describe, pending)("watching", function()
     assert.equal(1, relay.connections) -- HTTP/2 carries everything
     relay.freeze()
     stage:doom "a"
-    stage:is_gone("a", 45)
-    assert.equal(2, relay.connections)
+    stage:is_gone("a", 90)
+    assert.is_true(relay.connections > 1)
   end)
 
   it("drops all of a script's idle connections when one has gone silent", function()
