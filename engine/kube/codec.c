@@ -103,8 +103,11 @@ static void drop_echo(fl_json *holder)
             at += *at == '\\' && at[1] ? 2 : 1;
         rest = at;
     }
-    if (kept.size || kept.failed) {
-        fl_buf_puts(&kept, rest);
+    /* The JSON reader of older servers adds the text around the fault. */
+    const char *excerpt = strstr(rest, ", error found in #");
+    if (kept.size || kept.failed || excerpt) {
+        fl_buf_printf(&kept, "%.*s", (int)(excerpt ? (size_t)(excerpt - rest) : strlen(rest)),
+                      rest);
         if (kept.failed || !fl_json_set_string(holder, "message", kept.data))
             fl_json_remove(holder, "message");
     }

@@ -133,12 +133,27 @@ cluster.suite(describe, pending)("a script's changes", function()
     local stage = Stage.new "secrets"
     local engine = stage:start { body = "obj.data.count = 1 return true" }
     stage:doom("a", nil, { data = { password = "aHVudGVyMg==" } })
-    engine:logs "cannot unmarshal number"
+    engine:logs 'Invalid value: "...": '
     support.lacks(engine:log(), "aHVudGVyMg")
-    local err = support.raises("cannot unmarshal", function()
+    local err = support.raises('Invalid value: "...": ', function()
       stage.objects:patch("a", { data = { count = 1 } })
     end)
     support.lacks(require("finlua.json").encode(err.causes), "aHVudGVyMg")
+  end)
+
+  it("keep it out when an old server quotes the text around the fault", function()
+    local stage, proxy = Stage.new "secrets", cluster.proxy()
+    local message = "v1.Secret.Data: invalid input, error found in #10 byte of ...|aHVudGVyMg|..."
+    function proxy.intercept(request)
+      if request.method == "PATCH" then
+        request:reply(422, cluster.status(422, "Invalid", message), cluster.JSON)
+        return true
+      end
+    end
+    local engine = stage:start({ body = "obj.data = { count = 1 } return true" }, proxy.kubeconfig)
+    stage:doom "a"
+    engine:logs "v1.Secret.Data: invalid input"
+    support.lacks(engine:log(), "aHVudGVyMg")
   end)
 
   it("do not cut a backoff short", function()
