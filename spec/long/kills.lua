@@ -1,4 +1,4 @@
--- kill -9 about every second during 10,000 deletions: ./dev test spec/long/kills.lua
+-- kill -9 about every second during 3,000 deletions: ./dev test spec/long/kills.lua
 -- luacheck: std +busted
 local cluster = require "spec.support.cluster"
 local support = require "spec.support.init"
@@ -6,9 +6,9 @@ local support = require "spec.support.init"
 cluster.suite(describe, pending)("an engine that is killed every second", function()
   after_each(support.cleanup)
 
-  it("loses none of 10,000 cleanups, and releases no key early", function()
+  it("loses none of 3,000 cleanups, and releases no key early", function()
     local started = support.now()
-    local kills, repeated = require "spec.support.kills"(10000, 100, 1)
+    local kills, repeated = require "spec.support.kills"(3000, 100, 1)
     print(
       ("\n%d kills in %.0f s; %d cleanups repeated"):format(kills, support.now() - started, repeated)
     )

@@ -76,7 +76,7 @@ end
 function cluster.controllers(names)
   local command =
     'exec kube-controller-manager --leader-elect=false --secure-port=0 "$@" 2>/dev/null'
-  if cluster.minor < 22 then
+  if cluster.minor < 24 then
     command = command .. " --port=0"
   end
   support.spawn(
