@@ -62,15 +62,13 @@ cluster.suite(describe, pending)("the engine", function()
     for i = 1, count do
       stage:doom("o" .. i)
     end
-    local engine =
-      stage:start({ extra = "retry = { min = 600 }", body = "return false" }, proxy.kubeconfig)
+    local engine = stage:start({ extra = "retry = { min = 600 }", body = "return false" }, proxy.kubeconfig)
     engine:logs("attempt 1 failed", count)
     stage:create "marker"
     support.eventually(function()
-      return held[17]
-        and proxy:matching(function(request)
-          return request.path:find "marker$"
-        end)[1]
+      return held[17] and proxy:matching(function(request)
+        return request.path:find "marker$"
+      end)[1]
     end)
     assert.equal(16 + 1, #held)
 

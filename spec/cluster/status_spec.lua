@@ -30,15 +30,10 @@ cluster.suite(describe, pending)("a held object", function()
     "says why to a reader with only a kubeconfig, when the engine is dead",
     function()
       local secret = support.file("token", "hunter2")
-      local engine = stage:start(
-        {
-          extra = "retry = { min = 600 }",
-          body = 'return nil, "down\\27[2J " .. finlua.config.token',
-        },
-        nil,
-        "--set-file",
-        "token=" .. secret
-      )
+      local engine = stage:start({
+        extra = "retry = { min = 600 }",
+        body = 'return nil, "down\\27[2J " .. finlua.config.token',
+      }, nil, "--set-file", "token=" .. secret)
       stage:create("a", { K })
       stage.objects:patch(
         "a",
