@@ -131,11 +131,11 @@ cluster.suite(describe, pending)("finlua run", function()
     end
     eventually(function() -- they never fall idle, so only newcomers can have pushed them out
       local left = 0
+      Stage.pass(0.2)
       for socket in pairs(open) do
         left = left + 1
         socket:write "x"
       end
-      Stage.pass(0.2)
       return connected == 300 and left <= 64
     end)
     assert.same(
