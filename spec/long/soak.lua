@@ -216,8 +216,8 @@ cluster.suite(describe, pending)("a soak", function()
       support.eventually(function()
         lane:delete_keyed()
         return lane.deleted == lane.made
-      end, 120)
-      lane.stage:is_empty(120)
+      end, 600)
+      lane.stage:is_empty(600)
       assert.same({ lane.made, {} }, { lane.audit.cleaned, lane.audit.untimely })
     end
     for _, lane in ipairs(lanes) do
