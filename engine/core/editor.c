@@ -7,7 +7,11 @@
 #include "object/meta.h"
 #include "object/patch.h"
 
-enum { TRIES_BY_VERSION = 2, MOST_TRIES = 16 };
+enum {
+    TRIES_BY_VERSION = 2,
+    MOST_TRIES = 16,
+    MOST_OPERATIONS = 10000 /* of a JSON Patch, at the server */
+};
 
 static void fail_for_memory(fl_editor *e)
 {
@@ -103,9 +107,14 @@ static fl_json *guard(const fl_editor *e, fl_json *patch, fl_patch_type *type)
     const char *version = fl_meta_string(e->seen, FL_META_resource_version);
 
     /* The server takes an empty or zero version as leave to write unconditionally. */
-    if (e->tries <= TRIES_BY_VERSION && *version && strcmp(version, "0") != 0)
+    const bool has_version = *version && strcmp(version, "0") != 0;
+    fl_json *ops =
+        has_version && e->tries <= TRIES_BY_VERSION ? NULL : fl_patch_guard_fields(patch, e->seen);
+
+    if (has_version && (!ops || fl_json_count(ops) > MOST_OPERATIONS)) {
+        fl_json_free(ops);
         return fl_json_keep_if(patch, fl_patch_guard_version(patch, e->seen));
-    fl_json *ops = fl_patch_guard_fields(patch, e->seen);
+    }
     fl_json_free(patch);
     *type = FL_PATCH_JSON;
     return ops;

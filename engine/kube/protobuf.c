@@ -246,8 +246,11 @@ static bool add_field(fl_json *object, const field *f, const wire *w, fl_detail 
             f->shape == FLAG ? fl_json_new_bool(w->integer) : fl_json_new_int((int64_t)w->integer);
     else if (f->shape == TEXT || f->shape == ANY_TEXT)
         value = new_text(w->bytes);
-    else if (!(value = decode_nested(f, w->bytes, detail, err)))
+    else if (!(value = decode_nested(f, w->bytes, detail, err)) &&
+             (f->fields != OBJECT || err->status == FINLUA_ERR_MEMORY))
         return false;
+    else if (!value)
+        value = fl_json_new_null(); /* one bad item need not spoil its list */
     return (f->repeated ? fl_json_append(fl_json_ensure(object, f->key, FL_JSON_ARRAY), value)
                         : fl_json_set(object, f->key, value)) ||
            fl_no_memory(err);

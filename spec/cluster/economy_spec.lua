@@ -51,6 +51,21 @@ cluster.suite(describe, pending)("the engine", function()
     assert.same({}, stage.service.requests)
   end)
 
+  it("saves more changes than a JSON Patch may hold, on an object that others write", function()
+    local proxy = cluster.proxy()
+    function proxy.intercept(request)
+      if request.method == "PATCH" and #proxy.patches() <= 2 then
+        stage.objects:patch("a", { metadata = { labels = { round = "r" .. #proxy.patches() } } })
+      end
+    end
+    stage:doom("a", { Stage.KEY, Stage.FOREIGN }, { data = { first = "" } })
+    local body = 'for i = 1, 5001 do obj.data["k" .. i] = "" end return true'
+    local engine = stage:start({ body = body }, proxy.kubeconfig)
+    engine:logs "key released"
+    support.lacks(engine:log(), "key held")
+    assert.equal("", stage.objects:get("a").data.k5001)
+  end)
+
   it("writes the records of a mass failure a few at a time, and in the end all", function()
     local proxy, held, count = cluster.proxy(), {}, 40
     function proxy.intercept(request)
@@ -62,13 +77,15 @@ cluster.suite(describe, pending)("the engine", function()
     for i = 1, count do
       stage:doom("o" .. i)
     end
-    local engine = stage:start({ extra = "retry = { min = 600 }", body = "return false" }, proxy.kubeconfig)
+    local engine =
+      stage:start({ extra = "retry = { min = 600 }", body = "return false" }, proxy.kubeconfig)
     engine:logs("attempt 1 failed", count)
     stage:create "marker"
     support.eventually(function()
-      return held[17] and proxy:matching(function(request)
-        return request.path:find "marker$"
-      end)[1]
+      return held[17]
+        and proxy:matching(function(request)
+          return request.path:find "marker$"
+        end)[1]
     end)
     assert.equal(16 + 1, #held)
 

@@ -53,14 +53,24 @@ local MUTANTS = {
     "if (task->unsaved)\n        save(run);",
     "if (task->unsaved && !task->cleaned)\n        save(run);",
   },
-  { "gives up early", "core/cleanup.c", "time_to_give_up(run) > 0 ||", "time_to_give_up(run) > 9 ||" },
+  {
+    "gives up early",
+    "core/cleanup.c",
+    "time_to_give_up(run) > 0 ||",
+    "time_to_give_up(run) > 9 ||",
+  },
   {
     "takes any failed read for an absence",
     "core/editor.c",
     "err && err->status != FINLUA_ERR_NOT_FOUND ? FL_EDIT_FAILED : FL_EDIT_GONE",
     "FL_EDIT_GONE",
   },
-  { "acts on DELETED", "core/source.c", "if (deleted || !fl_finalizer_is_due", "if (!fl_finalizer_is_due" },
+  {
+    "acts on DELETED",
+    "core/source.c",
+    "if (deleted || !fl_finalizer_is_due",
+    "if (!fl_finalizer_is_due",
+  },
   {
     "cleans up a live object",
     "core/finalizer.c",
@@ -86,14 +96,24 @@ local MUTANTS = {
     "source->must_list",
   },
   { "reads only a list's first page", "core/reflector.c", "if (*next) {", "if (0) {" },
-  { "skips the hourly list", "core/reflector.c", "RELIST_SECONDS = 3600", "RELIST_SECONDS = 360000" },
+  {
+    "skips the hourly list",
+    "core/reflector.c",
+    "RELIST_SECONDS = 3600",
+    "RELIST_SECONDS = 360000",
+  },
   {
     "skips the new list after a 410",
     "core/reflector.c",
     "if (expired || err->status",
     "if (err->status",
   },
-  { "never retries a refused add", "core/adding.c", "back_off(run->task);", "fl_task_free(run->task);" },
+  {
+    "never retries a refused add",
+    "core/adding.c",
+    "back_off(run->task);",
+    "fl_task_free(run->task);",
+  },
   { "ignores after", "core/order.c", "return name;", "return NULL;" },
   { "takes a Lease too soon", "core/election.c", "left <= 0", "left <= 7" },
 }
@@ -114,7 +134,11 @@ local function simulate()
 end
 
 assert(os.execute(("rm -rf %s && mkdir %s"):format(COPY, COPY)))
-assert(succeeds("cp -R CMakeLists.txt LICENSE README.md bindings docs engine examples scripts spec " .. COPY))
+assert(
+  succeeds(
+    "cp -R CMakeLists.txt LICENSE README.md bindings docs engine examples scripts spec " .. COPY
+  )
+)
 assert(succeeds(("cmake -S %s -B %s/build -DFINLUA_TESTS=ON"):format(COPY, COPY)))
 assert(simulate(), "the simulation fails with no fault planted")
 

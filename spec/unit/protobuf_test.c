@@ -50,6 +50,19 @@ static void a_brief_reading_keeps_all_of_an_object_that_is_being_deleted(void **
     fl_json_free(b);
 }
 
+static void a_bad_item_spoils_no_other(void **state)
+{
+    static const char list[] =
+        "k8s\0\x0A\x06\x12\x04List\x12\x0B\x12\x02\x0A\x7F\x12\x05\x0A\x03\x0A\x01n";
+    fl_error err;
+    fl_json *object = fl_protobuf_object(list, sizeof list - 1, FL_FULL, &err);
+
+    (void)state;
+    assert_owned(fl_json_print(fl_json_get(object, "items")),
+                 "[null,{\"metadata\":{\"name\":\"n\"}}]");
+    fl_json_free(object);
+}
+
 static void a_cut_message_never_reads_as_an_object(void **state)
 {
     fl_error err;
@@ -70,6 +83,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(metadata_decodes_and_unknown_fields_are_skipped),
         cmocka_unit_test(a_brief_reading_keeps_all_of_an_object_that_is_being_deleted),
+        cmocka_unit_test(a_bad_item_spoils_no_other),
         cmocka_unit_test(a_cut_message_never_reads_as_an_object)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
