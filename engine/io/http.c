@@ -14,7 +14,7 @@
 
 #define LONGEST_GATHER 0.005
 
-enum { CROWD = 8 };
+enum { CROWD = 8, KEPT_CONNECTIONS = 256 };
 
 typedef struct client {
     fl_http http;
@@ -336,6 +336,9 @@ fl_http *fl_curl_new(fl_loop *loop)
         free_client(&c->http);
         return NULL;
     }
+
+    /* By default it keeps four for each transfer, so a lull closes even the API server's. */
+    curl_multi_setopt(c->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
     curl_multi_setopt(c->multi, CURLMOPT_SOCKETFUNCTION, set_socket);
     curl_multi_setopt(c->multi, CURLMOPT_SOCKETDATA, c);
     curl_multi_setopt(c->multi, CURLMOPT_TIMERFUNCTION, set_timer);

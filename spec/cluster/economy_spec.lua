@@ -32,6 +32,24 @@ cluster.suite(describe, pending)("the engine", function()
     assert.same({ "PATCH", "PATCH" }, methods)
   end)
 
+  it("keeps its connections from one burst to the next", function()
+    local engine, clients, count = stage:start(), {}, 0
+    stage.service:hold()
+    for burst = 0, 1 do
+      for i = 1, 20 do
+        stage:doom(("o%d-%d"):format(burst, i))
+      end
+      stage.service:request(20 * burst + 20)
+      for i = 20 * burst + 1, 20 * burst + 20 do
+        local request = stage.service.requests[i]
+        count, clients[request.client] = count + (clients[request.client] and 0 or 1), true
+        request:reply(204)
+        engine:logs("key released", i)
+      end
+    end
+    assert.equal(20, count)
+  end)
+
   it("starts no attempt for a script that was removed while its object was read", function()
     local proxy, read = cluster.proxy(), nil
     function proxy.intercept(request)

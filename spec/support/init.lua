@@ -32,12 +32,14 @@ function support.now()
   return uv.hrtime() / 1e9
 end
 
+-- One for all: while a handle is closing, the loop does not wait.
+local alarm = uv.new_timer()
+
 local function turn()
-  local timer = uv.new_timer()
   uv.update_time()
-  timer:start(5, 5, function() end)
+  alarm:start(5, 5, function() end)
   uv.run "once"
-  timer:close()
+  alarm:stop()
 end
 
 support.recent_log = function()
