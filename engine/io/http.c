@@ -12,7 +12,7 @@
 
 #define SILENCE 4.0 /* seconds without a byte, after which a connection is doubted */
 
-#define LONGEST_GATHER 0.005
+#define LONGEST_GATHER 0.015
 
 enum { CROWD = 8, KEPT_CONNECTIONS = 256 };
 

@@ -90,10 +90,10 @@ run_specs() {
 }
 
 # Lines of "FOLDER SPEC...". The slow specs run on one build: the sanitized one, unless they are
-# about what gets installed.
+# about what gets installed, cap its memory, or start servers of their own.
 spec_jobs() {
-  printf 'build %s\n' spec/embed/*_spec.lua spec/cluster/{manifests,limits}_spec.lua
-  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(manifests|limits)_spec'
+  printf 'build %s\n' spec/embed/*_spec.lua spec/cluster/{outage,manifests,limits}_spec.lua
+  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(outage|manifests|limits)_spec'
   printf '%s\n' {build-sanitize,build}\ {spec/cli,spec/lua,spec/docs,examples}
 }
 
