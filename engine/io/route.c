@@ -63,10 +63,14 @@ static bool exempts(char *entry, const char *host, const char *port)
             (*entry == '.' || !rest || host[rest - 1] == '.'));
 }
 
+static const char *proxy_variable(bool is_tls)
+{
+    return is_tls ? variable("HTTPS_PROXY", "https_proxy") : variable("HTTP_PROXY", "http_proxy");
+}
+
 const char *fl_proxy_from_environment(bool is_tls, const char *host, const char *port)
 {
-    const char *proxy =
-        is_tls ? variable("HTTPS_PROXY", "https_proxy") : variable("HTTP_PROXY", "http_proxy");
+    const char *proxy = proxy_variable(is_tls);
     char entry[320];
 
     if (!*proxy || strcasecmp(host, "localhost") == 0 || in_network(host, "127.0.0.0", 8) ||
@@ -168,8 +172,14 @@ static bool rename_host(fl_route *route, CURLU *url, const char *name, const cha
 bool fl_route_plan(fl_route *route, const fl_http_request *request, fl_error *err)
 {
     CURLU *url = curl_url();
-    fl_origin origin;
-    bool ok = parse_origin(&origin, url, request->url, err);
+    fl_origin origin = {.is_tls = fl_text_starts(request->url, "https://")};
+
+    /* Taking a URL apart is slow, and most requests need no more than to know that it is valid. */
+    const bool is_plain = (origin.is_tls || fl_text_starts(request->url, "http://")) &&
+                          !fl_text_given(request->tls.server_name) &&
+                          !*proxy_variable(origin.is_tls);
+    bool ok = (is_plain && url && curl_url_set(url, CURLUPART_URL, request->url, 0) == CURLUE_OK) ||
+              parse_origin(&origin, url, request->url, err);
 
     *route = (fl_route){.is_tls = ok && origin.is_tls};
     if (ok && route->is_tls && fl_text_given(request->tls.server_name))

@@ -44,6 +44,7 @@ local RULES = {
 }
 local TLS_RULES = { ca = "text", certificate = "text", key = "text", server_name = "text" }
 local TOKEN = "^[%w!#$%%&'*+.^_`|~-]+$"
+local METHODS = { GET = true, HEAD = true, POST = true, PUT = true, PATCH = true, DELETE = true }
 
 local http = {}
 
@@ -76,8 +77,8 @@ end
 ---@return integer
 local function count_given(options, ...)
   local count = 0
-  for _, name in ipairs { ... } do
-    count = count + (options[name] ~= nil and 1 or 0)
+  for i = 1, next(options) and select("#", ...) or 0 do
+    count = count + (options[(select(i, ...))] ~= nil and 1 or 0)
   end
   return count
 end
@@ -153,15 +154,23 @@ end
 
 local PLAIN_HEADERS = encode_headers {}
 
+---@param status integer
+---@return boolean
+local function is_success(status)
+  return status >= 200 and status < 300
+end
+
+---@return boolean
+local function always()
+  return true
+end
+
 ---@param expect any
 ---@return fun(status: integer): boolean accepts
 ---@return string wanted
 local function expectation(expect)
   if expect == nil or expect == "any" then
-    return function(status)
-      return expect == "any" or status >= 200 and status < 300
-    end,
-      "2xx"
+    return expect and always or is_success, "2xx"
   end
   local list, statuses, count = type(expect) == "table" and expect or { expect }, {}, 0
   for _, status in pairs(list) do
@@ -229,7 +238,7 @@ end
 function http.request(method, url, options)
   check.value("the method", method, "text")
   check.value("the URL", url, "text")
-  if not method:find(TOKEN) then
+  if not METHODS[method] and not method:find(TOKEN) then
     check.raise("%q is not a valid method", method)
   end
   options = check.options(options, RULES)
