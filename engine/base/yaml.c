@@ -93,10 +93,10 @@ static fl_json *resolve_plain(const char *text, size_t size)
         return fl_json_new_text(text, size);
     for (const char *at = text; *at; at++)
         fl_buf_add(&bare, at, *at != '_');
-    fl_json *value = bare.failed                           ? NULL
-                     : parse_integer(bare.data, &integer)  ? fl_json_new_int(integer)
-                     : fl_text_to_double(bare.data, &real) ? fl_json_new_double(real)
-                                                           : fl_json_new_text(text, size);
+    fl_json *value = bare.failed                                    ? NULL
+                     : parse_integer(fl_buf_text(&bare), &integer)  ? fl_json_new_int(integer)
+                     : fl_text_to_double(fl_buf_text(&bare), &real) ? fl_json_new_double(real)
+                                                                    : fl_json_new_text(text, size);
     fl_buf_free(&bare);
     return value;
 }
