@@ -104,6 +104,7 @@ work() {
     start_cluster "$1"
     FINLUA_TEST_CLUSTER+=$1
   fi
+  if (($1 == WORKERS)); then run_programs; fi
   while read -r -u 3 folder spec; do
     mkdir "$scratch/job$((job += 1))" 2>/dev/null || continue
     suite "$spec, on $folder/" specs "$folder" -o TAP "$spec"
@@ -138,7 +139,6 @@ run_everything() {
   compile thread build-thread threads_test
   prepare_python_tests
   prepare_cluster_tests
-  run_programs
   run_computations &
   children+=($!)
   for ((number = 1; number <= WORKERS; number++)); do
