@@ -83,7 +83,7 @@ cluster.suite(describe, pending)("replicas", function()
   end)
 
   it(
-    "release 2,000 objects, none before its cleanup, while they are killed and paused in turn",
+    "release 2,000 objects, none before its cleanup, while they are killed and paused in turn #long",
     function()
       local cleaned, count, engines = {}, 0, {}
       local early = {}

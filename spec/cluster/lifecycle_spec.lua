@@ -195,7 +195,7 @@ cluster.suite(describe, pending)("an object's life", function()
     assert.equal(1, #service.requests)
   end)
 
-  it("is released while 1,000 others wait for their key and another script hangs", function()
+  it("is released while 1,000 others wait for their key and another script hangs #long", function()
     local proxy, hanging = cluster.proxy(), "example.com/hanging"
     function proxy.intercept(request)
       return request.method == "PATCH" and not request.path:find "/a$"
@@ -303,7 +303,7 @@ cluster.suite(describe, pending)("an object's life", function()
   end)
 
   for _, mode in ipairs { "metadata_only = false", "metadata_only = true" } do
-    it("is one of 1,000 that have exactly 1,000 cleanups, with " .. mode, function()
+    it("is one of 1,000 that have exactly 1,000 cleanups #long, with " .. mode, function()
       for i = 1, 600 do
         stage:create("a" .. i)
       end

@@ -216,7 +216,7 @@ cluster.suite(describe, pending)("reloading", function()
     engine:logs("objects in " .. stage.namespace .. " get the key only if")
   end)
 
-  it("loses no cleanup in 1,000 reloads, one in ten broken, during a stream of deletions", function()
+  it("loses no cleanup in 1,000 reloads, one in ten broken, during a stream of deletions #long", function()
     local engine, seen, read = stage:start(), { good = 0, broken = 0 }, 0
     for i = 1, 1000 do
       local text = stage:script {

@@ -159,6 +159,7 @@ describe("the main job runs from #installed", function()
   it("luarocks make, whose module runs a new script's spec", function()
     local folder = support.folder()
     local output = shell(CHECKOUT .. [[
+      printf '#!/bin/sh\nexec cc "$@" -O0\n' >quick-cc && chmod +x quick-cc && export CC=$PWD/quick-cc
       (cd source && luarocks --lua-version 5.4 --tree ../rocks make >&2)
       rm -rf source
       mkdir mine && cd mine

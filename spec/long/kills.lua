@@ -1,4 +1,4 @@
--- kill -9 about every second during 3,000 deletions: ./dev test spec/long/kills.lua
+-- kill -9 about every second during 3,000 deletions: ./dev long
 -- luacheck: std +busted
 local cluster = require "spec.support.cluster"
 local support = require "spec.support.init"
@@ -6,7 +6,7 @@ local support = require "spec.support.init"
 cluster.suite(describe, pending)("an engine that is killed every second", function()
   after_each(support.cleanup)
 
-  it("loses none of 3,000 cleanups, and releases no key early", function()
+  it("loses none of 3,000 cleanups, and releases no key early #long", function()
     local started = support.now()
     local kills, repeated = require "spec.support.kills"(3000, 100, 1)
     print(

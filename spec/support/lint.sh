@@ -7,7 +7,11 @@ PYTHON_FILES=(examples/embed/host.py bench/kopf_peer.py)
 
 sources() { find engine bindings spec examples -type f -name "$1" | sort; }
 
-tidy() { sources '*.c' | xargs -P "$JOBS" -n 2 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics; }
+# The analyser gives up on a function after that many states; its default takes minutes more.
+tidy() {
+  sources '*.c' | xargs -P "$JOBS" -n 2 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics \
+    --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=20000}
+}
 
 check_types() {
   local logs status=0

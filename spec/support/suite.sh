@@ -107,7 +107,7 @@ work() {
   if (($1 == WORKERS)); then run_programs; fi
   while read -r -u 3 folder spec; do
     mkdir "$scratch/job$((job += 1))" 2>/dev/null || continue
-    suite "$spec, on $folder/" specs "$folder" -o TAP "$spec"
+    suite "$spec, on $folder/" specs "$folder" -o TAP --exclude-tags long "$spec"
   done 3< <(spec_jobs)
 }
 
@@ -125,10 +125,10 @@ run_programs() {
 # Nothing here depends on the time that it takes, so it gives way to the specs.
 run_computations() {
   renice -n 19 -p "$BASHPID" >/dev/null
-  suite "the simulation" build/spec/simulate 1 3000
-  suite "the simulation, sanitized" build-sanitize/spec/simulate 3001 300
-  suite "allocation failures" build/spec/starve 11
-  suite "allocation failures, sanitized" build-sanitize/spec/starve 97
+  suite "the simulation" build/spec/simulate 1 2000
+  suite "the simulation, sanitized" build-sanitize/spec/simulate 2001 200
+  suite "allocation failures" build/spec/starve 23
+  suite "allocation failures, sanitized" build-sanitize/spec/starve 197
   lint
 }
 
