@@ -216,36 +216,39 @@ cluster.suite(describe, pending)("reloading", function()
     engine:logs("objects in " .. stage.namespace .. " get the key only if")
   end)
 
-  it("loses no cleanup in 1,000 reloads, one in ten broken, during a stream of deletions #long", function()
-    local engine, seen, read = stage:start(), { good = 0, broken = 0 }, 0
-    for i = 1, 1000 do
-      local text = stage:script {
-        body = ("time.sleep(0.02) -- version %d\n"):format(i) .. Stage.CALL .. "return true",
-      }
-      local kind = i % 10 == 0 and "broken" or "good"
-      os.rename(
-        stage:save("next.tmp", kind == "broken" and text .. ")" or text),
-        stage.folder .. "/main.lua"
+  it(
+    "loses no cleanup in 1,000 reloads, one in ten broken, during a stream of deletions #long",
+    function()
+      local engine, seen, read = stage:start(), { good = 0, broken = 0 }, 0
+      for i = 1, 1000 do
+        local text = stage:script {
+          body = ("time.sleep(0.02) -- version %d\n"):format(i) .. Stage.CALL .. "return true",
+        }
+        local kind = i % 10 == 0 and "broken" or "good"
+        os.rename(
+          stage:save("next.tmp", kind == "broken" and text .. ")" or text),
+          stage.folder .. "/main.lua"
+        )
+        engine:signal "sighup"
+        stage:doom("a" .. i)
+        eventually(function()
+          local _, last =
+            engine:log():find(kind == "broken" and "keeps serving" or "reloaded", read + 1, true)
+          read = last or read
+          return last
+        end)
+        seen[kind] = seen[kind] + 1
+      end
+      engine:logs("key released", 1000)
+      engine.stop()
+      local cleaned = {}
+      for _, request in ipairs(stage.service.requests) do
+        cleaned[tonumber(request.path:match "%d+")] = true
+      end
+      assert.same(
+        { { good = 900, broken = 100 }, 1000, 1000, {} },
+        { seen, #cleaned, #stage.service.requests, stage.objects:list() }
       )
-      engine:signal "sighup"
-      stage:doom("a" .. i)
-      eventually(function()
-        local _, last =
-          engine:log():find(kind == "broken" and "keeps serving" or "reloaded", read + 1, true)
-        read = last or read
-        return last
-      end)
-      seen[kind] = seen[kind] + 1
     end
-    engine:logs("key released", 1000)
-    engine.stop()
-    local cleaned = {}
-    for _, request in ipairs(stage.service.requests) do
-      cleaned[tonumber(request.path:match "%d+")] = true
-    end
-    assert.same(
-      { { good = 900, broken = 100 }, 1000, 1000, {} },
-      { seen, #cleaned, #stage.service.requests, stage.objects:list() }
-    )
-  end)
+  )
 end)
