@@ -47,6 +47,13 @@ typedef enum fl_detail {
     FL_BRIEF          /* name, namespace, UID, version, deletion timestamp, labels and finalizers */
 } fl_detail;
 
+/* A store may leave out of a list the live objects that `keeps` refuses. It shows that function
+ * their type, name, namespace, UID, labels and finalizers, just before it hands the list over. */
+typedef struct fl_sieve {
+    bool (*keeps)(void *context, const fl_json *object);
+    void *context;
+} fl_sieve;
+
 /* NULL and 0 mean "not given". */
 typedef struct fl_request {
     fl_verb verb;
@@ -54,6 +61,7 @@ typedef struct fl_request {
     const char *namespace, *name, *subresource;
     bool metadata_only;
     fl_detail detail;
+    fl_sieve sieve;
     const fl_json *body; /* the object, the patch, or DeleteOptions */
     fl_patch_type patch_type;
 

@@ -101,6 +101,21 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
     return observe_addition(source, object, wanted) && ok;
 }
 
+/* Whether on_object might do anything about a live object. */
+static bool matters(void *context, const fl_json *object)
+{
+    fl_source *source = context;
+
+    fl_list_each (at, &source->bindings) {
+        fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
+
+        if (slot->finalizer->runner->when || fl_task_find(source, slot, object) ||
+            fl_slot_wants(slot, object, &(bool){false}))
+            return true;
+    }
+    return fl_task_find(source, NULL, object) != NULL;
+}
+
 typedef struct sweep {
     const fl_source *source;
     const char *namespace; /* NULL for all */
@@ -277,6 +292,7 @@ static bool start(fl_source *source)
                            .scope = {.kind = source->kind,
                                      .namespace = name ? fl_json_string(name) : NULL,
                                      .skips_unusable = true,
+                                     .sieve = {matters, source},
                                      .metadata_only = !source->whole,
                                      .detail = source->whole ? FL_FULL : FL_BRIEF_IF_LIVE},
                            .events = &EVENTS,

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "kube/protobuf.h"
+#include "kube/sift.h"
 #include "object/meta.h"
 
 static bool has_type(const fl_http_reply *reply, const char *type)
@@ -253,6 +254,8 @@ fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, f
         body = fl_json_new_text(fl_buf_text(reply->body), reply->body->size); /* such as a log */
         return fl_json_keep_if(body, body || fl_no_memory(err));
     }
+    if (request->verb == FL_LIST && request->sieve.keeps && fl_codec_is_protobuf(reply))
+        fl_sift(reply->body, request->kind, request->sieve);
     body = decode(reply, request->detail,
                   request->verb == FL_LIST && request->skips_unusable ? &problem : NULL, err);
     return fl_json_keep_if(body, body && (shape(body, request, problem, err) || unusable(err)));

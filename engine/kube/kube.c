@@ -292,6 +292,7 @@ static fl_call *send(fl_store *store, const fl_request *request, fl_handler hand
                                .metadata_only = request->metadata_only,
                                .skips_unusable = request->skips_unusable,
                                .detail = request->detail,
+                               .sieve = request->sieve,
                                .patch_type = request->patch_type};
     return &op->call;
 }

@@ -1,12 +1,12 @@
-/* nanopb reads the wire format; the tables here map field numbers to JSON keys. No message type
+/* The tables here map field numbers to JSON keys. No message type
  * holds itself, so the tables bound the recursion. */
 #include "kube/protobuf.h"
 
-#include <pb_decode.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "kube/wire.h"
 
 typedef enum {
     TEXT,     /* left out when empty */
@@ -95,63 +95,8 @@ static const field STATUS[] = {ONE(2, "status", TEXT), ONE(3, "message", TEXT),
 static const field TYPE_META[] = {ONE(1, "apiVersion", TEXT), ONE(2, "kind", TEXT), END};
 static const field EVENT[] = {ONE(1, "type", TEXT), ONE(2, "object", ENVELOPED), END};
 
-typedef struct slice {
-    const char *at;
-    size_t size;
-} slice;
-
-/* One field as it is on the wire. */
-typedef struct wire {
-    uint32_t number;
-    bool is_bytes;
-    uint64_t integer;
-    slice bytes;
-} wire;
-
-static bool malformed(fl_error *err)
-{
-    return fl_bad_input(err, "malformed protobuf");
-}
-
-/* Takes the first field off a message that is not empty. */
-static bool take_field(slice *message, wire *out, fl_error *err)
-{
-    pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)message->at, message->size);
-    pb_wire_type_t type;
-    bool eof;
-
-    *out = (wire){.bytes = {"", 0}};
-    if (!pb_decode_tag(&stream, &type, &out->number, &eof))
-        return malformed(err);
-    out->is_bytes = type == PB_WT_STRING;
-    if (!(out->is_bytes || type == PB_WT_VARINT ? pb_decode_varint(&stream, &out->integer)
-                                                : pb_skip_field(&stream, type)) ||
-        (out->is_bytes && out->integer > stream.bytes_left))
-        return malformed(err);
-    const char *next = message->at + (message->size - stream.bytes_left);
-    if (out->is_bytes)
-        out->bytes = (slice){next, (size_t)out->integer};
-    *message = (slice){next + out->bytes.size, stream.bytes_left - out->bytes.size};
-    return true;
-}
-
-/* Fields 1 and 2 of a small message. */
-static bool take_pair(slice message, wire pair[2], fl_error *err)
-{
-    wire next;
-
-    pair[0] = pair[1] = (wire){.bytes = {"", 0}};
-    while (message.size) {
-        if (!take_field(&message, &next, err))
-            return false;
-        if (next.number == 1 || next.number == 2)
-            pair[next.number - 1] = next;
-    }
-    return true;
-}
-
 /* As in the server's JSON, each byte that is not UTF-8 becomes U+FFFD. */
-static void pack_text(fl_buf *out, slice text)
+static void pack_text(fl_buf *out, fl_slice text)
 {
     const char *end = text.at + text.size, *start = text.at;
 
@@ -165,7 +110,7 @@ static void pack_text(fl_buf *out, slice text)
     fl_json_pack(out, start, (size_t)(end - start));
 }
 
-static fl_json *new_text(slice text)
+static fl_json *new_text(fl_slice text)
 {
     fl_buf packed = {0};
 
@@ -177,12 +122,12 @@ static fl_json *new_text(slice text)
     return value;
 }
 
-static bool add_entry(fl_json *object, const field *f, slice message, fl_error *err)
+static bool add_entry(fl_json *object, const field *f, fl_slice message, fl_error *err)
 {
     fl_buf key = {0};
-    wire pair[2];
+    fl_wire pair[2];
 
-    if (!take_pair(message, pair, err))
+    if (!fl_wire_pair(message, pair, err))
         return false;
     pack_text(&key, pair[0].bytes);
     const bool ok = !key.failed && fl_json_set(fl_json_ensure(object, f->key, FL_JSON_OBJECT),
@@ -191,51 +136,51 @@ static bool add_entry(fl_json *object, const field *f, slice message, fl_error *
     return ok || fl_no_memory(err);
 }
 
-static fl_json *decode(slice message, const field *fields, fl_detail detail, fl_error *err);
+static fl_json *decode(fl_slice message, const field *fields, fl_detail detail, fl_error *err);
 
 /* What is malformed is left for the full reading to report. */
-static bool is_brief(slice metadata, fl_detail detail)
+static bool is_brief(fl_slice metadata, fl_detail detail)
 {
     fl_error ignored;
-    wire next;
+    fl_wire next;
 
     while (detail == FL_BRIEF_IF_LIVE && metadata.size)
-        if (!take_field(&metadata, &next, &ignored) || next.number == DELETION_TIMESTAMP)
+        if (!fl_wire_take(&metadata, &next, &ignored) || next.number == DELETION_TIMESTAMP)
             return false;
     return detail != FL_FULL;
 }
 
-static fl_json *decode_nested(const field *f, slice message, fl_detail detail, fl_error *err)
+static fl_json *decode_nested(const field *f, fl_slice message, fl_detail detail, fl_error *err)
 {
     char time[FL_TIMESTAMP_SIZE];
-    wire pair[2];
+    fl_wire pair[2];
 
     if (f->shape == MESSAGE)
         return decode(
             message, f->fields == OBJECT_META && is_brief(message, detail) ? BRIEF_META : f->fields,
             detail, err);
-    if (!take_pair(message, pair, err))
+    if (!fl_wire_pair(message, pair, err))
         return NULL;
     if (f->shape == RAW_JSON)
         return fl_json_parse_reply(pair[0].bytes.at, pair[0].bytes.size, err);
     if (f->shape == ENVELOPED)
         return fl_protobuf_object(pair[0].bytes.at, pair[0].bytes.size, detail, err);
     if (!fl_timestamp_format(time, (int64_t)pair[0].integer)) {
-        malformed(err);
+        fl_wire_malformed(err);
         return NULL;
     }
     fl_json *value = fl_json_new_string(time);
     return fl_json_keep_if(value, value || fl_no_memory(err));
 }
 
-static bool add_field(fl_json *object, const field *f, const wire *w, fl_detail detail,
+static bool add_field(fl_json *object, const field *f, const fl_wire *w, fl_detail detail,
                       fl_error *err)
 {
     const bool is_number = f->shape == INT || f->shape == ANY_INT || f->shape == FLAG;
     fl_json *value;
 
     if (is_number == w->is_bytes)
-        return malformed(err);
+        return fl_wire_malformed(err);
     if (!w->integer &&
         (f->shape == TEXT || f->shape == INT || f->shape == TIME || f->shape == RAW_JSON))
         return true;
@@ -256,15 +201,15 @@ static bool add_field(fl_json *object, const field *f, const wire *w, fl_detail 
            fl_no_memory(err);
 }
 
-static bool decode_into(fl_json *object, slice message, const field *fields, fl_detail detail,
+static bool decode_into(fl_json *object, fl_slice message, const field *fields, fl_detail detail,
                         fl_error *err)
 {
-    wire next;
+    fl_wire next;
 
     while (message.size) {
         const field *f = fields;
 
-        if (!take_field(&message, &next, err))
+        if (!fl_wire_take(&message, &next, err))
             return false;
         while (f->number && f->number != next.number)
             f++;
@@ -274,7 +219,7 @@ static bool decode_into(fl_json *object, slice message, const field *fields, fl_
     return true;
 }
 
-static fl_json *decode(slice message, const field *fields, fl_detail detail, fl_error *err)
+static fl_json *decode(fl_slice message, const field *fields, fl_detail detail, fl_error *err)
 {
     fl_json *object = fl_json_new_object();
 
@@ -284,14 +229,9 @@ static fl_json *decode(slice message, const field *fields, fl_detail detail, fl_
 
 fl_json *fl_protobuf_object(const char *bytes, size_t size, fl_detail detail, fl_error *err)
 {
-    static const char magic[] = "k8s"; /* and its NUL */
-    wire pair[2];
+    fl_wire pair[2];
 
-    if (size < sizeof magic || memcmp(bytes, magic, sizeof magic) != 0) {
-        malformed(err);
-        return NULL;
-    }
-    if (!take_pair((slice){bytes + sizeof magic, size - sizeof magic}, pair, err))
+    if (!fl_wire_envelope((fl_slice){bytes, size}, pair, err))
         return NULL;
     fl_json *object = decode(pair[0].bytes, TYPE_META, detail, err);
     if (!object)
@@ -313,5 +253,5 @@ fl_json *fl_protobuf_event(const char *bytes, size_t size, fl_detail detail, fl_
     if (detail != FL_FULL && size >= strlen(deleted) &&
         memcmp(bytes, deleted, strlen(deleted)) == 0)
         detail = FL_BRIEF;
-    return decode((slice){bytes, size}, EVENT, detail, err);
+    return decode((fl_slice){bytes, size}, EVENT, detail, err);
 }

@@ -32,6 +32,23 @@ cluster.suite(describe, pending)("the engine", function()
     assert.same({ "PATCH", "PATCH" }, methods)
   end)
 
+  it("finds in its first list what needs work, however many labels that has", function()
+    local labels = { managed = "yes" }
+    for i = 1, 300 do
+      labels["example.com/label-" .. i] = ("v"):rep(63)
+    end
+    stage:create("settled", { Stage.KEY })
+    stage:create("foreign", { Stage.FOREIGN })
+    stage:create("wide", nil, { metadata = { labels = labels } })
+    stage:doom "doomed"
+    local engine = stage:start()
+    engine:logs("key added", 2)
+    engine:logs "doomed: cleaned up, key released"
+    assert.same({ Stage.FOREIGN, Stage.KEY }, stage:keys "foreign")
+    assert.same({ Stage.KEY }, stage:keys "wide")
+    support.lacks(engine:log(), "settled")
+  end)
+
   it("keeps its connections from one burst to the next", function()
     local engine, clients, count = stage:start(), {}, 0
     stage.service:hold()

@@ -1,4 +1,5 @@
 #include "kube/protobuf.h"
+#include "kube/sift.h"
 #include "test.h"
 
 /* Its metadata has a name, a label, a finalizer, and field 20, which Kubernetes does not have. */
@@ -78,11 +79,44 @@ static void a_cut_message_never_reads_as_an_object(void **state)
     }
 }
 
+static bool lacks_keys(void *context, const fl_json *object)
+{
+    (void)context;
+    return !fl_json_get(fl_json_get(object, "metadata"), "finalizers");
+}
+
+/* An item with a UID of one letter. */
+#define ITEM(size, inner, uid, more) "\x12" size "\x0A" inner "\x2A\x01" uid more
+#define KEY "\x72\x01k"
+
+static void a_sieve_drops_only_the_plain_live_objects_that_it_refuses(void **state)
+{
+    static const char bytes[] = "k8s\0\x0A\x06\x12\x04List\x12\x3E" /* 62 bytes of items */
+        ITEM("\x08", "\x06", "s", KEY)                              /* settled */
+        ITEM("\x05", "\x03", "u", "")                               /* without a key */
+        ITEM("\x0C", "\x0A", "d", KEY "\x4A\x02\x08\x01")           /* being deleted */
+        ITEM("\x0D", "\x0B", "o", KEY "\x72\x03\xE2\x82\xAC")       /* not ASCII */
+        ITEM("\x0E", "\x0C", "l", KEY "\x5A\x04\x0A\x00\x12\x00");  /* settled, with a label */
+    fl_buf list = {0}, uids = {0};
+    fl_error err;
+
+    (void)state;
+    fl_buf_add(&list, bytes, sizeof bytes - 1);
+    fl_sift(&list, &(fl_kind){.api_version = "v1", .kind = "Pod"}, (fl_sieve){lacks_keys, NULL});
+    fl_json *object = fl_protobuf_object(list.data, list.size, FL_FULL, &err);
+    fl_json_each (item, fl_json_get(object, "items"))
+        fl_buf_puts(&uids, fl_json_string(fl_json_get(fl_json_get(item, "metadata"), "uid")));
+    assert_owned(fl_buf_take(&uids), "udo");
+    fl_json_free(object);
+    fl_buf_free(&list);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(metadata_decodes_and_unknown_fields_are_skipped),
         cmocka_unit_test(a_brief_reading_keeps_all_of_an_object_that_is_being_deleted),
+        cmocka_unit_test(a_sieve_drops_only_the_plain_live_objects_that_it_refuses),
         cmocka_unit_test(a_bad_item_spoils_no_other),
         cmocka_unit_test(a_cut_message_never_reads_as_an_object)};
 

@@ -1,0 +1,71 @@
+#include "base/sketch.h"
+
+#include <cjson/cJSON.h>
+#include <string.h>
+
+static void *take(fl_sketch *sketch, size_t size)
+{
+    const size_t start = sketch->used;
+
+    if (size >= sizeof sketch->room - start)
+        return NULL;
+    sketch->used += (size + alignof(void *) - 1) & ~(alignof(void *) - 1);
+    return sketch->room + start;
+}
+
+const char *fl_sketch_text(fl_sketch *sketch, const char *bytes, size_t size)
+{
+    char *copy = take(sketch, size + 1);
+
+    for (size_t i = 0; copy && i < size; i++)
+        if (bytes[i] < ' ' || bytes[i] > '~')
+            return NULL;
+    if (copy)
+        *(char *)mempcpy(copy, bytes, size) = '\0';
+    return copy;
+}
+
+static fl_json *new_node(fl_sketch *sketch, int type)
+{
+    cJSON *node = take(sketch, sizeof *node);
+
+    if (node)
+        *node = (cJSON){.type = type};
+    return node;
+}
+
+fl_json *fl_sketch_root(fl_sketch *sketch)
+{
+    return new_node(sketch, cJSON_Object);
+}
+
+static fl_json *add(fl_sketch *sketch, fl_json *parent, const char *key, int type)
+{
+    const bool fits =
+        cJSON_IsArray(parent) || (cJSON_IsObject(parent) && key && !fl_json_get(parent, key));
+    cJSON *node = fits ? new_node(sketch, type) : NULL;
+
+    if (node) {
+        node->string = (char *)key;
+        cJSON_AddItemToArray(parent, node);
+        parent->valueint++; /* as json_items.c counts */
+    }
+    return node;
+}
+
+fl_json *fl_sketch_string(fl_sketch *sketch, fl_json *parent, const char *key, const char *text)
+{
+    cJSON *node = text ? add(sketch, parent, key, cJSON_String) : NULL;
+
+    if (node)
+        node->valuestring = (char *)text;
+    return node;
+}
+
+fl_json *fl_sketch_ensure(fl_sketch *sketch, fl_json *parent, const char *key, fl_json_type type)
+{
+    fl_json *found = fl_json_get(parent, key);
+
+    return found ? found
+                 : add(sketch, parent, key, type == FL_JSON_ARRAY ? cJSON_Array : cJSON_Object);
+}

@@ -1,0 +1,53 @@
+#include "kube/wire.h"
+
+#include <pb_decode.h>
+#include <string.h>
+
+bool fl_wire_malformed(fl_error *err)
+{
+    return fl_bad_input(err, "malformed protobuf");
+}
+
+bool fl_wire_take(fl_slice *message, fl_wire *out, fl_error *err)
+{
+    pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)message->at, message->size);
+    pb_wire_type_t type;
+    bool eof;
+
+    *out = (fl_wire){.bytes = {"", 0}};
+    if (!pb_decode_tag(&stream, &type, &out->number, &eof))
+        return fl_wire_malformed(err);
+    out->is_bytes = type == PB_WT_STRING;
+    if (!(out->is_bytes || type == PB_WT_VARINT ? pb_decode_varint(&stream, &out->integer)
+                                                : pb_skip_field(&stream, type)) ||
+        (out->is_bytes && out->integer > stream.bytes_left))
+        return fl_wire_malformed(err);
+    const char *next = message->at + (message->size - stream.bytes_left);
+    if (out->is_bytes)
+        out->bytes = (fl_slice){next, (size_t)out->integer};
+    *message = (fl_slice){next + out->bytes.size, stream.bytes_left - out->bytes.size};
+    return true;
+}
+
+bool fl_wire_pair(fl_slice message, fl_wire pair[2], fl_error *err)
+{
+    fl_wire next;
+
+    pair[0] = pair[1] = (fl_wire){.bytes = {"", 0}};
+    while (message.size) {
+        if (!fl_wire_take(&message, &next, err))
+            return false;
+        if (next.number == 1 || next.number == 2)
+            pair[next.number - 1] = next;
+    }
+    return true;
+}
+
+bool fl_wire_envelope(fl_slice bytes, fl_wire pair[2], fl_error *err)
+{
+    static const char magic[] = "k8s"; /* and its NUL */
+
+    if (bytes.size < sizeof magic || memcmp(bytes.at, magic, sizeof magic) != 0)
+        return fl_wire_malformed(err);
+    return fl_wire_pair((fl_slice){bytes.at + sizeof magic, bytes.size - sizeof magic}, pair, err);
+}
