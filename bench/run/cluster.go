@@ -72,11 +72,15 @@ func newSpace(resource schema.GroupVersionResource, count int) space {
 	return space{name, count, slim.Resource(resource).Namespace(name)}
 }
 
-func (s space) create(name string, keys ...string) {
-	must(typed.CoreV1().ConfigMaps(s.name).Create(ctx, &corev1.ConfigMap{
+func configMap(name string, keys ...string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: label, Finalizers: keys},
 		Data:       map[string]string{"data": strings.Repeat("x", 1024)},
-	}, metav1.CreateOptions{}))
+	}
+}
+
+func (s space) create(name string, keys ...string) {
+	must(typed.CoreV1().ConfigMaps(s.name).Create(ctx, configMap(name, keys...), metav1.CreateOptions{}))
 }
 
 // ConfigMaps that have the key.

@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 func noteCost(work string, p *process, cpuBefore float64) {
@@ -108,8 +107,11 @@ func events() {
 		before, started := p.cpu(), time.Now()
 		inParallel(rate*seconds, func(i int) {
 			time.Sleep(time.Until(started.Add(time.Duration(i) * time.Second / time.Duration(rate))))
-			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"n":"%d-%d"}}}`, rate, i)
-			must(s.Patch(ctx, nameOf(i%s.count), types.MergePatchType, patch, metav1.PatchOptions{}))
+			// The cheapest write there is: no patch to apply, and no fields to track.
+			object := configMap(nameOf(i%s.count), key)
+			object.Annotations = map[string]string{"n": fmt.Sprint(rate, i)}
+			object.ManagedFields = make([]metav1.ManagedFieldsEntry, 1)
+			must(typed.CoreV1().ConfigMaps(s.name).Update(ctx, object, metav1.UpdateOptions{}))
 		})
 		reached := float64(rate*seconds) / time.Since(started).Seconds()
 		p.awaitRest()
