@@ -7,6 +7,9 @@ local ready = require "finlua.internal.ready"
 
 local volume_claims = { RULES = {} }
 
+-- A set may have no Pods, and an old server gives the revisions their owner back.
+local OWNED = { "controllerrevisions", "pods" }
+
 ---`kubectl delete --cascade=orphan` is how a set is replaced with its data in place. Its mark on the
 ---set is soon gone, but it leaves the set's Pods and revisions without an owner.
 ---@param set finlua.Object
@@ -15,10 +18,12 @@ local function was_orphaned(set)
   if set:has_finalizer "orphan" then
     return true
   end
-  local revisions = kube.metadata("controllerrevisions"):namespace(set:get_namespace())
-  for revision in revisions:each { selector = set.spec.selector } do
-    if not revision:get_controller() and not revision:is_deleting() then
-      return true
+  for _, resource in ipairs(OWNED) do
+    local owned = kube.metadata(resource):namespace(set:get_namespace())
+    for obj in owned:each { selector = set.spec.selector } do
+      if not obj:get_controller() and not obj:is_deleting() then
+        return true
+      end
     end
   end
   return false
@@ -43,7 +48,9 @@ function volume_claims.register(key, options)
   local registration = ready.options(options, volume_claims.RULES)
   registration.resource = registration.resource or "statefulsets.apps"
   ready.use(registration, "persistentvolumeclaims", { "get", "list", "delete" })
-  ready.use(registration, "controllerrevisions", { "list" })
+  for _, resource in ipairs(OWNED) do
+    ready.use(registration, resource, { "list" })
+  end
 
   function registration.finalize(set, ctx)
     if not ctx.selected or ready.is_retained(set) or was_orphaned(set) then

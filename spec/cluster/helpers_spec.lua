@@ -226,38 +226,35 @@ cluster.suite(describe, pending)("on a real server", function()
     assert.same({}, { secrets:get(metadata.name), roles:get(metadata.name) })
   end)
 
-  since_22(
-    "builtin:volume_claims deletes what the controller made, unless the set is orphaned",
-    function()
-      stage = Stage.new "statefulsets"
-      cluster.controllers "statefulset,garbagecollector"
-      local claims = client("pvc", stage.namespace)
-      for _, name in ipairs { "deleted", "orphaned" } do
-        local claim =
-          { accessModes = { "ReadWriteOnce" }, resources = { requests = { storage = "1Gi" } } }
-        stage:create(name, { K }, {
-          spec = {
-            selector = { matchLabels = { app = name } },
-            template = { metadata = { labels = { app = name } }, spec = POD },
-            volumeClaimTemplates = { { metadata = { name = "data" }, spec = claim } },
-          },
-        })
-        eventually(function()
-          return claims:get("data-" .. name .. "-0")
-        end, 90)
-      end
-      stage.objects:delete "deleted"
-      stage.objects:delete("orphaned", { propagation = "Orphan" })
+  it("builtin:volume_claims deletes what the controller made, unless the set is orphaned", function()
+    stage = Stage.new "statefulsets"
+    cluster.controllers "statefulset,garbagecollector"
+    local claims = client("pvc", stage.namespace)
+    for _, name in ipairs { "deleted", "orphaned" } do
+      local claim =
+        { accessModes = { "ReadWriteOnce" }, resources = { requests = { storage = "1Gi" } } }
+      stage:create(name, { K }, {
+        spec = {
+          selector = { matchLabels = { app = name } },
+          template = { metadata = { labels = { app = name } }, spec = POD },
+          volumeClaimTemplates = { { metadata = { name = "data" }, spec = claim } },
+        },
+      })
       eventually(function()
-        return #stage:keys "orphaned" == 1
+        return client("pods", stage.namespace):get(name .. "-0")
       end, 90)
-      stage:start_builtin("volume_claims", {})
-      stage:is_gone "deleted"
-      stage:is_gone "orphaned"
-      assert.same(
-        { true, false },
-        { claims:get("data-deleted-0"):is_deleting(), claims:get("data-orphaned-0"):is_deleting() }
-      )
     end
-  )
+    stage.objects:delete "deleted"
+    stage.objects:delete("orphaned", { propagation = "Orphan" })
+    eventually(function()
+      return #stage:keys "orphaned" == 1
+    end, 90)
+    stage:start_builtin("volume_claims", {})
+    stage:is_gone "deleted"
+    stage:is_gone "orphaned"
+    assert.same(
+      { true, false },
+      { claims:get("data-deleted-0"):is_deleting(), claims:get("data-orphaned-0"):is_deleting() }
+    )
+  end)
 end)

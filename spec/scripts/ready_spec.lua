@@ -193,6 +193,11 @@ describe("volume_claims", function()
     assert.equal("data-db-0", left_after_delete { annotations = { ["finlua/retain"] = "true" } })
     assert.equal("data-db-0", left_after_delete { finalizers = { "orphan" } })
   end)
+
+  it("keeps them when only a Pod shows that the set was orphaned", function()
+    t:create "{ apiVersion: v1, kind: Pod, metadata: { name: db-0, labels: { app: db } } }"
+    assert.equal("data-db-0", left_after_delete {})
+  end)
 end)
 
 describe("job", function()
