@@ -11,7 +11,8 @@ cluster.suite(describe, pending)("the engine", function()
   end)
   after_each(support.cleanup)
 
-  it("gives a script all the metadata, for one write and no read", function()
+  local since_18 = cluster.since(18, it, pending)
+  since_18("gives a script all the metadata, for one write and no read", function()
     local function doom(name)
       local metadata = { annotations = { zone = "z" }, generateName = "g" }
       stage:doom(name, nil, { metadata = metadata })

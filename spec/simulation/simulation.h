@@ -61,8 +61,8 @@ typedef struct world {
     fl_link messages;
 
     /* What this seed is like. The rates are in percent, and fall to 0 when the faults stop. */
-    unsigned engine_count, fault_rate, meddling_rate, failure_rate;
-    bool elects, drops_events, rewinds, loses_kind, gives_up, is_ordered, writes_changes;
+    unsigned engine_count, fault_rate, drop_rate, meddling_rate, failure_rate;
+    bool elects, rewinds, loses_kind, gives_up, is_ordered, writes_changes;
     bool is_hot; /* somebody writes just before each write of an engine */
     double latency;
 
@@ -91,6 +91,10 @@ fl_json *json_of(const char *format, ...) FL_PRINTF(1);
 
 /* Does anything at all, to the object of that name or, with NULL, to any. */
 void users_act(world *w, const char *target);
+
+/* Replaces the object with one whose metadata differs in little but the UID. */
+void users_swap_twin(world *w, const char *name);
+
 void users_touch(world *w, const char *name);
 
 /* wire.c */

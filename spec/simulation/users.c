@@ -18,11 +18,18 @@ static fl_json *ask(world *w, fl_verb verb, const char *name, fl_json *body)
     return reply;
 }
 
+static void seed(world *w, const fl_json *object)
+{
+    const fl_kind *kind;
+    fl_error err;
+
+    if (!fl_memory_seed(&w->memory->store, object, &kind, &err))
+        judge_fail(w, "cannot create an object: %s", err.message);
+}
+
 static void create(world *w, const char *name)
 {
     const char *const keys[] = {FOREIGN[0], KEY[0], KEY[1], ALIAS, FOREIGN[1], KEY[0]};
-    const fl_kind *kind;
-    fl_error err;
 
     if (w->born == LIVES)
         return;
@@ -35,9 +42,29 @@ static void create(world *w, const char *name)
     for (size_t i = 0; i < FL_COUNT(keys); i++)
         if (world_chance(w, 25))
             fl_json_append(fl_meta_get(object, FL_META_finalizers), fl_json_new_string(keys[i]));
-    if (!fl_memory_seed(&w->memory->store, object, &kind, &err))
-        judge_fail(w, "cannot create an object: %s", err.message);
+    seed(w, object);
     fl_json_free(object);
+}
+
+static void strip_and_delete(world *w, const char *name)
+{
+    fl_json_free(ask(w, FL_PATCH, name, json_of("{\"metadata\":{\"finalizers\":null}}")));
+    fl_json_free(ask(w, FL_DELETE, name, NULL));
+}
+
+void users_swap_twin(world *w, const char *name)
+{
+    fl_json *twin = w->born < LIVES ? ask(w, FL_GET, name, NULL) : NULL;
+    fl_json *metadata = fl_json_get(twin, "metadata");
+
+    if (!twin)
+        return;
+    strip_and_delete(w, name);
+    fl_json_set(metadata, "uid", json_of("\"%u\"", w->born++));
+    fl_json_remove(metadata, "annotations");
+    fl_json_remove(twin, "status");
+    seed(w, twin);
+    fl_json_free(twin);
 }
 
 static void edit(world *w, fl_json *object)
@@ -84,9 +111,8 @@ void users_act(world *w, const char *target)
         create(w, name);
     } else if (choice < 35) {
         fl_json_free(ask(w, FL_DELETE, name, NULL));
-    } else if (choice < 47) { /* stripped, deleted and made again */
-        fl_json_free(ask(w, FL_PATCH, name, json_of("{\"metadata\":{\"finalizers\":null}}")));
-        fl_json_free(ask(w, FL_DELETE, name, NULL));
+    } else if (choice < 47) {
+        strip_and_delete(w, name);
         create(w, name);
     } else {
         edit(w, object);

@@ -122,7 +122,9 @@ static bool pass_event(message *m)
     world *w = m->engine->world;
     const fl_json *event = m->delivered = next_event(m);
 
-    switch (world_chance(w, w->fault_rate) ? world_pick(w, 6) : 6) {
+    if (world_chance(w, w->drop_rate))
+        return w->has_hole = true;
+    switch (world_chance(w, w->fault_rate) ? world_pick(w, 4) : 4) {
     case 0:
         refuse(m);
         return false;
@@ -137,10 +139,6 @@ static bool pass_event(message *m)
             m->delivered = NULL;
             return true;
         }
-        break;
-    case 4:
-        if (w->drops_events)
-            return w->has_hole = true;
         break;
     default:
         break;
@@ -252,6 +250,9 @@ static void arrive(fl_timer *timer)
         users_act(w, m->request.name);
     if (m->request.kind == w->kind && m->request.verb == FL_PATCH && w->is_hot)
         users_touch(w, m->request.name);
+    if (m->request.kind == w->kind && m->request.verb == FL_PATCH &&
+        world_chance(w, w->meddling_rate / 4))
+        users_swap_twin(w, m->request.name);
     if (!is_watch && fate > 1)
         carry_out(m);
     if (m->request.kind == w->kind)

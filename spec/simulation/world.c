@@ -218,7 +218,7 @@ static void create(world *w)
     w->fault_rate = rates[world_pick(w, FL_COUNT(rates))];
     w->meddling_rate = rates[world_pick(w, FL_COUNT(rates))];
     w->failure_rate = 2 * rates[world_pick(w, FL_COUNT(rates))];
-    w->drops_events = !w->elects && world_chance(w, 15);
+    w->drop_rate = !w->elects && world_chance(w, 15) ? 25 : 0;
     w->rewinds = world_chance(w, 20);
     w->loses_kind = world_chance(w, 10);
     w->is_hot = world_chance(w, 20);
@@ -256,7 +256,7 @@ static void settle(world *w)
     const double deadline = w->clock.virtual_now + SETTLE_SECONDS + w->has_hole * RELIST_SECONDS;
 
     world_trace(w, "the faults stop");
-    w->fault_rate = w->meddling_rate = w->failure_rate = 0;
+    w->fault_rate = w->meddling_rate = w->failure_rate = w->drop_rate = 0;
     for (unsigned key = 0; key < KEYS; key++)
         if (!w->scripts[key].version)
             reload(w, key, false);
