@@ -62,7 +62,7 @@ func drain() {
 }
 
 func latency() {
-	interleave(min(*repeats, 3), engines, func(contender string) {
+	interleave(*repeats, engines, func(contender string) {
 		s := settledSpace(500)
 		p := startAndCatchUp(s, 1, func() *process { return start(contender, s) })
 		defer p.stop()
@@ -97,23 +97,26 @@ func latency() {
 	})
 }
 
-var spaces = map[int]space{}
+var spaces = map[string]space{}
 
-// The same ones serve settled and then pending, as they take minutes to make.
-func sharedSpace(count int) space {
-	if _, made := spaces[count]; !made {
-		spaces[count] = settledSpace(count)
+// The same ones serve again, as they take minutes to make. kopf has its own: it copies each
+// object into an annotation, which the others would then have to carry.
+func sharedSpace(count int, contender string) space {
+	name := fmt.Sprint(count, contender == kopf)
+	if _, made := spaces[name]; !made {
+		spaces[name] = settledSpace(count)
 	}
-	return spaces[count]
+	return spaces[name]
 }
 
 func settled() {
 	for _, count := range []int{0, *many / 100, *many / 10, *many} {
-		s, contenders := sharedSpace(count), engines
+		contenders := engines
 		if count == *many {
-			contenders = engines[:4] // kopf would need 4 GiB and minutes
+			contenders = engines[:4] // kopf would need gigabytes and minutes
 		}
 		interleave(min(*repeats, 3), contenders, func(contender string) {
+			s := sharedSpace(count, contender)
 			p := startAndCatchUp(s, 1, func() *process { return start(contender, s) })
 			defer p.stop()
 			note(fmt.Sprintf("Peak RSS, %s objects, MiB", commas(count)), contender, p.memory("VmHWM"))

@@ -153,7 +153,7 @@ func pending() {
 	text := strings.Replace(string(must(os.ReadFile(ourScript()))), "http.delete(", "error(", 1)
 	check(os.WriteFile(script, []byte(text), 0o600))
 	for _, count := range []int{*many / 10, *many} {
-		s := sharedSpace(count)
+		s := sharedSpace(count, finlua)
 		p := startAndCatchUp(s, 1, func() *process { return launchFinlua(script, s) })
 		before := p.memory("VmHWM")
 		p.stop()

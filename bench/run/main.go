@@ -20,7 +20,7 @@ var (
 	sources    = flag.String("sources", "", "the folder bench/")
 	chartPath  = flag.String("chart", "", "where to write the chart")
 	only       = flag.String("only", "", "the contenders to run, with commas between; all by default")
-	repeats    = flag.Int("repeats", 5, "of a drain; the others have at most 3")
+	repeats    = flag.Int("repeats", 7, "of a drain and of the latency; the others have at most 3")
 	many       = flag.Int("many", 100000, "objects in the largest runs")
 	deletions  = flag.Int("deletions", 2000, "objects in a drain")
 	gently     = flag.Bool("gently", false, "end with SIGTERM, for a profiler that -finlua wraps around the program")

@@ -6,7 +6,7 @@
 #include "object/meta.h"
 
 enum {
-    SNAPSHOT_BUDGET = 8 << 20, /* for all tasks; past it a run reads its object */
+    SNAPSHOT_BUDGET = 4 << 20, /* for all tasks; past it a run reads its object */
     SNAPSHOT_SECONDS = 10
 };
 
