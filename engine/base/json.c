@@ -64,13 +64,6 @@ fl_json *fl_json_get(const fl_json *object, const char *key)
     return fl_json_is(object, FL_JSON_OBJECT) ? fl_items_find(object, key) : NULL;
 }
 
-fl_json *fl_json_seek(const fl_json *object, const char *key, fl_json **cursor)
-{
-    fl_json *next = *cursor ? (*cursor)->next : NULL;
-
-    return *cursor = next && strcmp(next->string, key) == 0 ? next : fl_json_get(object, key);
-}
-
 fl_json *fl_json_first(const fl_json *container)
 {
     return container ? container->child : NULL;

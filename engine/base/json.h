@@ -48,9 +48,6 @@ const char *fl_json_describe(const fl_json *value);
 
 fl_json *fl_json_get(const fl_json *object, const char *key);
 
-/* fl_json_get that first tries the member after `*cursor` (NULL at first), and moves that. */
-fl_json *fl_json_seek(const fl_json *object, const char *key, fl_json **cursor);
-
 fl_json *fl_json_first(const fl_json *container);
 fl_json *fl_json_last(const fl_json *container);
 fl_json *fl_json_next(const fl_json *item);

@@ -122,8 +122,7 @@ typedef struct fl_attempt {
     unsigned number;  /* from 1 */
     double timeout;   /* the runner fails the attempt after this many seconds */
     bool selected;
-    bool object_lasts; /* the object outlives the call, so the result needs none if it is unchanged
-                        */
+    bool object_lasts;           /* past the call, so the result needs none if it is unchanged */
     const char *selection_error; /* why `selected` is not known, or NULL */
 } fl_attempt;
 

@@ -1,5 +1,5 @@
-/* The tables here map field numbers to JSON keys. No message type
- * holds itself, so the tables bound the recursion. */
+/* The tables here map field numbers to JSON keys. No message type holds itself, so the tables
+ * bound the recursion. */
 #include "kube/protobuf.h"
 
 #include <string.h>
