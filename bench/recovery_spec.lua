@@ -107,16 +107,7 @@ cluster.suite(describe, pending)("recovery", function()
     measure("silence of a script's 8 idle connections, to release", 3, function(stage)
       local relay = server.relay(stage.service.port)
       stage:start { body = ('http.delete "http://127.0.0.1:%d" return true'):format(relay.port) }
-      stage.service:hold()
-      for i = 1, 8 do
-        stage:doom("first" .. i)
-      end
-      stage.service:request(8)
-      stage.service:answer(204)
-      for _, request in ipairs(stage.service.requests) do
-        request:reply(204)
-      end
-      stage:is_empty()
+      stage:leave_idle_connections(8)
       relay.freeze()
       return time_to_drain(stage)
     end)

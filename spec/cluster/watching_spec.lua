@@ -51,16 +51,7 @@ cluster.suite(describe, pending)("watching", function()
     local engine = stage:start {
       body = ('http.delete("http://127.0.0.1:%d", { timeout = 3 }) return true'):format(relay.port),
     }
-    stage.service:hold()
-    for i = 1, 4 do
-      stage:doom("first" .. i)
-    end
-    stage.service:request(4)
-    stage.service:answer(204)
-    for _, request in ipairs(stage.service.requests) do
-      request:reply(204)
-    end
-    stage:is_empty()
+    stage:leave_idle_connections(4)
     relay.freeze()
     stage:doom "a"
     stage:is_gone "a"

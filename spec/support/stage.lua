@@ -178,4 +178,18 @@ function Stage:is_empty(seconds)
   end, seconds)
 end
 
+-- Has that many cleanups call the service at once, and then lets them all finish.
+function Stage:leave_idle_connections(count)
+  self.service:hold()
+  for i = 1, count do
+    self:doom("first" .. i)
+  end
+  self.service:request(count)
+  self.service:answer(204)
+  for _, request in ipairs(self.service.requests) do
+    request:reply(204)
+  end
+  self:is_empty()
+end
+
 return Stage
