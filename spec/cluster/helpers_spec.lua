@@ -77,12 +77,7 @@ cluster.suite(describe, pending)("on a real server", function()
       stage:launch():logs "has not finished"
       local jobs = client("jobs", elsewhere)
       assert.equal(1, #jobs:list())
-      local now = require("finlua.time").format(os.time())
-      local conditions =
-        { { type = "SuccessCriteriaMet", status = "True" }, { type = "Complete", status = "True" } }
-      local status =
-        { startTime = now, completionTime = now, succeeded = 1, conditions = conditions }
-      jobs:patch(jobs:list()[1]:get_name(), { status = status }, { subresource = "status" })
+      cluster.finish_job(jobs, jobs:list()[1]:get_name())
       stage:is_gone "a"
 
       local events = events_about(obj, "Cleaning")

@@ -1,32 +1,36 @@
--- The hosts of examples/embed. Those tagged #installed use the tree that ./dev has installed.
+-- The hosts of examples/embed, on the library that ./dev has installed: today's hosts, and each
+-- release's, which were compiled against that release's headers and library.
 local Stage = require "spec.support.stage"
 local cluster = require "spec.support.cluster"
 local json = require "finlua.json"
+local releases = require "spec.support.releases"
 local support = require "spec.support.init"
 local uv = require "luv"
 
-local HOSTS, PREFIX = support.build .. "/examples/embed/", support.build .. "/prefix"
+local PREFIX = support.build .. "/prefix"
+local ENV = { LD_LIBRARY_PATH = PREFIX .. "/lib" }
 local on_cluster = cluster.suite(it, pending)
 
-describe("the host", function()
+-- `examples` is the folder of the sources, and `hosts` that of the C programs.
+local function describe_hosts(examples, hosts, go_host)
   after_each(support.cleanup)
 
   it("minimal.c needs nothing, and is short", function()
-    local result = support.run(HOSTS .. "minimal", {}, { cwd = support.folder() })
+    local result = support.run(hosts .. "minimal", {}, { cwd = support.folder(), env = ENV })
     assert.equal(0, result.status, result.stderr)
     assert.matches("^goodbye, world\nreleased", result.stdout)
-    assert.is_true(support.count(support.read "examples/embed/minimal.c", "\n") < 60)
+    assert.is_true(support.count(support.read(examples .. "embed/minimal.c"), "\n") < 60)
   end)
 
   it("on SQLite removes each file before its row, whenever it is killed", function()
-    local folder, script = support.folder(), support.read "examples/embed/sqlite/uploads.lua"
+    local folder, script = support.folder(), support.read(examples .. "embed/sqlite/uploads.lua")
     local slow = script:gsub(
       "host.remove_file%b()",
       'require("finlua.time").sleep(math.random() / 5) %0 require("finlua.time").sleep(0.01)'
     )
     support.write(folder .. "/slow.lua", slow)
     local function start(path, stdin)
-      return support.spawn(HOSTS .. "uploads", { path }, { cwd = folder, stdin = stdin })
+      return support.spawn(hosts .. "uploads", { path }, { cwd = folder, stdin = stdin, env = ENV })
     end
     local function lines(verb, from, to)
       local text = ""
@@ -59,7 +63,7 @@ describe("the host", function()
       check_files()
     end
     assert.not_equal("\n", rows "deleted_at IS NOT NULL")
-    local path = uv.cwd() .. "/examples/embed/sqlite/uploads.lua"
+    local path = examples .. "embed/sqlite/uploads.lua"
     assert.equal(0, start(path):wait().status)
     assert.equal("\n", rows "deleted_at IS NOT NULL")
     assert.equal(0, start(path, lines("delete", 11, 200)):wait().status)
@@ -72,8 +76,9 @@ describe("the host", function()
       .. Stage.CALL:gsub("finlua.config.url", ("%q"):format(stage.service.url))
       .. "return true"
     local host = support.spawn(
-      HOSTS .. "libev_host",
-      { cluster.kubeconfig, stage.namespace, stage:save("s.lua", { body = body }) }
+      hosts .. "libev_host",
+      { cluster.kubeconfig, stage.namespace, stage:save("s.lua", { body = body }) },
+      { env = ENV }
     )
     stage:create "a"
     stage:has_keys("a", { Stage.KEY })
@@ -84,9 +89,8 @@ describe("the host", function()
     assert.same({ 1 }, { #stage.service.requests, stage:keys "a" })
   end)
 
-  local go_host = os.getenv "FINLUA_TEST_GO_HOST"
   local with_go = go_host and on_cluster or pending
-  with_go("in Go reconciles with controller-runtime #installed", function()
+  with_go("in Go reconciles with controller-runtime", function()
     local stage = Stage.new "services"
     stage.service:answer(function(request)
       request:reply(#stage.service.requests < 3 and 503 or 204)
@@ -97,11 +101,11 @@ describe("the host", function()
       "-namespace",
       stage.namespace,
       "-script",
-      "examples/dns-record.lua",
+      examples .. "dns-record.lua",
       "-dns-url",
       stage.service.url,
     }
-    local host = support.spawn(go_host, args, { env = { LD_LIBRARY_PATH = PREFIX .. "/lib" } })
+    local host = support.spawn(go_host, args, { env = ENV })
     local spec = { type = "ExternalName", externalName = "example.com" }
     stage:create(
       "web",
@@ -119,11 +123,11 @@ describe("the host", function()
 
   local python = os.getenv "FINLUA_TEST_PYTHON"
   local with_python = python and it or pending
-  with_python("in Python gives a script its function #installed", function()
+  with_python("in Python gives a script its function", function()
     local result = support.run(
       python,
-      { "examples/embed/host.py", "shop", "other" },
-      { env = { LD_LIBRARY_PATH = PREFIX .. "/lib" } }
+      { examples .. "embed/host.py", "shop", "other" },
+      { env = ENV }
     )
     assert.equal(0, result.status, result.stderr)
     local first, second = result.stdout:match "(.-)\n(.-)\n"
@@ -136,7 +140,7 @@ describe("the host", function()
   local function plain_lua(...)
     local result = support.run(
       "lua5.4",
-      { "examples/embed/host.lua", ... },
+      { examples .. "embed/host.lua", ... },
       { env = { LUA_CPATH = PREFIX .. "/lib/lua/5.4/?.so" } }
     )
     assert.equal(0, result.status, result.stderr)
@@ -147,13 +151,36 @@ describe("the host", function()
     return result.stdout
   end
 
-  it("in plain Lua finalizes one object #installed", function()
+  it("in plain Lua finalizes one object", function()
     support.contains(plain_lua(), "keys left\t0")
   end)
 
-  on_cluster("in plain Lua runs a cluster #installed", function()
+  on_cluster("in plain Lua runs a cluster", function()
     local stage = Stage.new()
     support.contains(plain_lua(cluster.kubeconfig, stage.namespace), "world\tadded")
     assert.is_nil(stage:keys "world")
   end)
+end
+
+describe("the host #installed", function()
+  describe_hosts(
+    uv.cwd() .. "/examples/",
+    support.build .. "/examples/embed/",
+    os.getenv "FINLUA_TEST_GO_HOST"
+  )
 end)
+
+for _, release in ipairs(releases) do
+  describe("from release " .. release.commit .. ", the host #installed", function()
+    local hosts = release.folder .. "/hosts/"
+    describe_hosts(
+      release.source .. "/examples/",
+      hosts,
+      os.getenv "FINLUA_TEST_GO_HOST" and hosts .. "go-host"
+    )
+
+    it("has no library but the one that it is given", function()
+      support.contains(support.run(hosts .. "minimal", {}).stderr, "libfinlua.so.0: cannot open")
+    end)
+  end)
+end

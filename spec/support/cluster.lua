@@ -131,6 +131,15 @@ function cluster.crd(options, api)
   return name
 end
 
+-- Does what the Job controller would once the Job's Pod has succeeded.
+function cluster.finish_job(jobs, name)
+  local now = require("finlua.time").format(os.time())
+  local conditions =
+    { { type = "SuccessCriteriaMet", status = "True" }, { type = "Complete", status = "True" } }
+  local status = { startTime = now, completionTime = now, succeeded = 1, conditions = conditions }
+  jobs:patch(name, { status = status }, { subresource = "status" })
+end
+
 function cluster.grant(user, namespace, rules)
   local name = cluster.unique "role"
   local api_group = "rbac.authorization.k8s.io"

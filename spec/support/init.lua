@@ -239,9 +239,11 @@ function support.finlua(args, options)
   return support.run(support.program, args, options)
 end
 
--- `finlua run`. When the test ends it must stop cleanly, with no leak.
+-- `finlua run`. When the test ends it must stop cleanly, with no leak. options: those of `spawn`,
+-- and `program`
 function support.daemon(args, options)
-  local engine = support.spawn(support.program, { "run", table.unpack(args) }, options)
+  local program = options and options.program or support.program
+  local engine = support.spawn(program, { "run", table.unpack(args) }, options)
   support.recent_log = function()
     return engine:log()
   end

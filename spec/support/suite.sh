@@ -74,6 +74,22 @@ prepare_cluster_tests() {
   fi
 }
 
+# A copy without the history, such as a tarball, cannot build a release. That is no failure.
+prepare_release_tests() {
+  local commit
+  export FINLUA_TEST_RELEASES=
+  for commit in "${RELEASES[@]}"; do
+    if has_release "$commit"; then
+      build_release "$commit"
+      if [[ ${FINLUA_TEST_GO_HOST:-} ]]; then build_go_host_of_release "$commit"; fi
+      FINLUA_TEST_RELEASES+=" $commit"
+    else
+      say "SKIPPED: the tests against the release $commit, which is not in this copy's git history"
+      count 0 0 1
+    fi
+  done
+}
+
 # specs FOLDER [BUSTED OPTION...]
 specs() {
   local folder=$PWD/$1
@@ -85,15 +101,16 @@ run_specs() {
   prepare_tests
   prepare_python_tests
   prepare_cluster_tests
+  prepare_release_tests
   if [[ ${FINLUA_TEST_CLUSTER:-} ]]; then start_cluster; fi
   specs build "$@"
 }
 
 # Lines of "FOLDER SPEC...". The slow specs run on one build: the sanitized one, unless they are
-# about what gets installed, cap its memory, or start servers of their own.
+# about what gets installed or cap its memory.
 spec_jobs() {
-  printf 'build %s\n' spec/embed/*_spec.lua spec/cluster/{outage,manifests,limits}_spec.lua
-  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(outage|manifests|limits)_spec'
+  printf 'build %s\n' spec/{embed,released}/*_spec.lua spec/cluster/{manifests,limits}_spec.lua
+  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(manifests|limits)_spec'
   printf '%s\n' {build-sanitize,build}\ {spec/cli,spec/lua,spec/docs,examples}
 }
 
@@ -125,10 +142,10 @@ run_programs() {
 # Nothing here depends on the time that it takes, so it gives way to the specs.
 run_computations() {
   renice -n 19 -p "$BASHPID" >/dev/null
-  suite "the simulation" build/spec/simulate 1 2000
-  suite "the simulation, sanitized" build-sanitize/spec/simulate 2001 200
-  suite "allocation failures" build/spec/starve 23
-  suite "allocation failures, sanitized" build-sanitize/spec/starve 197
+  suite "the simulation" build/spec/simulate 1 3000
+  suite "the simulation, sanitized" build-sanitize/spec/simulate 3001 300
+  suite "allocation failures" build/spec/starve 11
+  suite "allocation failures, sanitized" build-sanitize/spec/starve 97
   lint
 }
 
@@ -139,6 +156,7 @@ run_everything() {
   compile thread build-thread threads_test
   prepare_python_tests
   prepare_cluster_tests
+  prepare_release_tests
   run_computations &
   children+=($!)
   for ((number = 1; number <= WORKERS; number++)); do
