@@ -40,7 +40,7 @@ func awaitDrained(s space, p *process) time.Duration {
 func drain() {
 	took := fmt.Sprintf("Time to start and drain %s deletions, s", commas(*deletions))
 	const busy = "The same, from the first cleanup, s"
-	interleave(*repeats, append(engines, bare), func(contender string) {
+	interleave(*repeats, append(engines, bare, released), func(contender string) {
 		s := settledSpace(*deletions).doom()
 		time.Sleep(time.Second / 2) // the server finishes what the deletes began
 		if contender == bare {

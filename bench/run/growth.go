@@ -154,15 +154,22 @@ func pending() {
 	check(os.WriteFile(script, []byte(text), 0o600))
 	for _, count := range []int{*many / 10, *many} {
 		s := sharedSpace(count, finlua)
-		p := startAndCatchUp(s, 1, func() *process { return launchFinlua(script, s) })
-		before := p.memory("VmHWM")
-		p.stop()
-
-		p = launchFinlua(script, s.doom())
-		p.awaitLines("attempt 1 failed", count)
-		work := fmt.Sprintf("%s objects held by a failing script", commas(count))
-		noteCost(work, p, 0)
-		note(work, "Bytes each", (p.memory("VmHWM")-before)*(1<<20)/float64(count))
-		p.stop()
+		versions, before := []string{finlua, released}, map[string]float64{}
+		interleave(1, versions, func(version string) {
+			p := startAndCatchUp(s, 1, func() *process { return launchVersion(version, script, s) })
+			defer p.stop()
+			before[version] = p.memory("VmHWM")
+		})
+		s.doom()
+		interleave(1, versions, func(version string) {
+			p := launchVersion(version, script, s)
+			defer p.stop()
+			p.awaitLines("attempt 1 failed", count)
+			work := fmt.Sprintf("%s objects held by a failing script", commas(count))
+			note(work+", bytes each", version, (p.memory("VmHWM")-before[version])*(1<<20)/float64(count))
+			if version == finlua {
+				noteCost(work, p, 0)
+			}
+		})
 	}
 }

@@ -15,6 +15,7 @@ import (
 var (
 	kubeconfig = flag.String("kubeconfig", "", "of a throwaway server")
 	finluaPath = flag.String("finlua", "", "the program")
+	oldPath    = flag.String("released", "", "the program of the last release, if it is to run too")
 	peerPath   = flag.String("peer", "", "the program of bench/peer")
 	kopfPath   = flag.String("kopf", "", "the program")
 	sources    = flag.String("sources", "", "the folder bench/")

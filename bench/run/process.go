@@ -19,6 +19,7 @@ import (
 
 const (
 	finlua   = "finlua"
+	released = "released"
 	tuned    = "tuned"
 	whole    = "whole"
 	scaffold = "scaffold"
@@ -31,6 +32,9 @@ func interleave(times int, contenders []string, do func(contender string)) {
 	for round := range times {
 		for i := range contenders {
 			name := contenders[(i+round)%len(contenders)]
+			if name == released && *oldPath == "" {
+				continue
+			}
 			if *only == "" || slices.Contains(strings.Split(*only, ","), name) {
 				do(name)
 			}
@@ -55,9 +59,13 @@ func launch(program string, args ...string) *process {
 	return p
 }
 
-// A later --set wins.
 func launchFinlua(script string, s space, args ...string) *process {
-	return launch(*finluaPath, append([]string{"run", script, "--kubeconfig", *kubeconfig, "-n", s.name,
+	return launchVersion(finlua, script, s, args...)
+}
+
+// The version is finlua or released. A later --set wins.
+func launchVersion(version, script string, s space, args ...string) *process {
+	return launch(map[string]string{finlua: *finluaPath, released: *oldPath}[version], append([]string{"run", script, "--kubeconfig", *kubeconfig, "-n", s.name,
 		"--set=key=" + key, "--set=resource=configmaps", "--set=mode=metadata", "--set=url=" + service.url},
 		args...)...)
 }
@@ -66,8 +74,8 @@ func ourScript() string { return filepath.Join(*sources, "cleanup.lua") }
 
 func start(contender string, s space) *process {
 	switch contender {
-	case finlua:
-		return launchFinlua(ourScript(), s)
+	case finlua, released:
+		return launchVersion(contender, ourScript(), s)
 	case whole:
 		return launchFinlua(ourScript(), s, "--set=mode=whole")
 	case kopf:

@@ -15,7 +15,7 @@ var (
 	rows    []string
 	samples = map[[2]string][]float64{}
 	titles  = map[string]string{finlua: "finlua, `metadata_only`", tuned: "controller-runtime, tuned",
-		whole: "finlua, default", scaffold: "controller-runtime, scaffolded", kopf: "kopf", bare: "Bare client"}
+		whole: "finlua, default", scaffold: "controller-runtime, scaffolded", kopf: "kopf", released: "The last release", bare: "Bare client"}
 )
 
 func note(row, column string, value float64) {
@@ -70,7 +70,7 @@ func cell(row, column string) string {
 	}
 }
 
-func table(columns ...string) {
+func table(rows []string, columns ...string) {
 	fmt.Print("\n| Work |")
 	for _, column := range columns {
 		title := titles[column]
@@ -134,8 +134,10 @@ func chart() {
 }
 
 func report() {
-	table(finlua, tuned, finlua+"/"+tuned, kopf, bare)
-	table(whole, scaffold, whole+"/"+scaffold)
-	table("CPU, s", "Peak RSS, MiB", "Anonymous, MiB", "Bytes each")
+	table(rows, finlua, tuned, finlua+"/"+tuned, kopf, bare)
+	table(rows, whole, scaffold, whole+"/"+scaffold)
+	unmatched := func(row string) bool { return cell(row, released) == "" }
+	table(slices.DeleteFunc(slices.Clone(rows), unmatched), finlua, released, finlua+"/"+released)
+	table(rows, "CPU, s", "Peak RSS, MiB", "Anonymous, MiB")
 	chart()
 }
