@@ -7,10 +7,8 @@ PYTHON_FILES=(examples/embed/host.py bench/kopf_peer.py)
 
 sources() { find engine bindings spec examples -type f -name "$1" | sort; }
 
-# The analyser gives up on a function after that many states; its default takes minutes more.
 tidy() {
-  sources '*.c' | xargs -P "$JOBS" -n 2 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics \
-    --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=20000}
+  sources '*.c' | xargs -P "$JOBS" -n 2 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics
 }
 
 check_types() {
