@@ -5,13 +5,8 @@
 
 #include <lauxlib.h>
 
-#include "bindings/open.h"
-#include "script/host.h"
+#include "script/platform.h"
 #include "script/value.h"
-
-/* Puts every module into the state's preload table. `extra` adds to the native table, which is
- * left on the stack. */
-void fl_bindings_open(lua_State *L, const luaL_Reg *extra);
 
 /* Pushes a cluster for finlua.kube, whose store the caller then sets and Lua owns. */
 fl_store **fl_cluster_new(lua_State *L);
@@ -64,8 +59,10 @@ void fl_end_dry_run(lua_State *L, const char *doing);
 /* Returns nil and a table with the error's message, code, reason and cause, and the Status. */
 int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status);
 
-/* Reads the arguments (cluster, order) that requests and informers share; the body stays NULL. */
-struct fl_order;
-fl_store *const *fl_check_order(lua_State *L, struct fl_order *order);
+/* Returns whether all went well, and else the message. */
+int fl_return_status(lua_State *L, bool ok, const fl_error *err);
+
+/* Reads the arguments (cluster, request) that requests and informers share; the body stays NULL. */
+fl_store *const *fl_check_request(lua_State *L, fl_request *request);
 
 #endif

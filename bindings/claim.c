@@ -53,7 +53,7 @@ static int await_claim(lua_State *L)
 
     if (!held->call)
         return 0;
-    if (held->scope == fl_host_of(L)->scope)
+    if (held->scope == fl_platform_of(L)->scope)
         return fl_raise(L, "this attempt is itself making the value that it asks the cache for");
     fl_operation *operation = fl_operation_new(L);
     fl_list_append(&FL_OWNER(held->call, claim, call)->waiting, &operation->waiting);

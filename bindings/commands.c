@@ -7,7 +7,7 @@
 /* inventory() -> what the engine was given */
 static int inventory(lua_State *L)
 {
-    const fl_services *services = fl_host_of(L)->services;
+    const fl_services *services = fl_platform_of(L)->services;
     fl_box *box = fl_box_new(L);
     fl_error err;
 
@@ -37,7 +37,7 @@ static fl_json *describe(const fl_kind *kind)
 static int kinds(lua_State *L)
 {
     const fl_store *store =
-        lua_isnil(L, 1) ? fl_host_of(L)->services->store : *fl_cluster_check(L, 1);
+        lua_isnil(L, 1) ? fl_platform_of(L)->services->store : *fl_cluster_check(L, 1);
     const char *name = lua_isnoneornil(L, 2) ? NULL : fl_check_text(L, 2, "a resource");
     fl_box *box = fl_box_new(L);
     fl_error err;

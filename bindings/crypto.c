@@ -66,7 +66,7 @@ static int mask(lua_State *L)
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
 
-    return fl_secrets_add(&fl_host_of(L)->services->log->secrets, bytes, size, false)
+    return fl_secrets_add(&fl_platform_of(L)->services->log->secrets, bytes, size, false)
                ? 0
                : fl_raise(L, "not enough memory");
 }

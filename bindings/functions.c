@@ -1,4 +1,4 @@
-/* Under finlua.host. */
+/* Under finlua.platform. */
 #include "bindings/bindings.h"
 
 static void on_done(void *context, const fl_error *err, fl_json *value)
@@ -23,7 +23,7 @@ static int answered(lua_State *L, int status, lua_KContext index)
 /* call_host(name, value) -> the answer, which may be null; or nil and a failure */
 static int call_host(lua_State *L)
 {
-    fl_functions *functions = fl_host_of(L)->services->functions;
+    fl_functions *functions = fl_platform_of(L)->services->functions;
     const char *name = fl_check_text(L, 1, "a function's name");
     const fl_json *argument = fl_check_json(L, 2, "the argument")->json;
 

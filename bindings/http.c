@@ -33,7 +33,7 @@ static int answered(lua_State *L, int status, lua_KContext index)
 /* http(request) -> status, header lines and body; or nil and a failure */
 static int send_request(lua_State *L)
 {
-    const fl_host *host = fl_host_of(L);
+    const fl_platform *platform = fl_platform_of(L);
 
     luaL_checktype(L, 1, LUA_TTABLE);
     fl_http_request request = {.method = fl_field_text(L, 1, "method"),
@@ -49,11 +49,11 @@ static int send_request(lua_State *L)
                                .aws = {.scope = fl_field_text(L, 1, "aws_scope"),
                                        .access_key = fl_field_text(L, 1, "aws_access_key"),
                                        .secret_key = fl_field_text(L, 1, "aws_secret_key")},
-                               .about = host->scope->about};
+                               .about = platform->scope->about};
     lua_getfield(L, 1, "body");
     request.body = lua_tolstring(L, -1, &request.body_size);
 
-    if (host->services->dry_run && !fl_text_equal(request.method, "GET") &&
+    if (platform->services->dry_run && !fl_text_equal(request.method, "GET") &&
         !fl_text_equal(request.method, "HEAD")) {
         fl_buf *doing = &fl_box_new(L)->buf;
 
@@ -61,7 +61,7 @@ static int send_request(lua_State *L)
         fl_url_redact(doing, request.url);
         fl_end_dry_run(L, fl_buf_text(doing));
     }
-    fl_http *http = host->services->http;
+    fl_http *http = platform->services->http;
     fl_operation *operation = fl_operation_new(L);
     lua_toclose(L, -1);
     if (!(operation->call =

@@ -1,6 +1,6 @@
 /* Under client:informer(). An informer outlives the attempt that made it: the registry anchors it
  * until it is stopped or the state closes. */
-#include "core/informer.h"
+#include "client/informer.h"
 #include "bindings/bindings.h"
 
 #define INFORMER "finlua.informer"
@@ -11,7 +11,7 @@ enum { CLUSTER_VALUE = 1, CALLBACK_VALUE };
 
 typedef struct informer {
     fl_informer *core;
-    fl_host *host;
+    fl_platform *platform;
     fl_link waiting; /* operations, until it syncs or fails */
     bool stopped;
     fl_complaint complaint;
@@ -40,11 +40,11 @@ static int call_back(lua_State *L)
 static void on_changed(void *context, fl_event_type type, const fl_json *object, const fl_json *old)
 {
     informer *i = context;
-    const fl_services *services = i->host->services;
+    const fl_services *services = i->platform->services;
     fl_error err;
 
-    if (!i->host->call(i->host, "in an informer's callback", call_back,
-                       &(change){i, type, object, old}, &err) &&
+    if (!i->platform->call(i->platform, "in an informer's callback", call_back,
+                           &(change){i, type, object, old}, &err) &&
         fl_complaint_is_due(&i->complaint, services->clock, err.message))
         fl_logf(services->log, FINLUA_ERROR, FL_NO_SUBJECT, "an informer's callback failed: %s",
                 err.message);
@@ -67,12 +67,12 @@ static int dispose(lua_State *L)
     return 0;
 }
 
-/* informer_new(cluster, order, callback or nil) -> informer */
+/* informer_new(cluster, request, callback or nil) -> informer */
 static int informer_new(lua_State *L)
 {
-    fl_order order;
-    fl_store *const *store = fl_check_order(L, &order);
-    fl_host *host = fl_host_of(L);
+    fl_request request;
+    fl_store *const *store = fl_check_request(L, &request);
+    fl_platform *platform = fl_platform_of(L);
     const bool calls_back = !lua_isnoneornil(L, 3);
     int count = 0;
 
@@ -85,7 +85,7 @@ static int informer_new(lua_State *L)
                         MOST_INFORMERS);
 
     informer *i = fl_userdata_new(L, INFORMER, sizeof *i, 2, dispose);
-    i->host = host;
+    i->platform = platform;
     fl_list_init(&i->waiting);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, CLUSTER_VALUE);
@@ -93,7 +93,7 @@ static int informer_new(lua_State *L)
     lua_setiuservalue(L, -2, CALLBACK_VALUE);
     lua_pushvalue(L, -1);
     lua_rawsetp(L, 4, i);
-    i->core = fl_informer_new(host->services->clock, store, &order,
+    i->core = fl_informer_new(platform->services->clock, store, &request,
                               (fl_informer_events){.changed = calls_back ? on_changed : NULL,
                                                    .settled = on_settled,
                                                    .context = i});
@@ -151,7 +151,7 @@ static int settled(lua_State *L, int status, lua_KContext index)
 static int informer_settle(lua_State *L)
 {
     informer *i = check_running(L);
-    fl_scope *scope = i->host->scope;
+    fl_scope *scope = i->platform->scope;
 
     if (!fl_informer_is_synced(i->core))
         scope->too_early = true;

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "bindings/bindings.h"
-#include "core/client.h"
-#include "core/notice.h"
+#include "client/events.h"
+#include "client/request.h"
 #include "core/uses.h"
 #include "object/selector.h"
 
@@ -12,7 +12,7 @@
 /* What may wait for a watch's reader. */
 enum { BACKLOG_LIMIT = 256 << 20 };
 
-enum { CLUSTER_ARGUMENT = 1, ORDER_ARGUMENT };
+enum { CLUSTER_ARGUMENT = 1, REQUEST_ARGUMENT };
 
 static int dispose_cluster(lua_State *L)
 {
@@ -37,19 +37,20 @@ fl_store **fl_cluster_check(lua_State *L, int index)
 /* connect(options) -> cluster */
 static int connect_to(lua_State *L)
 {
-    const fl_host *host = fl_host_of(L);
+    const fl_platform *platform = fl_platform_of(L);
     const fl_json *options = fl_check_json(L, 1, "options")->json;
     fl_store **store = fl_cluster_new(L);
     fl_error err;
 
-    if (!(*store = host->services->connect(host->services, options, host->turn != NULL, &err)))
+    if (!(*store = platform->services->connect(platform->services, options, platform->turn != NULL,
+                                               &err)))
         return fl_raise(L, "%s", err.message);
     return 1;
 }
 
 static int choice(lua_State *L, const char *name, const char *const *choices)
 {
-    const char *text = fl_field_text(L, ORDER_ARGUMENT, name);
+    const char *text = fl_field_text(L, REQUEST_ARGUMENT, name);
     int index = 0;
 
     while (text && choices[index] && strcmp(choices[index], text) != 0)
@@ -59,54 +60,54 @@ static int choice(lua_State *L, const char *name, const char *const *choices)
     return index;
 }
 
-fl_store *const *fl_check_order(lua_State *L, fl_order *order)
+fl_store *const *fl_check_request(lua_State *L, fl_request *request)
 {
     static const char *const verbs[] = {
         "get", "list", "watch", "create", "update", "patch", "delete", "delete_collection", NULL};
     static const char *const patch_types[] = {"merge", "json", "strategic", "apply", NULL};
-    const fl_services *services = fl_host_of(L)->services;
+    const fl_services *services = fl_platform_of(L)->services;
     const bool own = lua_isnil(L, CLUSTER_ARGUMENT);
-    const int at = ORDER_ARGUMENT;
+    const int at = REQUEST_ARGUMENT;
 
     luaL_checktype(L, at, LUA_TTABLE);
-    *order = (fl_order){
-        .resource = fl_field_text(L, at, "resource"),
-        .default_namespace = own ? services->default_namespace : NULL,
-        .expected_kind = fl_field_text(L, at, "kind"),
-        .all = fl_field_flag(L, at, "all"),
-        .request = {.verb = (fl_verb)choice(L, "verb", verbs),
-                    .namespace = fl_field_text(L, at, "namespace"),
-                    .name = fl_field_text(L, at, "name"),
-                    .subresource = fl_field_text(L, at, "subresource"),
-                    .metadata_only = fl_field_flag(L, at, "metadata_only"),
-                    .patch_type = (fl_patch_type)choice(L, "type", patch_types),
-                    .label_selector = fl_field_text(L, at, "selector"),
-                    .field_selector = fl_field_text(L, at, "field_selector"),
-                    .resource_version = fl_field_text(L, at, "resource_version"),
-                    .resource_version_match = fl_field_text(L, at, "resource_version_match"),
-                    .continue_token = fl_field_text(L, at, "continue"),
-                    .limit = (int64_t)fl_field_number(L, at, "limit"),
-                    .timeout_seconds = (int64_t)fl_field_number(L, at, "timeout"),
-                    .bookmarks = fl_field_flag(L, at, "bookmarks"),
-                    .field_manager = fl_field_text(L, at, "field_manager"),
-                    .force = fl_field_flag(L, at, "force"),
-                    .dry_run = fl_field_flag(L, at, "dry_run")}};
+    *request =
+        (fl_request){.resource = fl_field_text(L, at, "resource"),
+                     .default_namespace = own ? services->default_namespace : NULL,
+                     .expected_kind = fl_field_text(L, at, "kind"),
+                     .all = fl_field_flag(L, at, "all"),
+                     .verb = (fl_verb)choice(L, "verb", verbs),
+                     .namespace = fl_field_text(L, at, "namespace"),
+                     .name = fl_field_text(L, at, "name"),
+                     .subresource = fl_field_text(L, at, "subresource"),
+                     .metadata_only = fl_field_flag(L, at, "metadata_only"),
+                     .patch_type = (fl_patch_type)choice(L, "type", patch_types),
+                     .label_selector = fl_field_text(L, at, "selector"),
+                     .field_selector = fl_field_text(L, at, "field_selector"),
+                     .resource_version = fl_field_text(L, at, "resource_version"),
+                     .resource_version_match = fl_field_text(L, at, "resource_version_match"),
+                     .continue_token = fl_field_text(L, at, "continue"),
+                     .limit = (int64_t)fl_field_number(L, at, "limit"),
+                     .timeout_seconds = (int64_t)fl_field_number(L, at, "timeout"),
+                     .bookmarks = fl_field_flag(L, at, "bookmarks"),
+                     .field_manager = fl_field_text(L, at, "field_manager"),
+                     .force = fl_field_flag(L, at, "force"),
+                     .dry_run = fl_field_flag(L, at, "dry_run")};
     return own ? &services->store : fl_cluster_check(L, CLUSTER_ARGUMENT);
 }
 
 /* Shows the request that the arguments describe, if the engine is traced. `err` may be NULL. */
 static void show(lua_State *L, const fl_error *err)
 {
-    const fl_host *host = fl_host_of(L);
-    fl_tracer *tracer = host->services->tracer;
-    fl_order order;
+    const fl_platform *platform = fl_platform_of(L);
+    fl_tracer *tracer = platform->services->tracer;
+    fl_request request;
 
-    if (tracer && fl_check_order(L, &order) == &host->services->store)
-        tracer->request(tracer, host->scope->about, &order, err && err->status ? err : NULL);
+    if (tracer && fl_check_request(L, &request) == &platform->services->store)
+        tracer->request(tracer, platform->scope->about, &request, err && err->status ? err : NULL);
 }
 
-/* show_order(cluster, order) */
-static int show_order(lua_State *L)
+/* show_request(cluster, request) */
+static int show_request(lua_State *L)
 {
     show(L, NULL);
     return 0;
@@ -154,16 +155,15 @@ static void on_event(void *context, fl_event_type type, const fl_json *object)
 /* Leaves the operation on top of the stack. It keeps the cluster alive. */
 static fl_operation *start(lua_State *L)
 {
-    fl_order order;
-    fl_store *store = *fl_check_order(L, &order);
+    fl_request request;
+    fl_store *store = *fl_check_request(L, &request);
 
-    lua_settop(L, ORDER_ARGUMENT);
-    if (order.request.verb > FL_WATCH && fl_host_of(L)->services->dry_run)
-        fl_end_dry_run(L, lua_pushfstring(L, "%s %s %s", fl_verb_name(order.request.verb),
-                                          order.resource,
-                                          order.request.name ? order.request.name : ""));
-    if (lua_getfield(L, ORDER_ARGUMENT, "body") != LUA_TNIL)
-        order.request.body = fl_check_json(L, -1, "body")->json;
+    lua_settop(L, REQUEST_ARGUMENT);
+    if (request.verb > FL_WATCH && fl_platform_of(L)->services->dry_run)
+        fl_end_dry_run(L, lua_pushfstring(L, "%s %s %s", fl_verb_name(request.verb),
+                                          request.resource, request.name ? request.name : ""));
+    if (lua_getfield(L, REQUEST_ARGUMENT, "body") != LUA_TNIL)
+        request.body = fl_check_json(L, -1, "body")->json;
 
     fl_operation *operation = fl_operation_new(L);
     lua_pushvalue(L, CLUSTER_ARGUMENT);
@@ -171,7 +171,7 @@ static fl_operation *start(lua_State *L)
     if (!store)
         fl_raise(L, "there is no cluster");
     operation->call = fl_client_send(
-        operation->clock, store, &order,
+        operation->clock, store, &request,
         (fl_handler){
             .done = on_done, .opened = on_opened, .event = on_event, .context = operation});
     if (!operation->call)
@@ -192,7 +192,7 @@ static int answered(lua_State *L, int status, lua_KContext index)
     return 2;
 }
 
-/* request(cluster, order) -> the reply and whether it shows a deletion pending; or nil and a
+/* request(cluster, request) -> the reply and whether it shows a deletion pending; or nil and a
  * failure */
 static int request(lua_State *L)
 {
@@ -213,7 +213,7 @@ static int opened(lua_State *L, int status, lua_KContext index)
     return 1;
 }
 
-/* watch(cluster, order) -> a closable watch, once it is open; or nil and a failure */
+/* watch(cluster, request) -> a closable watch, once it is open; or nil and a failure */
 static int watch(lua_State *L)
 {
     start(L);
@@ -265,21 +265,21 @@ static int posted(lua_State *L, int status, lua_KContext index)
 /* event(cluster, obj, reason, note, is_warning) -> whether it was posted */
 static int post_event(lua_State *L)
 {
-    const fl_host *host = fl_host_of(L);
-    fl_store *store = lua_isnil(L, 1) ? host->services->store : *fl_cluster_check(L, 1);
-    fl_notice notice = {.key = host->scope->about.key,
-                        .reason = luaL_checkstring(L, 3),
-                        .note = luaL_checkstring(L, 4),
-                        .is_warning = lua_toboolean(L, 5)};
+    const fl_platform *platform = fl_platform_of(L);
+    fl_store *store = lua_isnil(L, 1) ? platform->services->store : *fl_cluster_check(L, 1);
+    fl_event event = {.key = platform->scope->about.key,
+                      .reason = luaL_checkstring(L, 3),
+                      .note = luaL_checkstring(L, 4),
+                      .is_warning = lua_toboolean(L, 5)};
 
     fl_end_dry_run(L, "post an Event");
-    notice.object = fl_check_json(L, 2, "obj")->json;
+    event.object = fl_check_json(L, 2, "obj")->json;
     fl_operation *operation = fl_operation_new(L);
     lua_toclose(L, -1);
     if (!store)
         return fl_raise(L, "there is no cluster");
-    if (!(operation->call = fl_notice_post(operation->clock, host->services->log, store, &notice,
-                                           on_posted, operation)))
+    if (!(operation->call = fl_event_post(operation->clock, platform->services->log, store, &event,
+                                          on_posted, operation)))
         return fl_raise(L, "not enough memory");
     return fl_operation_await(L, lua_gettop(L), posted);
 }
@@ -320,7 +320,7 @@ void fl_bind_kube(lua_State *L)
                                          {"request", request},
                                          {"watch", watch},
                                          {"event", post_event},
-                                         {"show_order", show_order},
+                                         {"show_request", show_request},
                                          {"next_event", next_event},
                                          {"resource_name", resource_name},
                                          {"selector_text", selector_text},

@@ -38,13 +38,14 @@ static const fl_buf *join_arguments(lua_State *L, char separator, size_t most)
 
 static int write_line(lua_State *L, finlua_level level)
 {
-    const fl_host *host = fl_host_of(L);
+    const fl_platform *platform = fl_platform_of(L);
 
-    if (level < host->services->log->level)
+    if (level < platform->services->log->level)
         return 0;
     const fl_buf *line = join_arguments(L, ' ', FL_LOG_LINE_LIMIT);
-    if (!host->admit_log || host->admit_log(L, line->size))
-        fl_log_bytes(host->services->log, level, host->scope->about, fl_buf_text(line), line->size);
+    if (!platform->admit_log || platform->admit_log(L, line->size))
+        fl_log_bytes(platform->services->log, level, platform->scope->about, fl_buf_text(line),
+                     line->size);
     return 0;
 }
 
@@ -55,7 +56,7 @@ static int log_at_level(lua_State *L)
 
 int fl_print(lua_State *L)
 {
-    const fl_services *services = fl_host_of(L)->services;
+    const fl_services *services = fl_platform_of(L)->services;
 
     if (!services->output)
         return write_line(L, FINLUA_INFO);

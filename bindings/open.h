@@ -1,10 +1,15 @@
-/* All that the engine needs of the bindings. */
+/* Gives a Lua state finlua's modules. Both functions throw. */
 #ifndef FL_BINDINGS_OPEN_H
 #define FL_BINDINGS_OPEN_H
 
 struct lua_State;
+struct luaL_Reg;
 
-/* Gives a script's sandbox the modules, finlua.register and `print`. Throws. */
+/* Puts every module into the state's preload table. `extra` adds to the native table, which is
+ * left on the stack. */
+void fl_bindings_open(struct lua_State *L, const struct luaL_Reg *extra);
+
+/* The same for a script's sandbox, with finlua.register and `print`. */
 int fl_bindings_open_sandbox(struct lua_State *L);
 
 #endif

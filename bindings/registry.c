@@ -71,7 +71,7 @@ static int pass_next(lua_State *L)
 
     if (p->core.out_of_memory)
         return fl_raise(L, "not enough memory");
-    p->waits = fl_host_of(L)->scope->waits;
+    p->waits = fl_platform_of(L)->scope->waits;
     fl_value_push_object(L, p->core.object);
     lua_pushstring(L, key);
     return 2;
@@ -89,7 +89,7 @@ static int pass_report(lua_State *L)
     luaL_checkstack(L, count, NULL);
     for (int i = 4; i <= count; i++)
         lua_pushvalue(L, i);
-    fl_outcome_judge(L, count + 2, lua_toboolean(L, 3), fl_host_of(L)->scope->waits != p->waits,
+    fl_outcome_judge(L, count + 2, lua_toboolean(L, 3), fl_platform_of(L)->scope->waits != p->waits,
                      &result, message);
     result.message = fl_buf_text(message);
     if (!(result.object = fl_value_to_json(L, 2, "obj", &err)) && result.outcome != FINLUA_FAILED) {

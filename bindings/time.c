@@ -6,7 +6,7 @@
 /* now() -> seconds since 1970 */
 static int now(lua_State *L)
 {
-    lua_pushnumber(L, fl_clock_wall(fl_host_of(L)->services->clock));
+    lua_pushnumber(L, fl_clock_wall(fl_platform_of(L)->services->clock));
     return 1;
 }
 

@@ -29,7 +29,7 @@ end
 ---@param options finlua.JobOptions
 function job.register(key, options)
   local registration, own = ready.options(options, job.RULES, "job")
-  local template = require("finlua.internal.chores").read_job(own.job)
+  local template = require("finlua.internal.waiting").read_job(own.job)
   ready.use(registration, "jobs.batch", { "get", "create" }, template.metadata.namespace)
 
   registration.metadata_only = true

@@ -20,13 +20,6 @@ static finlua_engine *check_engine(lua_State *L)
     return h ? h->engine : fl_testing_engine(L, 1);
 }
 
-int fl_return_status(lua_State *L, bool ok, const fl_error *err)
-{
-    lua_pushboolean(L, ok);
-    lua_pushstring(L, ok ? NULL : err->message);
-    return 2;
-}
-
 static void tell(const handle *h, fl_bridge *bridge, const char *const *texts, size_t count)
 {
     fl_error err;

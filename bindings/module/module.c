@@ -2,14 +2,16 @@
  * links no Lua of its own. Calls that wait block, and turn a private loop meanwhile. */
 #include <stdio.h>
 
+#include "api/host.h"
 #include "bindings/module/module.h"
+#include "bindings/open.h"
 #include "script/outcome.h"
 #include "store/memory.h"
 
 #define PROGRAM "finlua.program"
 
 typedef struct program {
-    fl_host host;
+    fl_platform platform;
     fl_scope scope;
     fl_runtime runtime;
     lua_State *callbacks; /* a thread, kept as the user value */
@@ -23,26 +25,26 @@ static void write_log(void *context, const finlua_log_record *record)
     fprintf(stderr, "finlua: %s\n", record->message);
 }
 
-static void turn(fl_host *host)
+static void turn(fl_platform *platform)
 {
-    program *p = FL_OWNER(host, program, host);
+    program *p = FL_OWNER(platform, program, platform);
 
     if (!fl_testing_tick(&p->harnesses))
         fl_loop_turn(p->runtime.loop);
 }
 
-static bool call_from_loop(fl_host *host, const char *where, lua_CFunction function, void *argument,
-                           fl_error *err)
+static bool call_from_loop(fl_platform *platform, const char *where, lua_CFunction function,
+                           void *argument, fl_error *err)
 {
-    program *p = FL_OWNER(host, program, host);
+    program *p = FL_OWNER(platform, program, platform);
     fl_scope scope;
 
     fl_scope_init(&scope, where);
-    host->scope = &scope;
+    platform->scope = &scope;
     lua_pushcfunction(p->callbacks, function);
     lua_pushlightuserdata(p->callbacks, argument);
     const bool ok = lua_pcall(p->callbacks, 1, 0, 0) == LUA_OK;
-    host->scope = &p->scope;
+    platform->scope = &p->scope;
     if (!ok)
         fl_error_set(err, FINLUA_ERR_SCRIPT, "%s",
                      lua_type(p->callbacks, -1) == LUA_TSTRING ? lua_tostring(p->callbacks, -1)
@@ -89,7 +91,7 @@ static finlua_status write_row(void *bridge, const char *resource, const char *k
 /* memory(bridge or nil) -> a cluster in memory, or on a host's rows */
 static int open_memory(lua_State *L)
 {
-    fl_runtime *runtime = &FL_OWNER(fl_host_of(L), program, host)->runtime;
+    fl_runtime *runtime = &FL_OWNER(fl_platform_of(L), program, platform)->runtime;
     const finlua_store rows = {.size = sizeof rows,
                                .context = lua_isnil(L, 1) ? NULL : fl_bridge_check(L, 1),
                                .read = read_row,
@@ -115,11 +117,11 @@ static void open_program(lua_State *L)
     p->is_open = true;
     if (!fl_runtime_open(&p->runtime, write_log, NULL, FINLUA_INFO, &err))
         luaL_error(L, "%s", err.message);
-    p->host = (fl_host){.services = &p->runtime.scripts.services,
-                        .scope = &p->scope,
-                        .turn = turn,
-                        .call = call_from_loop};
-    fl_host_attach(L, &p->host);
+    p->platform = (fl_platform){.services = &p->runtime.scripts.services,
+                                .scope = &p->scope,
+                                .turn = turn,
+                                .call = call_from_loop};
+    fl_platform_attach(L, &p->platform);
     fl_bindings_open(L, extra);
     fl_bind_bridge(L);
     fl_bind_engine(L);

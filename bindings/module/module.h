@@ -16,9 +16,6 @@ bool fl_testing_tick(fl_link *harnesses);
 /* The engine of the harness at that index. */
 finlua_engine *fl_testing_engine(lua_State *L, int index);
 
-/* Returns whether all went well, and else the message. */
-int fl_return_status(lua_State *L, bool ok, const fl_error *err);
-
 /* A Lua function that the engine can call: text in, text out. Lua must keep it alive. */
 typedef struct fl_bridge {
     lua_State *thread;

@@ -1,6 +1,8 @@
 /* A harness is a cluster, whose store is the harness's own port. */
-#include "api/harness.h"
+#include <stdlib.h>
+
 #include "bindings/module/module.h"
+#include "offline/harness.h"
 
 static fl_harness *check_harness(lua_State *L)
 {
@@ -9,21 +11,39 @@ static fl_harness *check_harness(lua_State *L)
 
 finlua_engine *fl_testing_engine(lua_State *L, int index)
 {
-    return FL_OWNER(*fl_cluster_check(L, index), fl_harness, port)->engine;
+    return FL_OWNER(*fl_cluster_check(L, index), fl_harness, port)->bench.engine;
+}
+
+static void free_harness(fl_store *port)
+{
+    fl_harness *harness = FL_OWNER(port, fl_harness, port);
+
+    fl_list_remove(&harness->link);
+    fl_harness_close(harness);
+    finlua_engine_free(harness->bench.engine);
+    free(harness);
 }
 
 /* new() -> harness */
 static int new_harness(lua_State *L)
 {
     fl_store **store = fl_cluster_new(L);
+    fl_harness *harness = malloc(sizeof *harness);
+    const finlua_options options = {
+        .size = sizeof options, .log = fl_harness_log, .log_context = harness};
+    finlua_engine *engine;
     fl_error err;
-    fl_harness *harness = fl_harness_new(&err);
 
-    if (!harness)
+    fl_error_no_memory(&err);
+    if (!harness || finlua_engine_new(&options, &engine, &err)) {
+        free(harness);
         return fl_raise(L, "%s", err.message);
-    *store = &harness->port;
+    }
+    const bool ok = fl_harness_open(harness, fl_engine_workbench(engine), &err);
+    harness->port.free = free_harness;
+    *store = &harness->port; /* Lua owns it now */
     fl_list_append(lua_touserdata(L, lua_upvalueindex(1)), &harness->link);
-    return 1;
+    return ok ? 1 : fl_raise(L, "%s", err.message);
 }
 
 /* start(harness) */
@@ -68,7 +88,7 @@ static int run(lua_State *L)
     fl_json_swap_items(box->json, harness->journal);
     fl_value_push(L, box->json);
     lua_pushnumber(L, left);
-    lua_pushnumber(L, fl_clock_wall(&harness->engine->runtime.clock));
+    lua_pushnumber(L, fl_clock_wall(harness->bench.services->clock));
     return 3;
 }
 

@@ -29,10 +29,4 @@ fl_result fl_callback_run(fl_callback callback, fl_json *object, finlua_verdict 
 /* Moves a pass that has ended into a result. With FINLUA_ERR_SCRIPT there is one all the same. */
 bool fl_result_conclude(fl_pass *pass, finlua_result **result, fl_error *err);
 
-/* Adds a row to a JSON list of rows, with its cells made safe for a terminal. */
-bool fl_table_add_row(fl_json *rows, const char *const *cells, size_t count);
-
-/* The report as JSON, or the rows in columns. NULL when out of memory. */
-char *fl_render(finlua_format format, const fl_json *report, const fl_json *rows);
-
 #endif

@@ -20,7 +20,7 @@ finlua_status finlua_client_new(const finlua_cluster *cluster, finlua_log_fn log
     finlua_client *made = *client = calloc(1, sizeof *made);
     if (!made)
         return fl_api_result(fl_no_memory(&err), &err, error);
-    fl_list_init(&made->informers);
+    fl_list_init(&made->parts);
     if (fl_runtime_open(&made->runtime, log, log_context, FINLUA_INFO, &err) &&
         fl_runtime_connect(&made->runtime, cluster, &err))
         return FINLUA_OK;
@@ -33,7 +33,11 @@ finlua_status finlua_client_free(finlua_client *client)
 {
     if (!client || client->busy)
         return client ? FINLUA_ERR_MISUSE : FINLUA_OK;
-    fl_client_free_informers(client);
+    fl_list_drain (at, &client->parts) {
+        fl_client_part *part = FL_OWNER(at, fl_client_part, link);
+
+        part->free(part);
+    }
     fl_runtime_close(&client->runtime);
     free(client->last_status);
     free(client);
@@ -53,7 +57,7 @@ void fl_client_turn(finlua_client *client)
 }
 
 bool fl_client_read_request(const finlua_client *client, const finlua_request *given, fl_verb verb,
-                            finlua_request *r, fl_order *order, fl_error *err)
+                            finlua_request *r, fl_request *request, fl_error *err)
 {
     const bool many = verb == FL_LIST || verb == FL_WATCH || verb == FL_DELETE_COLLECTION;
     const bool writes = verb == FL_CREATE || verb == FL_UPDATE || verb == FL_PATCH;
@@ -70,27 +74,26 @@ bool fl_client_read_request(const finlua_client *client, const finlua_request *g
         return fl_fail(err, FINLUA_ERR_MISUSE,
                        "a request needs a resource, a known patch type and no negative number");
 
-    *order = (fl_order){
-        .resource = r->resource,
-        .all = r->all,
-        .request = {.verb = verb,
-                    .namespace = r->ns,
-                    .name = many ? NULL : r->name,
-                    .subresource = many ? NULL : r->subresource,
-                    .metadata_only = !r->whole && verb != FL_CREATE && verb != FL_UPDATE,
-                    .patch_type = (fl_patch_type)r->patch_type,
-                    .resource_version = many || verb == FL_GET ? r->resource_version : NULL,
-                    .bookmarks = verb == FL_WATCH && r->bookmarks,
-                    .field_manager = writes ? r->field_manager : NULL,
-                    .force = verb == FL_PATCH && r->force,
-                    .dry_run = verb >= FL_CREATE && r->dry_run}};
+    *request = (fl_request){.resource = r->resource,
+                            .all = r->all,
+                            .verb = verb,
+                            .namespace = r->ns,
+                            .name = many ? NULL : r->name,
+                            .subresource = many ? NULL : r->subresource,
+                            .metadata_only = !r->whole && verb != FL_CREATE && verb != FL_UPDATE,
+                            .patch_type = (fl_patch_type)r->patch_type,
+                            .resource_version = many || verb == FL_GET ? r->resource_version : NULL,
+                            .bookmarks = verb == FL_WATCH && r->bookmarks,
+                            .field_manager = writes ? r->field_manager : NULL,
+                            .force = verb == FL_PATCH && r->force,
+                            .dry_run = verb >= FL_CREATE && r->dry_run};
     if (many) {
-        order->request.label_selector = r->label_selector;
-        order->request.field_selector = r->field_selector;
-        order->request.resource_version_match = r->resource_version_match;
-        order->request.continue_token = r->continue_token;
-        order->request.limit = r->limit;
-        order->request.timeout_seconds = r->timeout_seconds;
+        request->label_selector = r->label_selector;
+        request->field_selector = r->field_selector;
+        request->resource_version_match = r->resource_version_match;
+        request->continue_token = r->continue_token;
+        request->limit = r->limit;
+        request->timeout_seconds = r->timeout_seconds;
     }
     return true;
 }
@@ -122,14 +125,14 @@ static void on_event(void *context, fl_event_type type, const fl_json *object)
         fl_call_cancel(&x->call);
 }
 
-/* Sends the order and waits for its end. `reply` may be NULL. */
-static bool perform(finlua_client *client, const fl_order *order, exchange *x,
+/* Sends the request and waits for its end. `reply` may be NULL. */
+static bool perform(finlua_client *client, const fl_request *request, exchange *x,
                     finlua_object **reply)
 {
     fl_runtime *runtime = &client->runtime;
 
     fl_text_replace(&client->last_status, NULL);
-    x->call = fl_client_send(&runtime->clock, runtime->scripts.services.store, order,
+    x->call = fl_client_send(&runtime->clock, runtime->scripts.services.store, request,
                              (fl_handler){.done = on_done, .event = on_event, .context = x});
     if (!x->call)
         return fl_no_memory(x->err);
@@ -147,28 +150,28 @@ static bool perform(finlua_client *client, const fl_order *order, exchange *x,
 static finlua_status fetch(finlua_client *client, const finlua_request *given, fl_verb verb,
                            finlua_object **reply, finlua_error *error)
 {
-    finlua_request request;
-    fl_order order;
+    finlua_request asked;
+    fl_request request;
     fl_error err;
 
     if (!reply)
         return fl_api_misuse(error, "the place for the reply is NULL");
     *reply = NULL;
-    return fl_api_result(fl_client_read_request(client, given, verb, &request, &order, &err) &&
-                             perform(client, &order, &(exchange){.err = &err}, reply),
+    return fl_api_result(fl_client_read_request(client, given, verb, &asked, &request, &err) &&
+                             perform(client, &request, &(exchange){.err = &err}, reply),
                          &err, error);
 }
 
-finlua_status finlua_client_get(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_get(finlua_client *client, const finlua_request *asked,
                                 finlua_object **reply, finlua_error *error)
 {
-    return fetch(client, request, FL_GET, reply, error);
+    return fetch(client, asked, FL_GET, reply, error);
 }
 
-finlua_status finlua_client_list(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_list(finlua_client *client, const finlua_request *asked,
                                  finlua_object **reply, finlua_error *error)
 {
-    return fetch(client, request, FL_LIST, reply, error);
+    return fetch(client, asked, FL_LIST, reply, error);
 }
 
 /* Whether there is a next page to visit. */
@@ -184,45 +187,45 @@ static bool visit_page(finlua_client *client, const finlua_object *page, finlua_
     return !item && *finlua_object_get_continue(page);
 }
 
-finlua_status finlua_client_each(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_each(finlua_client *client, const finlua_request *asked,
                                  finlua_each_fn visit, void *context, finlua_error *error)
 {
     finlua_object *page = NULL;
     finlua_request own;
-    fl_order order;
+    fl_request request;
     fl_error err;
 
     if (!visit)
         return fl_api_misuse(error, "the callback is NULL");
-    bool ok = fl_client_read_request(client, request, FL_LIST, &own, &order, &err);
-    if (ok && !order.request.limit)
-        order.request.limit = PAGE_SIZE;
+    bool ok = fl_client_read_request(client, asked, FL_LIST, &own, &request, &err);
+    if (ok && !request.limit)
+        request.limit = PAGE_SIZE;
     while (ok) {
         finlua_object *last = page;
 
         page = NULL;
-        ok = perform(client, &order, &(exchange){.err = &err}, &page);
+        ok = perform(client, &request, &(exchange){.err = &err}, &page);
         finlua_object_free(last);
         if (!ok || !visit_page(client, page, visit, context))
             break;
-        order.request.continue_token = finlua_object_get_continue(page);
-        order.request.resource_version = order.request.resource_version_match = NULL;
+        request.continue_token = finlua_object_get_continue(page);
+        request.resource_version = request.resource_version_match = NULL;
     }
     finlua_object_free(page);
     return fl_api_result(ok, &err, error);
 }
 
-finlua_status finlua_client_watch(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_watch(finlua_client *client, const finlua_request *asked,
                                   finlua_watch_fn visit, void *context, finlua_error *error)
 {
     finlua_request own;
-    fl_order order;
+    fl_request request;
     fl_error err;
 
     if (!visit)
         return fl_api_misuse(error, "the callback is NULL");
-    return fl_api_result(fl_client_read_request(client, request, FL_WATCH, &own, &order, &err) &&
-                             perform(client, &order,
+    return fl_api_result(fl_client_read_request(client, asked, FL_WATCH, &own, &request, &err) &&
+                             perform(client, &request,
                                      &(exchange){.err = &err, .visit = visit, .context = context},
                                      NULL),
                          &err, error);
@@ -232,57 +235,57 @@ static finlua_status write_object(finlua_client *client, const finlua_request *g
                                   const finlua_object *object, finlua_object **reply,
                                   finlua_error *error)
 {
-    finlua_request request;
-    fl_order order;
+    finlua_request asked;
+    fl_request request;
     fl_error err;
 
     if (reply)
         *reply = NULL;
     if (!object)
         return fl_api_misuse(error, "the object is NULL");
-    if (!fl_client_read_request(client, given, verb, &request, &order, &err))
+    if (!fl_client_read_request(client, given, verb, &asked, &request, &err))
         return fl_api_result(false, &err, error);
-    order.request.body = fl_json_of(object);
-    if (!request.ns && *finlua_object_get_namespace(object))
-        order.request.namespace = finlua_object_get_namespace(object);
-    if (verb == FL_CREATE && !request.subresource)
-        order.request.name = NULL;
-    else if (!request.name)
-        order.request.name = finlua_object_get_name(object);
-    return fl_api_result(perform(client, &order, &(exchange){.err = &err}, reply), &err, error);
+    request.body = fl_json_of(object);
+    if (!asked.ns && *finlua_object_get_namespace(object))
+        request.namespace = finlua_object_get_namespace(object);
+    if (verb == FL_CREATE && !asked.subresource)
+        request.name = NULL;
+    else if (!asked.name)
+        request.name = finlua_object_get_name(object);
+    return fl_api_result(perform(client, &request, &(exchange){.err = &err}, reply), &err, error);
 }
 
-finlua_status finlua_client_create(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_create(finlua_client *client, const finlua_request *asked,
                                    const finlua_object *object, finlua_object **reply,
                                    finlua_error *error)
 {
-    return write_object(client, request, FL_CREATE, object, reply, error);
+    return write_object(client, asked, FL_CREATE, object, reply, error);
 }
 
-finlua_status finlua_client_update(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_update(finlua_client *client, const finlua_request *asked,
                                    const finlua_object *object, finlua_object **reply,
                                    finlua_error *error)
 {
-    return write_object(client, request, FL_UPDATE, object, reply, error);
+    return write_object(client, asked, FL_UPDATE, object, reply, error);
 }
 
-finlua_status finlua_client_patch(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_patch(finlua_client *client, const finlua_request *asked,
                                   const char *patch, finlua_object **reply, finlua_error *error)
 {
     fl_json *body = NULL;
     finlua_request own;
-    fl_order order;
+    fl_request request;
     fl_error err;
 
     if (reply)
         *reply = NULL;
     if (!patch)
         return fl_api_misuse(error, "the patch is NULL");
-    if (fl_client_read_request(client, request, FL_PATCH, &own, &order, &err))
-        order.request.body = body = own.patch_type == FINLUA_PATCH_APPLY
-                                        ? fl_object_parse(patch, strlen(patch), &err)
-                                        : fl_json_parse(patch, strlen(patch), &err);
-    const bool ok = body && perform(client, &order, &(exchange){.err = &err}, reply);
+    if (fl_client_read_request(client, asked, FL_PATCH, &own, &request, &err))
+        request.body = body = own.patch_type == FINLUA_PATCH_APPLY
+                                  ? fl_object_parse(patch, strlen(patch), &err)
+                                  : fl_json_parse(patch, strlen(patch), &err);
+    const bool ok = body && perform(client, &request, &(exchange){.err = &err}, reply);
     fl_json_free(body);
     return fl_api_result(ok, &err, error);
 }
@@ -312,13 +315,13 @@ static finlua_status delete_some(finlua_client *client, const finlua_request *gi
 {
     finlua_object *reply = NULL;
     fl_json *options = NULL;
-    finlua_request request;
-    fl_order order;
+    finlua_request asked;
+    fl_request request;
     fl_error err;
 
-    if (fl_client_read_request(client, given, verb, &request, &order, &err))
-        order.request.body = options = delete_options(&request, &err);
-    const bool ok = options && perform(client, &order, &(exchange){.err = &err}, &reply);
+    if (fl_client_read_request(client, given, verb, &asked, &request, &err))
+        request.body = options = delete_options(&asked, &err);
+    const bool ok = options && perform(client, &request, &(exchange){.err = &err}, &reply);
     if (pending)
         *pending = fl_delete_is_pending(fl_json_of(reply));
     finlua_object_free(reply);
@@ -326,16 +329,16 @@ static finlua_status delete_some(finlua_client *client, const finlua_request *gi
     return fl_api_result(ok, &err, error);
 }
 
-finlua_status finlua_client_delete(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_delete(finlua_client *client, const finlua_request *asked,
                                    bool *pending, finlua_error *error)
 {
-    return delete_some(client, request, FL_DELETE, pending, error);
+    return delete_some(client, asked, FL_DELETE, pending, error);
 }
 
-finlua_status finlua_client_delete_collection(finlua_client *client, const finlua_request *request,
+finlua_status finlua_client_delete_collection(finlua_client *client, const finlua_request *asked,
                                               finlua_error *error)
 {
-    return delete_some(client, request, FL_DELETE_COLLECTION, NULL, error);
+    return delete_some(client, asked, FL_DELETE_COLLECTION, NULL, error);
 }
 
 static void ring(fl_timer *timer)

@@ -4,20 +4,25 @@
 
 #include "api/api.h"
 #include "api/runtime.h"
-#include "core/client.h"
+#include "client/request.h"
+
+/* Something that is freed with its client at the latest. */
+typedef struct fl_client_part {
+    fl_link link;
+    void (*free)(struct fl_client_part *part);
+} fl_client_part;
 
 struct finlua_client {
     fl_runtime runtime;
-    fl_link informers;
+    fl_link parts;
     char *last_status;
     bool busy; /* the loop is turning, so any caller is inside a callback */
 };
 
-/* Reads a caller's request of any release. The order has no body yet. */
+/* Reads a caller's request of any release. The request has no body yet. */
 bool fl_client_read_request(const finlua_client *client, const finlua_request *given, fl_verb verb,
-                            finlua_request *request, fl_order *order, fl_error *err);
+                            finlua_request *asked, fl_request *request, fl_error *err);
 
 void fl_client_turn(finlua_client *client);
-void fl_client_free_informers(finlua_client *client);
 
 #endif

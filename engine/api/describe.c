@@ -1,4 +1,5 @@
 #include "api/engine.h"
+#include "base/table.h"
 
 typedef struct description {
     fl_json *list, *rows;
@@ -51,7 +52,7 @@ finlua_status finlua_engine_describe(finlua_engine *engine, finlua_format format
     description d = {fl_json_ensure(report, "finalizers", FL_JSON_ARRAY), fl_json_new_array()};
     const bool ok = d.list && fl_table_add_row(d.rows, heads, FL_COUNT(heads)) &&
                     fl_script_set_each(&engine->scripts, describe_one, &d);
-    *text = ok ? fl_render(format, report, d.rows) : NULL;
+    *text = ok ? fl_render(format == FINLUA_FORMAT_TABLE, report, d.rows) : NULL;
     fl_json_free(report);
     fl_json_free(d.rows);
     return fl_engine_leave(engine, *text || fl_no_memory(&err), &err, error);

@@ -7,9 +7,10 @@
 #include "api/api.h"
 #include "api/runtime.h"
 #include "base/map.h"
-#include "core/election.h"
+#include "client/election.h"
 #include "io/listener.h"
-#include "script/set.h"
+#include "offline/workbench.h"
+#include "script/reload/set.h"
 
 /* How it is to run, and how that stands. */
 typedef struct fl_service {
@@ -45,37 +46,15 @@ bool fl_engine_admit(finlua_engine *engine, bool has_arguments, finlua_error *er
 finlua_status fl_engine_leave(finlua_engine *engine, bool ok, const fl_error *err,
                               finlua_error *error);
 
-/* A reconciler that serves the engine's scripts. Of `options` it keeps what the engine lacks. */
-fl_reconciler *fl_engine_start(finlua_engine *engine, fl_reconciler_options options, bool follow,
-                               fl_error *err);
-void fl_engine_finish(finlua_engine *engine, fl_reconciler *reconciler);
-
 /* Tells the host of an outcome. The context is the engine. */
 void fl_engine_report(void *context, const fl_report *report);
 
-/* Reloads the scripts, if that was asked for. */
-void fl_engine_heed_reload(finlua_engine *engine);
+/* What every reconciler of this engine starts from. The context is the engine. */
+fl_reconciler_options fl_engine_options(void *context);
 
-/* Ends a run at once. */
-void fl_engine_halt(finlua_engine *engine);
+fl_workbench fl_engine_workbench(finlua_engine *engine);
 
 /* The name of its Lease and manifests. */
 void fl_engine_write_name(const finlua_engine *engine, fl_buf *out);
-
-/* Reads the files of settings again, and says whether a value has changed. */
-bool fl_engine_reread_settings(finlua_engine *engine, bool forced);
-
-/* For the listener, whose context is the engine. */
-int fl_engine_answer(void *engine, const char *path, fl_buf *body);
-
-fl_json *fl_engine_inventory(const fl_services *services, fl_error *err);
-
-void fl_engine_forget_tallies(finlua_engine *engine);
-
-/* After the scripts are freed, and before the runtime is. */
-void fl_functions_close(fl_runtime *runtime);
-
-/* The store for finlua_engine_use_store. */
-fl_store *fl_host_store(fl_runtime *runtime, const finlua_store *given, fl_error *err);
 
 #endif

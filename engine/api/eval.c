@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "api/engine.h"
+#include "api/inventory.h"
 
 typedef struct evaluation {
     const fl_log *log;

@@ -1,12 +1,13 @@
-/* finlua_engine_finalize: each key's turn on one object, one after another, with no store. */
+#include "api/finalize.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/engine.h"
+#include "api/serve.h"
 #include "base/text.h"
+#include "core/after.h"
 #include "core/changes.h"
-#include "core/order.h"
 #include "object/meta.h"
 #include "object/patch.h"
 #include "store/memory.h"
@@ -212,7 +213,7 @@ static void take_turn(turn *t, const char *key, bool last)
     const fl_keys keys = fl_script_set_keys(&t->engine->scripts);
     fl_finalizer *finalizer = (fl_finalizer *)keys.find(keys.context, key);
     const fl_json *object = t->pass->object;
-    const char *blocker = finalizer ? fl_order_blocker(finalizer, keys, object) : NULL;
+    const char *blocker = finalizer ? fl_after_blocker(finalizer, keys, object) : NULL;
     fl_error message;
 
     if (!finalizer || fl_json_get(t->pass->outcomes, key))

@@ -1,10 +1,11 @@
 /* A call has two owners, the attempt and the host, which may be on different threads. Its answer
  * goes through a mailbox that lasts until the engine and every call have let go of it. */
+#include "api/functions.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/engine.h"
 #include "base/text.h"
 
 typedef struct mailbox {

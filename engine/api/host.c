@@ -1,8 +1,8 @@
-/* A host's own finalizers and its own store. */
+#include "api/host.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/engine.h"
 #include "base/documents.h"
 #include "object/names.h"
 #include "store/memory.h"

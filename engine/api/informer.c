@@ -1,11 +1,11 @@
-#include "core/informer.h"
+#include "client/informer.h"
 
 #include <stdlib.h>
 
 #include "api/client.h"
 
 struct finlua_informer {
-    fl_link link;
+    fl_client_part part;
     finlua_client *client;
     fl_informer *core;
     finlua_change_fn changed;
@@ -20,24 +20,29 @@ static void on_changed(void *context, fl_event_type type, const fl_json *object,
                       fl_object_of(old));
 }
 
-finlua_status finlua_informer_new(finlua_client *client, const finlua_request *request,
+static void free_part(fl_client_part *part)
+{
+    finlua_informer_free(FL_OWNER(part, finlua_informer, part));
+}
+
+finlua_status finlua_informer_new(finlua_client *client, const finlua_request *asked,
                                   finlua_change_fn changed, void *context,
                                   finlua_informer **informer, finlua_error *error)
 {
     finlua_request own;
-    fl_order order;
+    fl_request request;
     fl_error err;
 
     if (!informer)
         return fl_api_misuse(error, "the place for the informer is NULL");
     *informer = NULL;
-    if (!fl_client_read_request(client, request, FL_WATCH, &own, &order, &err))
+    if (!fl_client_read_request(client, asked, FL_WATCH, &own, &request, &err))
         return fl_api_result(false, &err, error);
 
     finlua_informer *made = malloc(sizeof *made);
     fl_informer *core =
         made ? fl_informer_new(
-                   &client->runtime.clock, &client->runtime.scripts.services.store, &order,
+                   &client->runtime.clock, &client->runtime.scripts.services.store, &request,
                    (fl_informer_events){.changed = changed ? on_changed : NULL, .context = made})
              : NULL;
     if (!core) {
@@ -46,7 +51,8 @@ finlua_status finlua_informer_new(finlua_client *client, const finlua_request *r
     }
     *made =
         (finlua_informer){.client = client, .core = core, .changed = changed, .context = context};
-    fl_list_append(&client->informers, &made->link);
+    made->part.free = free_part;
+    fl_list_append(&client->parts, &made->part.link);
     *informer = made;
     return FINLUA_OK;
 }
@@ -55,16 +61,10 @@ finlua_status finlua_informer_free(finlua_informer *informer)
 {
     if (!informer || informer->client->busy)
         return informer ? FINLUA_ERR_MISUSE : FINLUA_OK;
-    fl_list_remove(&informer->link);
+    fl_list_remove(&informer->part.link);
     fl_informer_free(informer->core);
     free(informer);
     return FINLUA_OK;
-}
-
-void fl_client_free_informers(finlua_client *client)
-{
-    fl_list_drain (at, &client->informers)
-        finlua_informer_free(FL_OWNER(at, finlua_informer, link));
 }
 
 bool finlua_informer_is_synced(const finlua_informer *informer)

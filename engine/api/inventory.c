@@ -1,9 +1,9 @@
-/* All that an engine was given, for the commands that are written in Lua. */
+#include "api/inventory.h"
+
 #include <dirent.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "api/engine.h"
 #include "base/file.h"
 #include "base/text.h"
 

@@ -1,13 +1,11 @@
-/* The routes of the listener. Label values are keys and resources, and never the names of objects.
- */
+#include "api/metrics.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "api/engine.h"
 #include "base/text.h"
 #include "core/registry.h"
-#include "core/survey.h"
+#include "reconcile/stats.h"
 
 /* Prometheus wants the samples of one metric together. */
 enum {
@@ -89,7 +87,7 @@ static void labelled(fl_buf *samples, int metric, const char *suffix, const char
 
 #define LABELS(...) ((const char *const[4]){__VA_ARGS__})
 
-static void on_key(void *samples, const fl_key_survey *s)
+static void on_key(void *samples, const fl_key_stats *s)
 {
     const fl_counts *counts = s->counts;
     const double values[] = {[ADDED] = (double)counts->added,
@@ -129,13 +127,13 @@ static void write_metrics(finlua_engine *engine, fl_buf *out)
     const finlua_operation *how = &engine->service.how;
     char shard[2 * FL_NUMBER_SIZE];
     fl_buf samples[METRIC_COUNT] = {0};
-    const fl_survey survey =
+    const fl_stats stats =
         engine->serving
-            ? fl_reconciler_survey(engine->serving, &(fl_surveyor){on_key, on_watch, samples})
-            : (fl_survey){0};
+            ? fl_reconciler_stats(engine->serving, &(fl_stats_visitor){on_key, on_watch, samples})
+            : (fl_stats){0};
 
-    sample(samples, ADDING, "", "", (double)survey.adding);
-    sample(samples, DENIED, "", "", (double)survey.denied);
+    sample(samples, ADDING, "", "", (double)stats.adding);
+    sample(samples, DENIED, "", "", (double)stats.denied);
     snprintf(shard, sizeof shard, "%zu/%zu", how->shard, how->shard_count ? how->shard_count : 1);
     labelled(samples, LEADER, "", LABELS("shard", shard), engine->serving != NULL);
     labelled(samples, RELOADS, "", LABELS("result", "loaded"), (double)engine->scripts.reloads);
@@ -165,8 +163,8 @@ static void write_unreadiness(finlua_engine *engine, fl_buf *out)
     if (engine->stops)
         fl_buf_puts(out, "stopping\n");
     else if (engine->serving)
-        fl_reconciler_survey(engine->serving,
-                             &(fl_surveyor){.watch = name_if_down, .context = out});
+        fl_reconciler_stats(engine->serving,
+                            &(fl_stats_visitor){.watch = name_if_down, .context = out});
     else if (!engine->service.election || !fl_election_is_healthy(engine->service.election))
         fl_buf_puts(out, "the Lease cannot be used\n");
 }

@@ -1,15 +1,16 @@
-/* Serving a store, by steps or in one blocking call. A running engine has a reconciler unless it
- * stands by for a Lease. */
+#include "api/serve.h"
+
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "api/engine.h"
+#include "api/metrics.h"
+#include "api/settings.h"
 #include "base/text.h"
-#include "core/survey.h"
 #include "object/names.h"
+#include "reconcile/stats.h"
 
 #define LOOK_SECONDS 0.25
 #define QUIET_SECONDS 0.5 /* for the events that the last writes have caused */
@@ -61,24 +62,6 @@ finlua_status finlua_engine_operate(finlua_engine *engine, const finlua_operatio
     return fl_engine_leave(engine, ok, &err, error);
 }
 
-/* Engines of different releases must agree on this. */
-void fl_engine_write_name(const finlua_engine *engine, fl_buf *out)
-{
-    fl_json *keys = fl_script_set_list(&engine->scripts);
-    uint64_t hash = 0;
-
-    fl_json_each (key, keys)
-        hash += fl_hash(fl_json_key(key));
-    fl_json_each (name, engine->namespaces)
-        hash += fl_hash(fl_json_string(name));
-    if (engine->service.name)
-        fl_buf_puts(out, engine->service.name);
-    else
-        fl_buf_printf(out, "finlua-%012" PRIx64, hash >> 16);
-    out->failed = out->failed || !keys;
-    fl_json_free(keys);
-}
-
 static bool stand_for_election(finlua_engine *engine, fl_error *err)
 {
     fl_runtime *runtime = &engine->runtime;
@@ -87,11 +70,12 @@ static bool stand_for_election(finlua_engine *engine, fl_error *err)
                             : fl_json_count(engine->namespaces) == 1
                                 ? fl_json_string(fl_json_first(engine->namespaces))
                                 : "default";
-    char host[256] = "", identity[sizeof host + 32];
+    char hostname[256] = "", identity[sizeof hostname + 32];
     fl_buf name = {0};
 
-    gethostname(host, sizeof host - 1);
-    snprintf(identity, sizeof identity, "%s_%016" PRIx64, host, fl_clock_random(&runtime->clock));
+    gethostname(hostname, sizeof hostname - 1);
+    snprintf(identity, sizeof identity, "%s_%016" PRIx64, hostname,
+             fl_clock_random(&runtime->clock));
     fl_engine_write_name(engine, &name);
     if (how->shard_count > 1)
         fl_buf_printf(&name, "-%zu-of-%zu", how->shard, how->shard_count);
@@ -106,19 +90,18 @@ static bool stand_for_election(finlua_engine *engine, fl_error *err)
 static bool take_up_work(finlua_engine *engine, fl_error *err)
 {
     const finlua_operation *how = &engine->service.how;
-    const fl_reconciler_options options = {.shard = (unsigned)how->shard,
-                                           .shard_count = (unsigned)how->shard_count,
-                                           .dry_run = how->dry_run,
-                                           .most_runs = how->dry_run,
-                                           .report = fl_engine_report,
-                                           .context = engine};
+    fl_reconciler_options options = fl_engine_options(engine);
 
-    return (engine->serving = fl_engine_start(engine, options, !how->dry_run, err));
+    options.shard = (unsigned)how->shard;
+    options.shard_count = (unsigned)how->shard_count;
+    options.dry_run = how->dry_run;
+    options.most_runs = how->dry_run;
+    return (engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err));
 }
 
 static void drop_work(finlua_engine *engine)
 {
-    fl_engine_finish(engine, engine->serving);
+    fl_script_set_finish(&engine->scripts, engine->serving);
     engine->serving = NULL;
 }
 
@@ -202,30 +185,30 @@ static bool has_run_once(finlua_engine *engine)
 {
     fl_service *service = &engine->service;
     const double now = fl_clock_now(&engine->runtime.clock);
-    const fl_survey survey = engine->serving ? fl_reconciler_survey(engine->serving, NULL)
-                                             : (fl_survey){.is_busy = true};
+    const fl_stats stats =
+        engine->serving ? fl_reconciler_stats(engine->serving, NULL) : (fl_stats){.is_busy = true};
 
-    if (survey.is_busy || survey.starting > survey.denied)
+    if (stats.is_busy || stats.starting > stats.denied)
         service->busy_at = now;
     if (now - service->started_at >= service->how.timeout)
         engine->stops = 2;
     return now - service->busy_at >= QUIET_SECONDS;
 }
 
-static void count_held(void *context, const fl_key_survey *survey)
+static void count_held(void *context, const fl_key_stats *stats)
 {
     finlua_engine *engine = context;
     fl_error *verdict = &engine->service.verdict;
 
-    if (survey->counts->faults)
-        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "the script of %s failed", survey->key);
+    if (stats->counts->faults)
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "the script of %s failed", stats->key);
     if (engine->service.how.dry_run)
-        fl_logf(&engine->runtime.log, FINLUA_INFO, (fl_subject){survey->key, NULL},
+        fl_logf(&engine->runtime.log, FINLUA_INFO, (fl_subject){stats->key, NULL},
                 "dry run: %" PRIu64 " objects would get the key, and %zu wait for its cleanup",
-                survey->counts->added, survey->held);
-    else if (survey->held)
-        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "%s still holds %zu object%s", survey->key,
-                     survey->held, survey->held == 1 ? "" : "s");
+                stats->counts->added, stats->held);
+    else if (stats->held)
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "%s still holds %zu object%s", stats->key,
+                     stats->held, stats->held == 1 ? "" : "s");
 }
 
 static void name_unwatched(void *engine, const char *key, const char *resource, bool is_up)
@@ -244,9 +227,9 @@ static void judge_once(finlua_engine *engine)
                      "it does not hold the Lease, so its work is not done");
         return;
     }
-    const fl_survey survey =
-        fl_reconciler_survey(engine->serving, &(fl_surveyor){count_held, name_unwatched, engine});
-    if (!verdict->status && (survey.adding || survey.denied))
+    const fl_stats stats = fl_reconciler_stats(
+        engine->serving, &(fl_stats_visitor){count_held, name_unwatched, engine});
+    if (!verdict->status && (stats.adding || stats.denied))
         fl_error_set(verdict, FINLUA_ERR_SCRIPT, "some objects did not get their keys");
 }
 

@@ -1,9 +1,9 @@
-/* finlua.config, and the files that some of its values come from. */
+#include "api/settings.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "api/engine.h"
 #include "base/file.h"
 #include "base/text.h"
 

@@ -15,7 +15,7 @@ typedef struct fl_finalizer {
     char *key;
     char *origin;          /* "file:line" */
     fl_json *names;        /* the key, then its aliases */
-    fl_json *after, *uses; /* may be NULL; see order.h and uses.h */
+    fl_json *after, *uses; /* may be NULL; see after.h and uses.h */
     fl_json *resources;    /* names */
     fl_selector *selector; /* may be NULL */
     fl_json *namespaces;   /* NULL for the default */

@@ -77,14 +77,14 @@ void fl_http_header(const fl_http_reply *reply, const char *name, char *value, s
 
 void fl_url_redact(fl_buf *out, const char *url)
 {
-    const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
+    const char *scheme_end = strstr(url, "://"), *hostname = scheme_end ? scheme_end + 3 : url;
 
-    fl_buf_add(out, url, (size_t)(host - url));
-    for (const char *at = host, *end = host + strcspn(host, "/?#"); at < end; at++)
+    fl_buf_add(out, url, (size_t)(hostname - url));
+    for (const char *at = hostname, *end = hostname + strcspn(hostname, "/?#"); at < end; at++)
         if (*at == '@')
-            host = at + 1;
-    const size_t size = strcspn(host, "?#");
-    fl_buf_add(out, host, size);
-    if (host[size] == '?')
+            hostname = at + 1;
+    const size_t size = strcspn(hostname, "?#");
+    fl_buf_add(out, hostname, size);
+    if (hostname[size] == '?')
         fl_buf_puts(out, "?...");
 }

@@ -73,6 +73,12 @@ typedef struct fl_request {
 
     const char *field_manager;
     bool force, dry_run;
+
+    /* For fl_client_send, which finds the kind. A store ignores them. */
+    const char *resource;
+    const char *default_namespace; /* for a namespaced kind, if the request has none */
+    const char *expected_kind;     /* of the object that the name was taken from */
+    bool all;                      /* a collection may be deleted with no selector */
 } fl_request;
 
 /* Refuses a request that must not be sent. Every store calls it first. Without a kind it checks

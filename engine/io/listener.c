@@ -105,13 +105,13 @@ static void on_ready(void *listener, int events)
 }
 
 /* -1 with errno set. */
-static int listen_on(const char *host, const char *port)
+static int listen_on(const char *hostname, const char *port)
 {
     const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
                                    .ai_socktype = SOCK_STREAM};
     struct addrinfo *found;
 
-    if (getaddrinfo(host, port, &hints, &found) != 0) {
+    if (getaddrinfo(hostname, port, &hints, &found) != 0) {
         errno = EINVAL;
         return -1;
     }
@@ -133,16 +133,19 @@ static int open_socket(const char *address, fl_error *err)
 {
     const char *colon = strrchr(address, ':');
     const bool bracketed = *address == '[' && colon && colon[-1] == ']';
-    char host[64] = "";
+    char hostname[64] = "";
     int64_t port;
     int fd = -1;
 
     errno = EINVAL;
-    if (colon && colon - address < (long)sizeof host && fl_text_to_int(colon + 1, &port) &&
+    if (colon && colon - address < (long)sizeof hostname && fl_text_to_int(colon + 1, &port) &&
         port >= 0 && port <= 65535) {
-        memcpy(host, address + bracketed, (size_t)(colon - address) - (bracketed ? 2 : 0));
-        fd = listen_on(!*host ? "::" : strcmp(host, "localhost") ? host : "127.0.0.1", colon + 1);
-        if (fd < 0 && !*host)
+        memcpy(hostname, address + bracketed, (size_t)(colon - address) - (bracketed ? 2 : 0));
+        fd = listen_on(!*hostname                      ? "::"
+                       : strcmp(hostname, "localhost") ? hostname
+                                                       : "127.0.0.1",
+                       colon + 1);
+        if (fd < 0 && !*hostname)
             fd = listen_on("0.0.0.0", colon + 1);
     }
     if (fd < 0)

@@ -61,15 +61,16 @@ static void finish(journey *j, const fl_error *err, const fl_http_reply *reply)
 
 static bool fits(const fl_json *rule, const fl_origin *origin)
 {
-    const char *host = fl_json_get_string(rule, "host"), *port = fl_json_get_string(rule, "port");
-    const size_t size = strlen(host), have = strlen(origin->host);
+    const char *hostname = fl_json_get_string(rule, "host"),
+               *port = fl_json_get_string(rule, "port");
+    const size_t size = strlen(hostname), have = strlen(origin->hostname);
 
     if (*port && strcmp(port, origin->port) != 0)
         return false;
     if (fl_json_get(rule, "below"))
-        return have > size && origin->host[have - size - 1] == '.' &&
-               strcasecmp(origin->host + have - size, host) == 0;
-    return strcasecmp(origin->host, host) == 0;
+        return have > size && origin->hostname[have - size - 1] == '.' &&
+               strcasecmp(origin->hostname + have - size, hostname) == 0;
+    return strcasecmp(origin->hostname, hostname) == 0;
 }
 
 static bool check_allowed(const fl_outbound *outbound, const char *url, fl_origin *origin,
@@ -82,7 +83,7 @@ static bool check_allowed(const fl_outbound *outbound, const char *url, fl_origi
             return true;
     return !outbound->allowed ||
            fl_bad_input(err, "%s port %s is not among the allowed hosts (--allow-host)",
-                        origin->host, origin->port);
+                        origin->hostname, origin->port);
 }
 
 static bool is_followed(const journey *j, int status)
@@ -115,7 +116,7 @@ static bool redirect(journey *j, const fl_http_reply *reply, bool *follows, fl_e
         fl_error_wrap(err, "redirected");
         return false;
     }
-    if (next.is_tls == last.is_tls && !strcasecmp(next.host, last.host) &&
+    if (next.is_tls == last.is_tls && !strcasecmp(next.hostname, last.hostname) &&
         !strcmp(next.port, last.port))
         return true;
 
@@ -223,12 +224,12 @@ void fl_outbound_init(fl_outbound *outbound, fl_clock *clock, fl_http *inner)
 bool fl_outbound_allow(fl_outbound *outbound, const char *pattern, fl_error *err)
 {
     const bool below = fl_text_starts(pattern, "*.");
-    const char *host = pattern + (below ? 2 : 0), *colon = strrchr(host, ':');
+    const char *hostname = pattern + (below ? 2 : 0), *colon = strrchr(hostname, ':');
     fl_buf url = {0};
     fl_origin origin;
 
-    fl_buf_printf(&url, "http://%s/", host);
-    const bool valid = !host[strspn(host, FL_ALNUM ".-_:[]")] && *host &&
+    fl_buf_printf(&url, "http://%s/", hostname);
+    const bool valid = !hostname[strspn(hostname, FL_ALNUM ".-_:[]")] && *hostname &&
                        fl_url_origin(&origin, fl_buf_text(&url), err);
     fl_buf_free(&url);
     if (!valid)
@@ -239,7 +240,7 @@ bool fl_outbound_allow(fl_outbound *outbound, const char *pattern, fl_error *err
 
     fl_json *rule = fl_json_new_object();
     const bool ok =
-        fl_json_set_string(rule, "host", origin.host) &&
+        fl_json_set_string(rule, "host", origin.hostname) &&
         (!colon || strchr(colon, ']') || fl_json_set_string(rule, "port", origin.port)) &&
         (!below || fl_json_add(rule, "below", fl_json_new_bool(true)));
     return fl_json_append(outbound->allowed, fl_json_keep_if(rule, ok)) || fl_no_memory(err);

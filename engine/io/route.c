@@ -26,10 +26,10 @@ static size_t parse_address(const char *text, unsigned char address[16])
                                                      : 0;
 }
 
-static bool in_network(const char *host, const char *network, int64_t bits)
+static bool in_network(const char *hostname, const char *network, int64_t bits)
 {
     unsigned char a[16], b[16];
-    const size_t size = parse_address(host, a);
+    const size_t size = parse_address(hostname, a);
 
     if (!size || size != parse_address(network, b))
         return false;
@@ -40,14 +40,14 @@ static bool in_network(const char *host, const char *network, int64_t bits)
 }
 
 /* One entry of NO_PROXY: *, a network, or an address or domain with an optional port. */
-static bool exempts(char *entry, const char *host, const char *port)
+static bool exempts(char *entry, const char *hostname, const char *port)
 {
     char *slash = strchr(entry, '/'), *colon = strrchr(entry, ':');
     int64_t bits;
 
     if (slash) {
         *slash = '\0';
-        return fl_text_to_int(slash + 1, &bits) && in_network(host, entry, bits);
+        return fl_text_to_int(slash + 1, &bits) && in_network(hostname, entry, bits);
     }
     if (colon && (colon == strchr(entry, ':') || colon[-1] == ']')) {
         if (strcmp(colon + 1, port) != 0)
@@ -57,10 +57,10 @@ static bool exempts(char *entry, const char *host, const char *port)
     entry += *entry == '[';
     entry[strcspn(entry, "]")] = '\0';
     entry += fl_text_starts(entry, "*.");
-    const size_t size = strlen(entry), rest = strlen(host) - size;
-    return strcmp(entry, "*") == 0 || in_network(host, entry, 128) ||
-           (size && strlen(host) >= size && strcasecmp(host + rest, entry) == 0 &&
-            (*entry == '.' || !rest || host[rest - 1] == '.'));
+    const size_t size = strlen(entry), rest = strlen(hostname) - size;
+    return strcmp(entry, "*") == 0 || in_network(hostname, entry, 128) ||
+           (size && strlen(hostname) >= size && strcasecmp(hostname + rest, entry) == 0 &&
+            (*entry == '.' || !rest || hostname[rest - 1] == '.'));
 }
 
 static const char *proxy_variable(bool is_tls)
@@ -68,19 +68,19 @@ static const char *proxy_variable(bool is_tls)
     return is_tls ? variable("HTTPS_PROXY", "https_proxy") : variable("HTTP_PROXY", "http_proxy");
 }
 
-const char *fl_proxy_from_environment(bool is_tls, const char *host, const char *port)
+const char *fl_proxy_from_environment(bool is_tls, const char *hostname, const char *port)
 {
     const char *proxy = proxy_variable(is_tls);
     char entry[320];
 
-    if (!*proxy || strcasecmp(host, "localhost") == 0 || in_network(host, "127.0.0.0", 8) ||
-        in_network(host, "::1", 128))
+    if (!*proxy || strcasecmp(hostname, "localhost") == 0 || in_network(hostname, "127.0.0.0", 8) ||
+        in_network(hostname, "::1", 128))
         return "";
     for (const char *at = variable("NO_PROXY", "no_proxy"); *(at += strspn(at, ", "));) {
         const size_t size = strcspn(at, ", ");
 
         snprintf(entry, sizeof entry, "%.*s", (int)size, at);
-        if (exempts(entry, host, port))
+        if (exempts(entry, hostname, port))
             return "";
         at += size;
     }
@@ -118,20 +118,20 @@ static bool set_url(CURLU *url, const char *text, fl_error *err)
 
 static bool parse_origin(fl_origin *origin, CURLU *url, const char *text, fl_error *err)
 {
-    fl_buf host = {0}, port = {0};
-    bool ok = set_url(url, text, err) && get_part(&host, url, CURLUPART_HOST, err) &&
+    fl_buf hostname = {0}, port = {0};
+    bool ok = set_url(url, text, err) && get_part(&hostname, url, CURLUPART_HOST, err) &&
               get_part(&port, url, CURLUPART_PORT, err);
 
-    if (ok && host.size >= sizeof origin->host)
+    if (ok && hostname.size >= sizeof origin->hostname)
         ok = fl_bad_input(err, "not a valid URL: the host is too long");
     if (ok) {
-        const char *bare = fl_buf_text(&host) + fl_text_starts(fl_buf_text(&host), "[");
+        const char *bare = fl_buf_text(&hostname) + fl_text_starts(fl_buf_text(&hostname), "[");
 
-        snprintf(origin->host, sizeof origin->host, "%.*s", (int)strcspn(bare, "]"), bare);
+        snprintf(origin->hostname, sizeof origin->hostname, "%.*s", (int)strcspn(bare, "]"), bare);
         snprintf(origin->port, sizeof origin->port, "%s", port.data);
         origin->is_tls = strncasecmp(text, "https:", strlen("https:")) == 0;
     }
-    fl_buf_free(&host);
+    fl_buf_free(&hostname);
     fl_buf_free(&port);
     return ok;
 }
@@ -190,7 +190,7 @@ bool fl_route_plan(fl_route *route, const fl_http_request *request, fl_error *er
     if (ok) {
         const char *proxy =
             request->proxy ? request->proxy
-                           : fl_proxy_from_environment(origin.is_tls, origin.host, origin.port);
+                           : fl_proxy_from_environment(origin.is_tls, origin.hostname, origin.port);
         const bool socks = fl_text_starts(proxy, "socks5:"); /* in Go the proxy looks the name up */
 
         fl_buf_printf(&route->proxy, "%s%s", socks ? "socks5h" : "", proxy + (socks ? 6 : 0));

@@ -6,7 +6,7 @@
 
 /* Where an http or https URL points, as libcurl will understand it. */
 typedef struct fl_origin {
-    char host[256]; /* without brackets */
+    char hostname[256]; /* without brackets */
     char port[8];
     bool is_tls;
 } fl_origin;
@@ -17,8 +17,8 @@ bool fl_url_origin(fl_origin *origin, const char *url, fl_error *err);
 bool fl_url_resolve(fl_buf *out, const char *url, const char *location, fl_error *err);
 
 typedef struct fl_route {
-    fl_buf url;        /* with the TLS server name as its host, if there is one */
-    fl_buf authority;  /* the real host and port, if the URL no longer has them */
+    fl_buf url;        /* with the TLS server name as its hostname, if there is one */
+    fl_buf authority;  /* the real hostname and port, if the URL no longer has them */
     fl_buf connect_to; /* the same, as CURLOPT_CONNECT_TO takes it */
     fl_buf proxy;      /* "" for none */
     bool is_tls;
@@ -30,6 +30,6 @@ void fl_route_free(fl_route *route);
 
 /* The proxy that the environment chooses, or "". The rules are Go's, and so kubectl's: HTTPS_PROXY
  * or HTTP_PROXY in either case, never for loopback, nor for what NO_PROXY names. */
-const char *fl_proxy_from_environment(bool is_tls, const char *host, const char *port);
+const char *fl_proxy_from_environment(bool is_tls, const char *hostname, const char *port);
 
 #endif

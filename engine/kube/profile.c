@@ -180,12 +180,12 @@ static bool in_pod(void)
 
 static bool from_pod(fl_json *profile, fl_error *err)
 {
-    const char *host = getenv("KUBERNETES_SERVICE_HOST");
+    const char *hostname = getenv("KUBERNETES_SERVICE_HOST");
     fl_json *cluster = fl_json_ensure(profile, "cluster", FL_JSON_OBJECT);
     fl_buf server = {0}, namespace = {0};
 
-    fl_buf_printf(&server, host && strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host,
-                  getenv("KUBERNETES_SERVICE_PORT"));
+    fl_buf_printf(&server, hostname && strchr(hostname, ':') ? "https://[%s]:%s" : "https://%s:%s",
+                  hostname, getenv("KUBERNETES_SERVICE_PORT"));
     bool ok =
         (!server.failed && fl_json_set_string(cluster, "server", server.data) &&
          set_account_file(cluster, "certificate-authority", "ca.crt") &&

@@ -31,7 +31,7 @@ enum { SELF = 1, HANDLER, FINALIZE, OBJECT, CTX };
 
 static fl_clock *clock_of(const fl_vm *vm)
 {
-    return vm->host.services->clock;
+    return vm->platform.services->clock;
 }
 
 /* Cancels what it waits for, and runs its __close handlers, which cannot start more. */
@@ -160,7 +160,7 @@ static void step(attempt *a)
 
     if (*vm->verdict) {
         a->result.outcome = FINLUA_FAILED;
-    } else if (status == LUA_YIELD && vm->host.suspending) {
+    } else if (status == LUA_YIELD && vm->platform.suspending) {
         if (!a->scope.awaited)
             make_runnable(a);
         return;
@@ -215,7 +215,7 @@ static void push_ctx(lua_State *L, const char *key, const fl_attempt *facts)
     lua_setfield(L, -2, "key");
     lua_pushinteger(L, facts->number);
     lua_setfield(L, -2, "attempt");
-    lua_pushboolean(L, fl_host_of(L)->services->dry_run);
+    lua_pushboolean(L, fl_platform_of(L)->services->dry_run);
     lua_setfield(L, -2, "dry_run");
     if (!facts->selection_error) {
         lua_pushboolean(L, facts->selected);

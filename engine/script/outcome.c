@@ -43,7 +43,7 @@ static void add_text(fl_buf *message, const char *text, size_t size)
 }
 
 /* What is missing stays nil, so that a library may test for it; the error says what to use. */
-static void add_hint(fl_buf *message, const fl_host *host)
+static void add_hint(fl_buf *message, const fl_platform *platform)
 {
     static const struct {
         const char *name, *advice;
@@ -72,14 +72,14 @@ static void add_hint(fl_buf *message, const fl_host *host)
          "scripts have no os.setlocale: format with string.format and os.date"},
         {"field 'dump'", "scripts have no string.dump: share code as a module in lib/"}};
     const char *nil = strstr(fl_buf_text(message), "a nil value (");
-    char setting[sizeof host->unset_setting + 16];
+    char setting[sizeof platform->unset_setting + 16];
 
-    if (!nil || host->turn)
+    if (!nil || platform->turn)
         return;
     nil += strlen("a nil value (");
-    snprintf(setting, sizeof setting, "field '%s'", host->unset_setting);
-    if (*host->unset_setting && fl_text_starts(nil, setting)) {
-        fl_buf_printf(message, "; is --set %s=... missing?", host->unset_setting);
+    snprintf(setting, sizeof setting, "field '%s'", platform->unset_setting);
+    if (*platform->unset_setting && fl_text_starts(nil, setting)) {
+        fl_buf_printf(message, "; is --set %s=... missing?", platform->unset_setting);
         return;
     }
     for (size_t i = 0; i < FL_COUNT(hints); i++) {
@@ -135,7 +135,7 @@ void fl_outcome_describe(lua_State *L, int index, fl_buf *message)
         const char *text = lua_tolstring(L, -1, &size);
 
         add_text(message, text, size);
-        add_hint(message, fl_host_of(L));
+        add_hint(message, fl_platform_of(L));
     } else {
         fl_buf_puts(message, "the error value is not a string, but ");
         add_value(L, index, message);
@@ -182,7 +182,7 @@ void fl_outcome_judge(lua_State *L, int first, bool returned, bool waited, fl_re
 /* The user's frames, innermost first, on one line. */
 static int log_traceback(lua_State *L)
 {
-    const fl_host *host = fl_host_of(L);
+    const fl_platform *platform = fl_platform_of(L);
     fl_buf *line = &fl_box_new(L)->buf;
     lua_Debug frame;
 
@@ -194,7 +194,8 @@ static int log_traceback(lua_State *L)
                       frame.name ? frame.name : "");
     }
     if (line->size)
-        fl_logf(host->services->log, FINLUA_WARN, host->scope->about, "traceback: %s", line->data);
+        fl_logf(platform->services->log, FINLUA_WARN, platform->scope->about, "traceback: %s",
+                line->data);
     return 0;
 }
 
@@ -202,7 +203,7 @@ int fl_outcome_locate(lua_State *L)
 {
     const int type = lua_type(L, 1);
 
-    if (fl_host_of(L)->services->tracer && !luaL_testudata(L, 1, WAIT)) {
+    if (fl_platform_of(L)->services->tracer && !luaL_testudata(L, 1, WAIT)) {
         lua_pushcfunction(L, log_traceback);
         lua_call(L, 0, 0);
     }

@@ -2,7 +2,7 @@
 #ifndef FL_SCRIPT_OUTCOME_H
 #define FL_SCRIPT_OUTCOME_H
 
-#include "script/host.h"
+#include "script/platform.h"
 
 enum { FL_MESSAGE_LIMIT = 4096 };
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "script/sandbox.h"
+#include "script/sandbox/sandbox.h"
 
 void fl_script_complain(fl_script *script, const char *format, ...)
 {

@@ -86,7 +86,7 @@ static bool judge(fl_vm *vm)
                  vm->stall);
     else if (seconds > vm->stall)
         snprintf(vm->verdict, sizeof vm->verdict, "stopped: it ran for more than %gs %s", vm->stall,
-                 vm->host.scope->cannot_wait);
+                 vm->platform.scope->cannot_wait);
     return *vm->verdict || vm->has_cpu_mark;
 }
 
@@ -108,7 +108,7 @@ static void hook(lua_State *L, lua_Debug *unused)
     if (!judge(vm))
         return;
     if (vm->may_suspend && lua_isyieldable(L)) {
-        vm->host.suspending = true;
+        vm->platform.suspending = true;
         lua_yield(L, 0);
     } else if (*vm->verdict) {
         raise_verdict(L);
@@ -125,8 +125,8 @@ void fl_vm_poll(lua_State *L)
 
 void fl_vm_enter(fl_vm *vm, fl_scope *scope, bool may_suspend, double cpu_left, double stall)
 {
-    vm->host.scope = scope;
-    vm->host.suspending = false;
+    vm->platform.scope = scope;
+    vm->platform.suspending = false;
     vm->may_suspend = may_suspend;
     vm->cpu_left = cpu_left;
     vm->stall = stall;
@@ -146,10 +146,10 @@ static void on_next_turn(fl_timer *timer)
 
 double fl_vm_leave(fl_vm *vm)
 {
-    const fl_services *services = vm->host.services;
+    const fl_services *services = vm->platform.services;
     const double seconds = spent(vm, 0);
 
-    vm->host.scope = NULL;
+    vm->platform.scope = NULL;
     if (services->clock->is_virtual)
         return seconds; /* or the machine's speed would decide what happens when */
     if (!fl_timer_is_running(&vm->turn))
@@ -166,9 +166,9 @@ double fl_vm_leave(fl_vm *vm)
 
 double fl_vm_rest(const fl_vm *vm)
 {
-    const double now = fl_clock_now(vm->host.services->clock);
+    const double now = fl_clock_now(vm->platform.services->clock);
 
-    return now < vm->slow_until ? fmax(0, *vm->host.services->rest_until - now) : 0;
+    return now < vm->slow_until ? fmax(0, *vm->platform.services->rest_until - now) : 0;
 }
 
 void fl_vm_explain(const fl_vm *vm, fl_buf *message)
@@ -235,14 +235,14 @@ bool fl_vm_call(fl_vm *vm, fl_scope *scope, double seconds, lua_CFunction functi
     return false;
 }
 
-static bool call_from_loop(fl_host *host, const char *where, lua_CFunction function, void *argument,
-                           fl_error *err)
+static bool call_from_loop(fl_platform *platform, const char *where, lua_CFunction function,
+                           void *argument, fl_error *err)
 {
     fl_scope scope;
 
     fl_scope_init(&scope, where);
-    return fl_vm_call(FL_OWNER(host, fl_vm, host), &scope, FL_CALLBACK_SECONDS, function, argument,
-                      err);
+    return fl_vm_call(FL_OWNER(platform, fl_vm, platform), &scope, FL_CALLBACK_SECONDS, function,
+                      argument, err);
 }
 
 static void halt(lua_State *L, const char *why)
@@ -256,10 +256,10 @@ static void halt(lua_State *L, const char *why)
 static bool admit_log(lua_State *L, size_t size)
 {
     fl_vm *vm = fl_vm_of(L);
-    fl_scope *scope = vm->host.scope;
+    fl_scope *scope = vm->platform.scope;
     const double now = fl_monotonic();
 
-    if (vm->host.services->output)
+    if (vm->platform.services->output)
         return true;
     if (++scope->log_lines > FL_LOG_LINES_LIMIT) {
         snprintf(vm->verdict, sizeof vm->verdict, "stopped: it logged more than %d lines",
@@ -271,7 +271,7 @@ static bool admit_log(lua_State *L, size_t size)
     const bool was_muted = vm->log_muted;
     vm->log_muted = vm->log_debt > (was_muted ? LOG_BURST / 2 : LOG_BURST);
     if (vm->log_muted && !was_muted)
-        fl_logf(vm->host.services->log, FINLUA_WARN, scope->about,
+        fl_logf(vm->platform.services->log, FINLUA_WARN, scope->about,
                 "the script logs too fast; its lines are dropped for a few seconds");
     if (!vm->log_muted)
         vm->log_debt += 1 + floor(fmin((double)size, FL_LOG_LINE_LIMIT) / 256);
@@ -280,7 +280,7 @@ static bool admit_log(lua_State *L, size_t size)
 
 static int attach(lua_State *L)
 {
-    fl_host_attach(L, &fl_vm_of(L)->host);
+    fl_platform_attach(L, &fl_vm_of(L)->platform);
     return 0;
 }
 
@@ -290,10 +290,10 @@ fl_vm *fl_vm_new(const fl_services *services, const fl_limits *limits, struct fl
 
     if (!vm)
         return NULL;
-    *vm = (fl_vm){.host = {.services = services,
-                           .call = call_from_loop,
-                           .admit_log = admit_log,
-                           .halt = halt},
+    *vm = (fl_vm){.platform = {.services = services,
+                               .call = call_from_loop,
+                               .admit_log = admit_log,
+                               .halt = halt},
                   .references = 1,
                   .limits = *limits,
                   .script = script};
@@ -313,8 +313,8 @@ void fl_vm_release(fl_vm *vm)
 {
     if (!vm || --vm->references)
         return;
-    fl_timer_stop(vm->host.services->clock, &vm->timer);
-    fl_timer_stop(vm->host.services->clock, &vm->turn);
+    fl_timer_stop(vm->platform.services->clock, &vm->timer);
+    fl_timer_stop(vm->platform.services->clock, &vm->turn);
     if (vm->L)
         lua_close(vm->L);
     free(vm);

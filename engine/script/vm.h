@@ -9,7 +9,7 @@
 #ifndef FL_SCRIPT_VM_H
 #define FL_SCRIPT_VM_H
 
-#include "script/host.h"
+#include "script/platform.h"
 
 #define FL_SLICE_SECONDS 0.005
 #define FL_STALL_SECONDS 1.0
@@ -23,7 +23,7 @@ typedef struct fl_limits {
 } fl_limits;
 
 typedef struct fl_vm {
-    fl_host host;
+    fl_platform platform;
     lua_State *L;
     unsigned references;
     fl_limits limits;

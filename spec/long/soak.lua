@@ -188,7 +188,7 @@ cluster.suite(describe, pending)("a soak", function()
       Lane.new("HTTP/1.1", PROXY_FAULTS, "proxy", cluster.proxy()),
     }
     local started = support.now()
-    local chores = {
+    local waiting = {
       { Lane.churn, every = 1 / OBJECTS_A_SECOND, at = 0 },
       { Lane.spoil, every = FAULT_PERIOD, at = FAULT_PERIOD },
       { Lane.mend, every = FAULT_PERIOD, at = FAULT_PERIOD + FAULT_SECONDS },
@@ -197,7 +197,7 @@ cluster.suite(describe, pending)("a soak", function()
     }
     support.eventually(function()
       local now = support.now() - started
-      for _, chore in ipairs(chores) do
+      for _, chore in ipairs(waiting) do
         if now >= chore.at then
           chore.at = chore.at + chore.every
           for _, lane in ipairs(lanes) do

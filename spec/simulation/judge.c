@@ -198,7 +198,7 @@ const char *judge_unsettled(const world *w)
     }
     for (const engine *e = w->engines; e < w->engines + w->engine_count; e++)
         if (tasks_of(e) ||
-            (e->reconciler && (e->reconciler->snapshot_bytes || e->reconciler->record_count)))
+            (e->reconciler && (e->reconciler->snapshot_bytes || e->reconciler->annotator_count)))
             return "an engine keeps something on an object that needs nothing";
     return NULL;
 }

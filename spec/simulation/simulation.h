@@ -10,9 +10,9 @@
 #ifndef FL_SPEC_SIMULATION_H
 #define FL_SPEC_SIMULATION_H
 
-#include "core/election.h"
-#include "core/work.h"
+#include "client/election.h"
 #include "object/meta.h"
+#include "reconcile/work.h"
 #include "store/internal.h"
 
 enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, GIVE_UP_SECONDS = 20 };

@@ -1,28 +1,55 @@
 #!/usr/bin/env bash
-# Checks that every include points down the layers of docs/architecture.md.
+# Checks that every include points down the layers of docs/architecture.md, and that no two files of
+# the upper layers need each other. It reads the objects in build/.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 status=0
 
-# allow FOLDER OURS LIBRARIES: what the folder may include, as alternatives of a pattern.
+# allow FOLDER OURS LIBRARIES [SUBFOLDER TO LEAVE OUT]: what the folder may include, as alternatives of a pattern.
 allow() {
   local ours='^[^:]*:[0-9]+:#include "('"$2"')' libraries='^[^:]*:[0-9]+:#include <('"$3"')'
-  if grep -rnE --include '*.[ch]' --exclude-dir module \
+  if grep -rnE --include '*.[ch]' --exclude-dir "${4:-none}" \
     '^#include ("|<(lua|lauxlib|lualib|curl/|ev\.h|microhttpd|cjson/|yaml\.h|openssl/|pb_))' "$1" |
     grep -vE "$ours" | grep -vE "$libraries"; then
     status=1
   fi
 }
 
+# Prints "USER PROVIDER" for each pair of objects where one needs a symbol of the other.
+needs() {
+  nm -A "$@" | awk '{ file = $1; sub(/:.*/, "", file); sub(/.*\.dir\//, "", file) }
+    $(NF - 1) == "U" { users[$NF] = users[$NF] " " file }
+    $(NF - 1) ~ /^[TDRB]$/ { provider[$NF] = file }
+    END { for (symbol in provider) for (i = split(users[symbol], list); i > 0; i--) print list[i], provider[symbol] }'
+}
+
+# no_circles FOLDER TARGET
+no_circles() {
+  local source objects=()
+  for source in "$1"/*.c; do objects+=("build/CMakeFiles/finlua_$2.dir/$source.o"); done
+  needs "${objects[@]}" | tsort >/dev/null || status=1
+}
+
+CORE='base/|object/|core/'
+SCRIPT="$CORE|script/[a-z]*\.h"
 allow engine/include 'finlua/' 'ev' # finlua/ev.h alone, which no other header includes
 allow engine/base 'finlua/common|base/' 'cjson/|yaml|openssl/'
 allow engine/object 'base/|object/' none
-allow engine/core 'base/|object/|core/' none
-allow engine/store 'base/|object/|core/|store/' none
-allow engine/kube 'base/|object/|core/|kube/' 'pb_'
+allow engine/core "$CORE" none
+allow engine/client "$CORE|client/" none
+allow engine/reconcile "$CORE|client/|reconcile/" none
+allow engine/store "$CORE|store/" none
+allow engine/kube "$CORE|kube/" 'pb_'
 allow engine/io 'base/|core/|io/' 'curl/|ev|microhttpd'
-allow engine/script 'base/|object/|core/|script/' 'lua|lauxlib'
-allow bindings 'base/|object/|core/|script/|bindings/' 'lua|lauxlib'
-allow engine/api 'finlua/|base/|object/|core/|store/|kube/|io/|script/|bindings/open|api/' none
+allow engine/script "$SCRIPT|script/sandbox/" 'lua|lauxlib' reload
+allow engine/script/reload "$SCRIPT|script/reload/|reconcile/reconciler" none
+allow bindings "$SCRIPT|client/|bindings/" 'lua|lauxlib' module
+allow engine/offline "$SCRIPT|finlua/|client/|store/|io/|script/reload/set|offline/" none
+allow engine/api "$SCRIPT|finlua/|client/|reconcile/(reconciler|stats|direct)|store/|kube/|io/|script/reload/set|bindings/open|offline/|api/" none
+allow bindings/module "$SCRIPT|store/|offline/|api/|bindings/" 'lua|lauxlib'
 allow engine/cli 'finlua/|(\.\./)?cli\.h' none
+
+for layer in core client offline api; do no_circles "engine/$layer" "$layer"; done
+no_circles bindings bindings
+no_circles bindings/module module
 exit "$status"

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "core/queue.h"
+#include "reconcile/queue.h"
 #include "test.h"
 
 typedef struct job {

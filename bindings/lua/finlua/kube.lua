@@ -110,14 +110,14 @@ end
 ---@param options? finlua.PollOptions
 ---@return finlua.Object
 function kube.run_job(obj, job, options)
-  return require("finlua.internal.chores").run_job(kube, obj, job, options)
+  return require("finlua.internal.waiting").run_job(kube, obj, job, options)
 end
 
 ---Evicts Pods, and returns only if all are gone. Otherwise it ends the attempt as waiting.
 ---@param pods table A Pod, or a list of them.
 ---@param options? finlua.EvictOptions
 function kube.evict(pods, options)
-  require("finlua.internal.chores").evict(kube, pods, options)
+  require("finlua.internal.waiting").evict(kube, pods, options)
 end
 
 return kube

@@ -108,52 +108,52 @@ Client.CONNECT = {
 ---@param verb string
 ---@param options table?
 ---@return table
-local function order_for(client, verb, options)
+local function request_for(client, verb, options)
   if getmetatable(client) ~= Client then
     check.raise "call a client's methods with a colon, as in pods:get(name)"
   end
-  local order = merged(check.options(options, RULES[verb]), client.scope)
-  order.verb = verb
+  local request = merged(check.options(options, RULES[verb]), client.scope)
+  request.verb = verb
   local is_guarded = verb == "delete_collection" -- by the core, for every caller
-  if order.selector ~= nil then
-    order.selector = (is_guarded and native.selector_text or check.selector)(order.selector)
+  if request.selector ~= nil then
+    request.selector = (is_guarded and native.selector_text or check.selector)(request.selector)
   end
-  if order.field_selector and not is_guarded and not order.field_selector:find "[^%s,=]" then
+  if request.field_selector and not is_guarded and not request.field_selector:find "[^%s,=]" then
     check.raise "give a field_selector that is not empty, or none to match every object"
   end
-  return order
+  return request
 end
 
----@param order table
+---@param request table
 ---@param failure finlua.Failure
 ---@return any never
-local function fail(order, failure)
-  local place = order.namespace and " in " .. order.namespace or ""
-  local name = order.name and order.name ~= "" and " " .. order.name or ""
-  return check.fail(("%s %s%s%s"):format(order.verb, order.resource, name, place), failure)
+local function fail(request, failure)
+  local place = request.namespace and " in " .. request.namespace or ""
+  local name = request.name and request.name ~= "" and " " .. request.name or ""
+  return check.fail(("%s %s%s%s"):format(request.verb, request.resource, name, place), failure)
 end
 
 ---@param client finlua.Client
----@param order table
+---@param request table
 ---@return any
-local function send(client, order)
-  local reply, failure = native.request(client.handle(), order)
-  return reply or fail(order, failure --[[@as finlua.Failure]])
+local function send(client, request)
+  local reply, failure = native.request(client.handle(), request)
+  return reply or fail(request, failure --[[@as finlua.Failure]])
 end
 
----Takes an order's name and namespace from an object.
----@param order table
+---Takes a request's name and namespace from an object.
+---@param request table
 ---@param obj any
 ---@return finlua.Object
-local function aim_at(order, obj)
+local function aim_at(request, obj)
   check.value("the object", obj, "table")
   obj = native.object(obj)
   local namespace = obj:get_namespace()
-  if namespace ~= "" and namespace ~= (order.namespace or namespace) then
-    check.raise("the object is in namespace %q, and the client in %q", namespace, order.namespace)
+  if namespace ~= "" and namespace ~= (request.namespace or namespace) then
+    check.raise("the object is in namespace %q, and the client in %q", namespace, request.namespace)
   end
-  order.name = obj:get_name()
-  order.namespace = order.namespace or namespace ~= "" and namespace or nil
+  request.name = obj:get_name()
+  request.namespace = request.namespace or namespace ~= "" and namespace or nil
   return obj
 end
 
@@ -175,7 +175,7 @@ end
 ---@param name string
 ---@return finlua.Client
 function Client:namespace(name)
-  order_for(self, "get")
+  request_for(self, "get")
   check.value("the namespace", name, "text")
   local scope = merged(self.scope, { namespace = name })
   return setmetatable({ handle = self.handle, scope = scope }, Client)
@@ -185,12 +185,12 @@ end
 ---@param options? finlua.GetOptions
 ---@return finlua.Object? # nil when it does not exist
 function Client:get(name, options)
-  local order = order_for(self, "get", options)
-  order.name = name
-  local obj, failure = native.request(self.handle(), order)
+  local request = request_for(self, "get", options)
+  request.name = name
+  local obj, failure = native.request(self.handle(), request)
   ---@cast failure finlua.Failure
   if not obj and failure.cause ~= "not_found" then
-    fail(order, failure)
+    fail(request, failure)
   end
   return obj
 end
@@ -199,22 +199,22 @@ end
 ---@param options finlua.ListOptions?
 ---@return fun(): finlua.Object? # the next page
 local function pages(client, options)
-  local order = order_for(client, "list", options)
-  local left, page_size = order.limit or math.maxinteger, order.page_size or 500
+  local request = request_for(client, "list", options)
+  local left, page_size = request.limit or math.maxinteger, request.page_size or 500
   return function()
     if left == 0 then
       return nil
     end
-    order.limit = math.min(left, page_size)
-    if order.continue and order.continue ~= "" then
-      order.resource_version, order.resource_version_match = nil, nil
+    request.limit = math.min(left, page_size)
+    if request.continue and request.continue ~= "" then
+      request.resource_version, request.resource_version_match = nil, nil
     end
-    local page = send(client, order)
+    local page = send(client, request)
     for i, item in ipairs(page.items) do -- from version "0" the server ignores the limit
       page.items[i] = i <= left and setmetatable(item, native.object_metatable) or nil
     end
-    order.continue = page:get_continue()
-    left = order.continue == "" and 0 or left - #page.items
+    request.continue = page:get_continue()
+    left = request.continue == "" and 0 or left - #page.items
     return page
   end
 end
@@ -271,17 +271,17 @@ end
 ---@return nil
 ---@return userdata # closes the watch when the loop ends
 function Client:watch(options)
-  local order = order_for(self, "watch", options)
-  local watch, refusal = native.watch(self.handle(), order)
+  local request = request_for(self, "watch", options)
+  local watch, refusal = native.watch(self.handle(), request)
   if not watch then
-    return fail(order, refusal), nil, nil, watch --[[@as userdata]]
+    return fail(request, refusal), nil, nil, watch --[[@as userdata]]
   end
   local function next_event()
     local kind, value = native.next_event(watch)
     if kind then
       return { type = kind, object = value }
     end
-    return value and fail(order, value --[[@as finlua.Failure]])
+    return value and fail(request, value --[[@as finlua.Failure]])
   end
   return next_event, nil, nil, watch
 end
@@ -292,15 +292,15 @@ end
 ---@param options finlua.WriteOptions?
 ---@return finlua.Object
 local function write(client, verb, obj, options)
-  local order = order_for(client, verb, options)
-  if order.metadata_only then
+  local request = request_for(client, verb, options)
+  if request.metadata_only then
     check.raise("%s needs whole objects; use kube.resource", verb)
   end
-  order.body = aim_at(order, obj)
-  if verb == "create" and not order.subresource then
-    order.name = nil
+  request.body = aim_at(request, obj)
+  if verb == "create" and not request.subresource then
+    request.name = nil
   end
-  return send(client, order)
+  return send(client, request)
 end
 
 ---A subresource, such as "eviction", is that of the object that `obj` names.
@@ -324,29 +324,29 @@ end
 ---@param options? finlua.PatchOptions
 ---@return finlua.Object
 function Client:patch(name, patch, options)
-  local order = order_for(self, "patch", options)
-  order.name = name
-  order.body = patch
+  local request = request_for(self, "patch", options)
+  request.name = name
+  request.body = patch
   if type(patch) == "string" then
-    order.body = order.type == "apply" and native.object(patch) or native.decode(patch)
+    request.body = request.type == "apply" and native.object(patch) or native.decode(patch)
   end
-  check.value("the patch", order.body, "table")
-  return send(self, order)
+  check.value("the patch", request.body, "table")
+  return send(self, request)
 end
 
----@param order table
+---@param request table
 ---@param uid string?
 ---@return table
-local function delete_options(order, uid)
+local function delete_options(request, uid)
   local rules = { uid = "text", resource_version = "text" }
-  local given = check.options(order.preconditions, rules, "preconditions")
+  local given = check.options(request.preconditions, rules, "preconditions")
   local wanted = { uid = given.uid or uid, resourceVersion = given.resource_version }
   if uid and wanted.uid ~= uid then
     check.raise "preconditions.uid is not the object's"
   end
   return {
-    gracePeriodSeconds = order.grace_period,
-    propagationPolicy = order.propagation,
+    gracePeriodSeconds = request.grace_period,
+    propagationPolicy = request.propagation,
     preconditions = next(wanted) and wanted or nil,
   }
 end
@@ -355,56 +355,56 @@ end
 ---@param options? finlua.DeleteOptions
 ---@return "deleted"|"deleting"|false # false when it does not exist
 function Client:delete(target, options)
-  local order, uid = order_for(self, "delete", options), nil
+  local request, uid = request_for(self, "delete", options), nil
   if type(target) == "table" then
-    local obj = aim_at(order, target)
-    order.kind, uid = obj:get_kind(), obj:get_uid()
+    local obj = aim_at(request, target)
+    request.kind, uid = obj:get_kind(), obj:get_uid()
     if uid == "" then
       check.raise "the object has no UID; to delete whatever has its name, give the name"
     end
   else
-    order.name = target
+    request.name = target
   end
-  order.body = delete_options(order, uid)
+  request.body = delete_options(request, uid)
 
-  local reply, more = native.request(self.handle(), order)
+  local reply, more = native.request(self.handle(), request)
   if reply then
     return more and "deleting" or "deleted"
   end
   ---@cast more finlua.Failure
   if uid and more.cause == "conflict" then
-    local scope = merged(self.scope, { metadata_only = true, namespace = order.namespace })
-    local now = setmetatable({ handle = self.handle, scope = scope }, Client):get(order.name)
+    local scope = merged(self.scope, { metadata_only = true, namespace = request.namespace })
+    local now = setmetatable({ handle = self.handle, scope = scope }, Client):get(request.name)
     if not now or now:get_uid() ~= uid then
       return false
     end
   end
-  return more.cause ~= "not_found" and fail(order, more)
+  return more.cause ~= "not_found" and fail(request, more)
 end
 
 ---Deletes, and returns only if all is gone. Otherwise it ends the attempt as waiting.
 ---@param targets string|table A name, an object, or a list of these.
 ---@param options? finlua.DeleteAndWaitOptions
 function Client:delete_and_wait(targets, options)
-  order_for(self, "get")
-  require("finlua.internal.chores").delete_and_wait(self, targets, options)
+  request_for(self, "get")
+  require("finlua.internal.waiting").delete_and_wait(self, targets, options)
 end
 
 ---Deletes every match in the namespace. Objects with finalizers stay until those go.
 ---@param options finlua.DeleteCollectionOptions
 function Client:delete_collection(options)
-  local order = order_for(self, "delete_collection", options)
-  order.body = delete_options(order)
-  send(self, order)
+  local request = request_for(self, "delete_collection", options)
+  request.body = delete_options(request)
+  send(self, request)
 end
 
 ---A cache of the matches that a watch keeps current.
 ---@param options? finlua.InformerOptions
 ---@return finlua.Informer
 function Client:informer(options)
-  local order = order_for(self, "informer", options)
-  order.verb = "watch"
-  return require("finlua.internal.informer").new(self.handle(), order)
+  local request = request_for(self, "informer", options)
+  request.verb = "watch"
+  return require("finlua.internal.informer").new(self.handle(), request)
 end
 
 return Client

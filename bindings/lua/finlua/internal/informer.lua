@@ -21,28 +21,28 @@ local Informer = {}
 Informer.__index = Informer
 
 ---@param handle userdata?
----@param order table
+---@param request table
 ---@return finlua.Informer
-function Informer.new(handle, order)
+function Informer.new(handle, request)
   ---@param event string
   ---@param obj finlua.Object
   ---@param old finlua.Object?
   local function dispatch(event, obj, old)
-    if event == "ADDED" and order.on_add then
-      order.on_add(obj)
-    elseif event == "MODIFIED" and order.on_update then
-      order.on_update(old, obj)
-    elseif event == "DELETED" and order.on_delete then
-      order.on_delete(obj)
+    if event == "ADDED" and request.on_add then
+      request.on_add(obj)
+    elseif event == "MODIFIED" and request.on_update then
+      request.on_update(old, obj)
+    elseif event == "DELETED" and request.on_delete then
+      request.on_delete(obj)
     end
   end
-  local calls_back = order.on_add or order.on_update or order.on_delete
-  local core = native.informer_new(handle, order, calls_back and dispatch)
+  local calls_back = request.on_add or request.on_update or request.on_delete
+  local core = native.informer_new(handle, request, calls_back and dispatch)
   local function show()
-    native.show_order(handle, check.merged(order, { verb = "list" }))
-    native.show_order(handle, order)
+    native.show_request(handle, check.merged(request, { verb = "list" }))
+    native.show_request(handle, request)
   end
-  return setmetatable({ core = core, resource = order.resource, show = show }, Informer)
+  return setmetatable({ core = core, resource = request.resource, show = show }, Informer)
 end
 
 ---Whether it has a complete list and an open watch. It never waits.

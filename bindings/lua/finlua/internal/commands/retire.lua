@@ -21,7 +21,7 @@ end
 ---@param key string
 ---@return table
 local function patch_for(obj, key)
-  local rest, record = json.array(), shared.record_name(key)
+  local rest, annotation = json.array(), shared.annotation_name(key)
   for _, other in ipairs(obj:get_finalizers()) do
     rest[#rest + 1] = other ~= key and other or nil
   end
@@ -29,8 +29,8 @@ local function patch_for(obj, key)
     { op = "test", path = "/metadata/uid", value = obj:get_uid() },
     { op = "test", path = "/metadata/finalizers", value = obj:get_finalizers() },
     { op = "replace", path = "/metadata/finalizers", value = rest },
-    obj:get_annotations()[record]
-        and { op = "remove", path = "/metadata/annotations/" .. pointer(record) }
+    obj:get_annotations()[annotation]
+        and { op = "remove", path = "/metadata/annotations/" .. pointer(annotation) }
       or nil,
   }
 end

@@ -186,7 +186,7 @@ end
 ---The annotation in which the engine says why a key is held.
 ---@param key string
 ---@return string
-function shared.record_name(key)
+function shared.annotation_name(key)
   return "finlua." .. key
 end
 

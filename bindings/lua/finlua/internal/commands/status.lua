@@ -39,25 +39,29 @@ end
 ---@return table
 local function read_record(obj, key)
   local annotations = obj:get_annotations()
-  local stored = annotations[shared.record_name(key)]
+  local stored = annotations[shared.annotation_name(key)]
   for name, value in pairs(annotations) do
     local aliases = not stored and name:find "^finlua%." and value:match '"aliases":%[([^%]]*)'
     stored = stored or aliases and aliases:find(json.encode(key), 1, true) and value or nil
   end
-  local ok, record = pcall(json.decode, stored or "")
-  record = ok and type(record) == "table" and math.type(record.v) == "integer" and record or {}
+  local ok, annotation = pcall(json.decode, stored or "")
+  annotation = ok
+      and type(annotation) == "table"
+      and math.type(annotation.v) == "integer"
+      and annotation
+    or {}
 
   ---@param name string
   ---@return string?
   local function text(name)
-    return type(record[name]) == "string" and record[name] or nil
+    return type(annotation[name]) == "string" and annotation[name] or nil
   end
   return {
     outcome = text "outcome",
     message = text "message",
-    attempts = math.type(record.attempts) == "integer" and record.attempts or nil,
-    at = pcall(time.parse, record.at) and record.at or nil,
-    next = pcall(time.parse, record.next) and record.next or nil,
+    attempts = math.type(annotation.attempts) == "integer" and annotation.attempts or nil,
+    at = pcall(time.parse, annotation.at) and annotation.at or nil,
+    next = pcall(time.parse, annotation.next) and annotation.next or nil,
   }
 end
 

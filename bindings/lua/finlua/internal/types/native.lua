@@ -61,7 +61,7 @@
 ---@field unclaim fun(claim: userdata)
 ---@field await_claim fun(claim: userdata)
 ---@field event fun(cluster: userdata?, obj: table, reason: string, note: string, is_warning: boolean): boolean
----@field show_order fun(cluster: userdata?, order: table)
+---@field show_request fun(cluster: userdata?, request: table)
 ---@field config fun(): table<string, string>
 ---@field position fun(): string
 ---@field unknown fun(what: string, word: string, names: string[]): string
@@ -88,12 +88,12 @@
 ---@field pass_report fun(pass: userdata, obj: table, returned: boolean, ...: any)
 ---@field pass_result fun(pass: userdata): finlua.Result, string?
 ---@field connect fun(options: table): userdata
----@field request fun(cluster: userdata?, order: table): finlua.Object?, boolean|finlua.Failure
----@field watch fun(cluster: userdata?, order: table): userdata?, finlua.Failure
+---@field request fun(cluster: userdata?, request: table): finlua.Object?, boolean|finlua.Failure
+---@field watch fun(cluster: userdata?, request: table): userdata?, finlua.Failure
 ---@field next_event fun(watch: userdata): string?, finlua.Object|finlua.Failure|nil
 ---@field resource_name fun(resource: finlua.Resource): string
 ---@field selector_text fun(selector: finlua.Selector): string
----@field informer_new fun(cluster: userdata?, order: table, callback: function?): userdata
+---@field informer_new fun(cluster: userdata?, request: table, callback: function?): userdata
 ---@field informer_stop fun(informer: userdata)
 ---@field informer_synced fun(informer: userdata): boolean
 ---@field informer_settle fun(informer: userdata): boolean?, finlua.Failure?

@@ -1,0 +1,10 @@
+/* A host's own finalizers and its own store. */
+#ifndef FL_API_HOST_H
+#define FL_API_HOST_H
+
+#include "api/engine.h"
+
+/* The store for finlua_engine_use_store. */
+fl_store *fl_host_store(fl_runtime *runtime, const finlua_store *given, fl_error *err);
+
+#endif

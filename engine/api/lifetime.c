@@ -1,0 +1,125 @@
+/* Making an engine, giving it scripts and a cluster, and freeing it. */
+#include <stdlib.h>
+
+#include "api/finalize.h"
+#include "api/functions.h"
+#include "api/serve.h"
+#include "base/text.h"
+#include "bindings/open.h"
+#include "object/names.h"
+
+finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **engine,
+                                finlua_error *error)
+{
+    finlua_options own;
+    fl_error err;
+
+    if (!engine)
+        return fl_api_misuse(error, "the place for the engine is NULL");
+    *engine = NULL;
+    if (!fl_api_read_options(&own, sizeof own, FL_SIZE_THROUGH(finlua_options, outcome_context),
+                             options, &err))
+        return fl_api_result(false, &err, error);
+    if (!(own.script_cpu >= 0 && own.attempt_timeout >= 0 &&
+          own.attempt_timeout <= FL_LONGEST_DELAY))
+        return fl_api_misuse(error, "a limit is negative, or the timeout is above 30 days");
+
+    finlua_engine *made = calloc(1, sizeof *made);
+    if (!made)
+        return fl_api_result(fl_no_memory(&err), &err, error);
+    const bool ok =
+        fl_runtime_open(&made->runtime, own.log, own.log_context, own.log_level, &err) &&
+        ((made->namespaces = fl_json_new_array()) || fl_no_memory(&err));
+    made->outcome = own.outcome;
+    made->outcome_context = own.outcome_context;
+    made->runtime.scripts.open_modules = fl_bindings_open_sandbox;
+    made->runtime.scripts.limits =
+        (fl_limits){.memory = own.script_memory ? own.script_memory : 64 << 20,
+                    .cpu = own.script_cpu > 0 ? own.script_cpu : 5,
+                    .timeout = own.attempt_timeout > 0 ? own.attempt_timeout : 60};
+    fl_script_set_init(&made->scripts, &made->runtime.scripts);
+    if (ok)
+        *engine = made;
+    else
+        finlua_engine_free(made);
+    return fl_api_result(ok, &err, error);
+}
+
+finlua_status finlua_engine_free(finlua_engine *engine)
+{
+    if (!engine || engine->busy)
+        return engine ? FINLUA_ERR_MISUSE : FINLUA_OK;
+    engine->busy = true; /* cancelling calls the host */
+    fl_engine_halt(engine);
+    free(engine->service.listen);
+    free(engine->service.name);
+    fl_script_set_clear(&engine->scripts);
+    fl_functions_close(&engine->runtime);
+    fl_engine_forget_tallies(engine);
+    fl_runtime_close(&engine->runtime);
+    fl_json_free(engine->namespaces);
+    free(engine);
+    return FINLUA_OK;
+}
+
+finlua_status finlua_engine_allow_host(finlua_engine *engine, const char *pattern,
+                                       finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, pattern, error))
+        return FINLUA_ERR_MISUSE;
+    return fl_engine_leave(engine, fl_outbound_allow(&engine->runtime.outbound, pattern, &err),
+                           &err, error);
+}
+
+finlua_status finlua_engine_add_namespace(finlua_engine *engine, const char *name,
+                                          finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, name, error))
+        return FINLUA_ERR_MISUSE;
+    const bool ok =
+        (!engine->service.is_running ||
+         fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already running")) &&
+        fl_check_namespace(name, &err) &&
+        (fl_json_has_string(engine->namespaces, name) ||
+         fl_json_append(engine->namespaces, fl_json_new_string(name)) || fl_no_memory(&err));
+    return fl_engine_leave(engine, ok, &err, error);
+}
+
+finlua_status finlua_engine_load(finlua_engine *engine, const char *path, finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, path, error))
+        return FINLUA_ERR_MISUSE;
+    return fl_engine_leave(engine, fl_script_set_add(&engine->scripts, path, &err), &err, error);
+}
+
+finlua_status finlua_engine_load_text(finlua_engine *engine, const finlua_input *script,
+                                      finlua_error *error)
+{
+    const finlua_input given = script ? *script : (finlua_input){0};
+    fl_error err;
+
+    if (!fl_engine_enter(engine, fl_text_given(given.name) && given.bytes, error))
+        return FINLUA_ERR_MISUSE;
+    return fl_engine_leave(
+        engine, fl_script_set_put(&engine->scripts, given.name, given.bytes, given.length, &err),
+        &err, error);
+}
+
+finlua_status finlua_engine_connect(finlua_engine *engine, const finlua_cluster *cluster,
+                                    finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, true, error))
+        return FINLUA_ERR_MISUSE;
+    const bool ok = engine->runtime.scripts.services.store
+                        ? fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already connected")
+                        : fl_runtime_connect(&engine->runtime, cluster, &err);
+    return fl_engine_leave(engine, ok, &err, error);
+}

@@ -1,0 +1,433 @@
+/* JSON trees. A number is a cJSON_Raw node that holds its text. */
+#include "base/json.h"
+
+#include <cjson/cJSON.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json/items.h"
+#include "base/text.h"
+
+fl_json_type fl_json_type_of(const fl_json *value)
+{
+    switch (value ? value->type & 0xFF : cJSON_Invalid) {
+    case cJSON_NULL:
+        return FL_JSON_NULL;
+    case cJSON_True:
+    case cJSON_False:
+        return FL_JSON_BOOL;
+    case cJSON_Raw:
+        return FL_JSON_NUMBER;
+    case cJSON_String:
+        return FL_JSON_STRING;
+    case cJSON_Array:
+        return FL_JSON_ARRAY;
+    case cJSON_Object:
+        return FL_JSON_OBJECT;
+    default:
+        return FL_JSON_ABSENT;
+    }
+}
+
+bool fl_json_is(const fl_json *value, fl_json_type type)
+{
+    return fl_json_type_of(value) == type;
+}
+
+bool fl_json_is_list(const fl_json *value)
+{
+    return fl_json_is(value, FL_JSON_ARRAY) ||
+           (fl_json_is(value, FL_JSON_OBJECT) && !fl_json_first(value));
+}
+
+bool fl_json_is_nil(const fl_json *value)
+{
+    return !value || fl_json_is(value, FL_JSON_NULL);
+}
+
+const char *fl_json_type_name(fl_json_type type)
+{
+    static const char *const names[] = {"nothing",  "null",   "a boolean", "a number",
+                                        "a string", "a list", "a map"};
+    return names[type];
+}
+
+const char *fl_json_describe(const fl_json *value)
+{
+    return fl_json_type_name(fl_json_type_of(value));
+}
+
+fl_json *fl_json_get(const fl_json *object, const char *key)
+{
+    return fl_json_is(object, FL_JSON_OBJECT) ? fl_items_find(object, key) : NULL;
+}
+
+fl_json *fl_json_first(const fl_json *container)
+{
+    return container ? container->child : NULL;
+}
+
+fl_json *fl_json_last(const fl_json *container)
+{
+    return container && container->child ? container->child->prev : NULL;
+}
+
+fl_json *fl_json_next(const fl_json *item)
+{
+    return item ? item->next : NULL;
+}
+
+const char *fl_json_key(const fl_json *member)
+{
+    return member && member->string ? member->string : "";
+}
+
+const char *fl_json_string(const fl_json *value)
+{
+    return fl_json_is(value, FL_JSON_STRING) ? value->valuestring : "";
+}
+
+const char *fl_json_get_string(const fl_json *object, const char *key)
+{
+    return fl_json_string(fl_json_get(object, key));
+}
+
+bool fl_json_is_true(const fl_json *value)
+{
+    return cJSON_IsTrue(value);
+}
+
+bool fl_json_to_int(const fl_json *value, int64_t *out)
+{
+    return fl_json_is(value, FL_JSON_NUMBER) && fl_text_to_int(value->valuestring, out);
+}
+
+bool fl_json_to_double(const fl_json *value, double *out)
+{
+    return fl_json_is(value, FL_JSON_NUMBER) && fl_text_to_double(value->valuestring, out);
+}
+
+int64_t fl_json_get_int(const fl_json *object, const char *key)
+{
+    int64_t value;
+
+    return fl_json_to_int(fl_json_get(object, key), &value) ? value : 0;
+}
+
+bool fl_json_has_string(const fl_json *array, const char *text)
+{
+    fl_json_each (item, array)
+        if (fl_json_is(item, FL_JSON_STRING) && strcmp(item->valuestring, text) == 0)
+            return true;
+    return false;
+}
+
+fl_json *fl_json_find(const fl_json *array, const char *key, const char *text)
+{
+    fl_json_each (item, array)
+        if (strcmp(fl_json_get_string(item, key), text) == 0)
+            return item;
+    return NULL;
+}
+
+fl_json *fl_json_index(const fl_json *array, const char *key)
+{
+    fl_json *index = fl_json_new_object();
+    bool ok = index != NULL;
+
+    fl_json_each (item, array) {
+        const char *text = fl_json_string(key ? fl_json_get(item, key) : item);
+
+        ok = ok && (fl_json_get(index, text) || fl_json_add(index, text, fl_json_copy(item)));
+    }
+    return fl_json_keep_if(index, ok);
+}
+
+int fl_json_measure(const fl_json *value, size_t *weight)
+{
+    const bool is_container = fl_json_type_of(value) >= FL_JSON_ARRAY;
+    int deepest = 0;
+
+    *weight += 64 + strlen(fl_json_key(value));
+    if (value && !is_container && value->valuestring)
+        *weight += strlen(value->valuestring);
+    fl_json_each (item, value) {
+        const int depth = fl_json_measure(item, weight);
+
+        deepest = depth > deepest ? depth : deepest;
+    }
+    return deepest + is_container;
+}
+
+static FL_NOT_INLINED bool numbers_equal(const fl_json *a, const fl_json *b)
+{
+    int64_t int_a, int_b;
+    double real_a, real_b;
+
+    if (strcmp(a->valuestring, b->valuestring) == 0)
+        return true;
+    if (fl_json_to_int(a, &int_a) && fl_json_to_int(b, &int_b))
+        return int_a == int_b;
+    return fl_json_to_double(a, &real_a) && fl_json_to_double(b, &real_b) && real_a == real_b;
+}
+
+bool fl_json_equal(const fl_json *a, const fl_json *b)
+{
+    const fl_json_type type = fl_json_type_of(a);
+
+    if (type != fl_json_type_of(b) || fl_json_count(a) != fl_json_count(b))
+        return false;
+    if (type == FL_JSON_NUMBER)
+        return numbers_equal(a, b);
+    if (type == FL_JSON_STRING)
+        return strcmp(a->valuestring, b->valuestring) == 0;
+    const fl_json *other = fl_json_first(b);
+    fl_json_each (item, a) {
+        if (type == FL_JSON_OBJECT && (!other || strcmp(other->string, item->string) != 0))
+            other = fl_json_get(b, item->string);
+        if (!fl_json_equal(item, other))
+            return false;
+        other = fl_json_next(other);
+    }
+    return fl_json_is_true(a) == fl_json_is_true(b);
+}
+
+bool fl_json_check_keys(const fl_json *object, const char *what, const char *const *known,
+                        fl_error *err)
+{
+    fl_json_each (member, object) {
+        if (!fl_text_among(fl_json_key(member), known)) {
+            fl_error_unknown(err, what, fl_json_key(member), known);
+            return false;
+        }
+    }
+    return true;
+}
+
+fl_json *fl_json_new_null(void)
+{
+    return cJSON_CreateNull();
+}
+
+fl_json *fl_json_new_bool(bool value)
+{
+    return cJSON_CreateBool(value);
+}
+
+fl_json *fl_json_new_int(int64_t value)
+{
+    char text[FL_NUMBER_SIZE];
+
+    snprintf(text, sizeof text, "%" PRId64, value);
+    return cJSON_CreateRaw(text);
+}
+
+fl_json *fl_json_new_double(double finite)
+{
+    char text[FL_NUMBER_SIZE];
+
+    fl_text_from_double(text, finite);
+    return cJSON_CreateRaw(text);
+}
+
+fl_json *fl_json_new_string(const char *packed)
+{
+    return cJSON_CreateString(packed);
+}
+
+fl_json *fl_json_new_array(void)
+{
+    return cJSON_CreateArray();
+}
+
+fl_json *fl_json_new_object(void)
+{
+    return cJSON_CreateObject();
+}
+
+static fl_json *copy_scalar(const fl_json *value)
+{
+    switch (fl_json_type_of(value)) {
+    case FL_JSON_NULL:
+        return fl_json_new_null();
+    case FL_JSON_BOOL:
+        return fl_json_new_bool(fl_json_is_true(value));
+    case FL_JSON_NUMBER:
+        return cJSON_CreateRaw(value->valuestring);
+    case FL_JSON_STRING:
+        return fl_json_new_string(value->valuestring);
+    default:
+        return NULL;
+    }
+}
+
+/* cJSON_Duplicate would take a map's hash table for a string. */
+fl_json *fl_json_copy(const fl_json *value)
+{
+    const fl_json_type type = fl_json_type_of(value);
+
+    if (type < FL_JSON_ARRAY)
+        return copy_scalar(value);
+    fl_json *copy = type == FL_JSON_ARRAY ? fl_json_new_array() : fl_json_new_object();
+    bool ok = copy != NULL;
+    for (const fl_json *item = value->child; ok && item; item = item->next)
+        ok = type == FL_JSON_ARRAY ? fl_json_append(copy, fl_json_copy(item))
+                                   : fl_json_add(copy, item->string, fl_json_copy(item));
+    return fl_json_keep_if(copy, ok);
+}
+
+void fl_json_free(fl_json *value)
+{
+    cJSON_Delete(value);
+}
+
+void fl_json_pack(fl_buf *out, const char *bytes, size_t size)
+{
+    const char *end = bytes + size;
+
+    for (const char *nul; (nul = memchr(bytes, '\0', (size_t)(end - bytes))); bytes = nul + 1) {
+        fl_buf_add(out, bytes, (size_t)(nul - bytes));
+        fl_buf_puts(out, FL_PACKED_NUL);
+    }
+    fl_buf_add(out, bytes, (size_t)(end - bytes));
+}
+
+void fl_json_unpack(fl_buf *out, const char *packed)
+{
+    for (const char *nul; (nul = strstr(packed, FL_PACKED_NUL)); packed = nul + 2) {
+        fl_buf_add(out, packed, (size_t)(nul - packed));
+        fl_buf_putc(out, '\0');
+    }
+    fl_buf_puts(out, packed);
+}
+
+fl_json *fl_json_new_text(const char *bytes, size_t size)
+{
+    fl_buf packed = {0};
+    char small[256];
+
+    if (size < sizeof small && !memchr(bytes, '\0', size)) {
+        *(char *)mempcpy(small, bytes, size) = '\0';
+        return cJSON_CreateString(small);
+    }
+    fl_json_pack(&packed, bytes, size);
+    fl_json *value = packed.failed ? NULL : cJSON_CreateString(packed.data);
+    fl_buf_free(&packed);
+    return value;
+}
+
+fl_json *fl_json_keep_if(fl_json *value, bool ok)
+{
+    if (ok)
+        return value;
+    cJSON_Delete(value);
+    return NULL;
+}
+
+bool fl_json_append(fl_json *array, fl_json *value)
+{
+    return fl_json_insert(array, NULL, value);
+}
+
+static bool set_key(fl_json *value, const char *key)
+{
+    const size_t size = value && key ? strlen(key) + 1 : 0;
+    char *copy = size ? cJSON_malloc(size) : NULL;
+
+    if (!copy)
+        return false;
+    memcpy(copy, key, size);
+    cJSON_free(value->string);
+    value->string = copy;
+    return true;
+}
+
+bool fl_json_add(fl_json *object, const char *key, fl_json *value)
+{
+    return fl_json_keep_if(value, cJSON_IsObject(object) && set_key(value, key) &&
+                                      fl_items_link(object, NULL, value));
+}
+
+bool fl_json_set(fl_json *object, const char *key, fl_json *value)
+{
+    fl_json *old = fl_json_get(object, key);
+
+    if (!old)
+        return fl_json_add(object, key, value);
+    if (!value)
+        return false;
+    cJSON_free(value->string);
+    value->string = old->string;
+    fl_items_replace(object, old, value);
+    old->string = NULL;
+    cJSON_Delete(old);
+    return true;
+}
+
+bool fl_json_set_string(fl_json *object, const char *key, const char *packed)
+{
+    return fl_json_set(object, key, fl_json_new_string(packed));
+}
+
+bool fl_json_copy_member(fl_json *object, const fl_json *from, const char *key)
+{
+    const fl_json *member = fl_json_get(from, key);
+
+    if (member)
+        return fl_json_set(object, key, fl_json_copy(member));
+    fl_json_remove(object, key);
+    return true;
+}
+
+fl_json *fl_json_ensure(fl_json *object, const char *key, fl_json_type type)
+{
+    fl_json *member = fl_json_get(object, key);
+
+    if (fl_json_is(member, type))
+        return member;
+    member = type == FL_JSON_ARRAY ? fl_json_new_array() : fl_json_new_object();
+    return fl_json_set(object, key, member) ? member : NULL;
+}
+
+bool fl_json_insert(fl_json *array, fl_json *item, fl_json *value)
+{
+    return fl_json_keep_if(value,
+                           value && cJSON_IsArray(array) && fl_items_link(array, item, value));
+}
+
+fl_json *fl_json_detach(fl_json *container, fl_json *item)
+{
+    if (!container || !item)
+        return NULL;
+    fl_items_unlink(container, item);
+    return item;
+}
+
+void fl_json_remove(fl_json *object, const char *key)
+{
+    cJSON_Delete(fl_json_detach(object, fl_json_get(object, key)));
+}
+
+static int by_key(const void *a, const void *b)
+{
+    return strcmp((*(fl_json *const *)a)->string, (*(fl_json *const *)b)->string);
+}
+
+bool fl_json_sort(fl_json *object)
+{
+    size_t count = fl_json_count(object);
+
+    if (count < 2)
+        return true;
+    fl_json **members = calloc(count, sizeof(fl_json *));
+    if (!members)
+        return false;
+    fl_json_each (member, object)
+        members[--count] = member;
+    qsort(members, fl_json_count(object), sizeof(fl_json *), by_key);
+    fl_items_reorder(object, members);
+    free(members);
+    return true;
+}

@@ -1,0 +1,15 @@
+/* Text in columns, for a terminal. A table is a JSON list of rows. */
+#ifndef FL_BASE_TABLE_H
+#define FL_BASE_TABLE_H
+
+#include "base/json.h"
+
+/* Adds a row of at most 8 cells, whose control characters become escapes. */
+bool fl_table_add_row(fl_json *rows, const char *const *cells, size_t count);
+
+void fl_table_write(fl_buf *out, const fl_json *rows);
+
+/* The rows in columns, or the report as JSON. NULL when out of memory. */
+char *fl_render(bool as_table, const fl_json *report, const fl_json *rows);
+
+#endif

@@ -1,0 +1,188 @@
+#include "client/editor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "object/meta.h"
+#include "object/patch.h"
+
+enum {
+    TRIES_BY_VERSION = 2,
+    MOST_TRIES = 16,
+    MOST_OPERATIONS = 10000 /* of a JSON Patch, at the server */
+};
+
+static void fail_for_memory(fl_editor *e)
+{
+    fl_error err;
+
+    fl_error_no_memory(&err);
+    e->done(e, FL_EDIT_FAILED, &err);
+}
+
+static fl_request request_for(const fl_editor *e, fl_verb verb)
+{
+    return (fl_request){.verb = verb,
+                        .kind = e->kind,
+                        .namespace = *e->namespace ? e->namespace : NULL,
+                        .name = e->name,
+                        .metadata_only = !e->whole};
+}
+
+static void see(fl_editor *e, fl_json *object)
+{
+    fl_json_free(e->seen);
+    e->seen = object;
+    e->seen_whole = e->whole;
+}
+
+static void forget_refusal(fl_editor *e)
+{
+    free(e->refusal);
+    e->refusal = NULL;
+}
+
+static void try_write(fl_editor *e);
+
+static void on_read(void *context, const fl_error *err, fl_json *object)
+{
+    fl_editor *e = context;
+
+    e->call = NULL;
+    if (err || strcmp(fl_meta_string(object, FL_META_uid), e->uid) != 0) {
+        fl_json_free(object);
+        e->done(e, err && err->status != FINLUA_ERR_NOT_FOUND ? FL_EDIT_FAILED : FL_EDIT_GONE, err);
+        return;
+    }
+    const bool unchanged = strcmp(fl_meta_string(object, FL_META_resource_version),
+                                  fl_meta_string(e->seen, FL_META_resource_version)) == 0;
+    see(e, object);
+    if (e->refusal && (unchanged || e->tries >= MOST_TRIES)) {
+        const fl_error refusal = *e->refusal;
+
+        e->done(e, FL_EDIT_FAILED, &refusal);
+    } else if (e->plan) {
+        try_write(e);
+    } else {
+        e->done(e, FL_EDIT_READ, NULL);
+    }
+}
+
+static void read(fl_editor *e)
+{
+    const fl_request request = request_for(e, FL_GET);
+
+    if (!(e->call =
+              e->store->send(e->store, &request, (fl_handler){.done = on_read, .context = e})))
+        fail_for_memory(e);
+}
+
+static void on_written(void *context, const fl_error *err, fl_json *object)
+{
+    fl_editor *e = context;
+
+    e->call = NULL;
+    if (!err) {
+        see(e, object);
+        e->done(e, FL_EDIT_WRITTEN, NULL);
+        return;
+    }
+    fl_json_free(object);
+
+    /* Even a 404 needs a second look: a missing subresource answers just like a missing object. */
+    if (err->status != FINLUA_ERR_CONFLICT && err->status != FINLUA_ERR_NOT_FOUND) {
+        e->done(e, FL_EDIT_FAILED, err);
+    } else if (!(e->refusal = malloc(sizeof *e->refusal))) {
+        fail_for_memory(e);
+    } else {
+        *e->refusal = *err;
+        read(e);
+    }
+}
+
+/* Takes the patch over. */
+static fl_json *guard(const fl_editor *e, fl_json *patch, fl_patch_type *type)
+{
+    const char *version = fl_meta_string(e->seen, FL_META_resource_version);
+
+    /* The server takes an empty or zero version as leave to write unconditionally. */
+    const bool has_version = *version && strcmp(version, "0") != 0;
+    fl_json *ops =
+        has_version && e->tries <= TRIES_BY_VERSION ? NULL : fl_patch_guard_fields(patch, e->seen);
+
+    if (has_version && (!ops || fl_json_count(ops) > MOST_OPERATIONS)) {
+        fl_json_free(ops);
+        return fl_json_keep_if(patch, fl_patch_guard_version(patch, e->seen));
+    }
+    fl_json_free(patch);
+    *type = FL_PATCH_JSON;
+    return ops;
+}
+
+static void try_write(fl_editor *e)
+{
+    fl_request request = request_for(e, FL_PATCH);
+    fl_error err;
+    fl_json *patch = e->plan(e, &err);
+
+    forget_refusal(e);
+    if (!fl_json_first(patch)) {
+        const bool failed = !patch;
+
+        fl_json_free(patch);
+        e->done(e, failed ? FL_EDIT_FAILED : FL_EDIT_READ, failed ? &err : NULL);
+        return;
+    }
+    e->tries++;
+    request.subresource = e->subresource;
+    request.detail = e->reply;
+    request.body = patch = guard(e, patch, &request.patch_type);
+    if (patch)
+        e->call =
+            e->store->send(e->store, &request, (fl_handler){.done = on_written, .context = e});
+    fl_json_free(patch);
+    if (!e->call)
+        fail_for_memory(e);
+}
+
+void fl_editor_read(fl_editor *editor, bool whole, fl_edited_fn done)
+{
+    fl_editor_write(editor, whole, NULL, NULL, done);
+}
+
+void fl_editor_write(fl_editor *editor, bool whole, const char *subresource, fl_plan_fn plan,
+                     fl_edited_fn done)
+{
+    editor->whole = whole;
+    editor->subresource = subresource;
+    editor->plan = plan;
+    editor->done = done;
+    editor->tries = 0;
+    forget_refusal(editor);
+    if (plan && editor->seen && (editor->seen_whole || !whole))
+        try_write(editor);
+    else
+        read(editor);
+}
+
+void fl_editor_close(fl_editor *editor)
+{
+    fl_call_cancel(&editor->call);
+    forget_refusal(editor);
+    see(editor, NULL);
+}
+
+fl_json *fl_plan_finalizers(const fl_json *seen, const fl_json *wanted, fl_error *err)
+{
+    const fl_json *list = fl_meta_get(wanted, FL_META_finalizers);
+    fl_json *patch = wanted ? fl_json_new_object() : NULL;
+
+    if (patch && !fl_json_equal(fl_meta_get(seen, FL_META_finalizers), list))
+        patch = fl_json_keep_if(
+            patch, fl_json_add(fl_json_ensure(patch, "metadata", FL_JSON_OBJECT), "finalizers",
+                               list ? fl_json_copy(list) : fl_json_new_null()));
+    if (!patch)
+        fl_error_no_memory(err);
+    return patch;
+}

@@ -1,0 +1,59 @@
+/* Reads and guarded writes of one object, pinned to its UID. Every write the engine makes goes
+ * through here, so none can land on a namesake or undo what somebody else wrote.
+ *
+ * A write is planned from the last state seen, and fails if that was stale; it is then planned
+ * again from a fresh read. The first tries are guarded by the resource version. On an object that
+ * others keep writing, later ones are guarded by the fields they touch.
+ */
+#ifndef FL_CLIENT_EDITOR_H
+#define FL_CLIENT_EDITOR_H
+
+#include "core/ports.h"
+
+typedef enum fl_edit {
+    FL_EDIT_READ,    /* `seen` is current, and no write was needed or asked for */
+    FL_EDIT_WRITTEN, /* `seen` is the reply */
+    FL_EDIT_GONE,    /* no object has this UID any more */
+    FL_EDIT_FAILED
+} fl_edit;
+
+typedef struct fl_editor fl_editor;
+
+/* The merge patch that `editor->seen` needs: {} for none, NULL on error. */
+typedef fl_json *(*fl_plan_fn)(fl_editor *editor, fl_error *err);
+
+/* `err` comes with FL_EDIT_FAILED. It may be called before the starting function returns, as the
+ * last thing that does. */
+typedef void (*fl_edited_fn)(fl_editor *editor, fl_edit result, const fl_error *err);
+
+/* Zero it and set the first group of fields; the strings must outlive it. */
+struct fl_editor {
+    fl_store *store;
+    const fl_kind *kind;
+    const char *namespace, *name, *uid;
+    fl_json *seen;   /* owned; NULL makes a write read first */
+    bool seen_whole; /* not metadata alone */
+    fl_detail reply; /* how much of a write's reply is needed */
+
+    fl_call *call;
+    bool whole;
+    const char *subresource;
+    fl_plan_fn plan;
+    fl_edited_fn done;
+    unsigned tries;
+    fl_error *refusal; /* of the last try, until a read shows whether it was a stale view */
+};
+
+void fl_editor_read(fl_editor *editor, bool whole, fl_edited_fn done);
+
+/* `whole` says that the plan needs more than metadata. */
+void fl_editor_write(fl_editor *editor, bool whole, const char *subresource, fl_plan_fn plan,
+                     fl_edited_fn done);
+
+/* Cancels what is under way. */
+void fl_editor_close(fl_editor *editor);
+
+/* The patch that gives `seen` the finalizer list of `wanted`; {} if it has that. */
+fl_json *fl_plan_finalizers(const fl_json *seen, const fl_json *wanted, fl_error *err);
+
+#endif

@@ -1,0 +1,49 @@
+/* Follows one resource: lists it in pages, watches from there, resumes, and lists again when the
+ * server has forgotten our place or was out of reach. It keeps no objects, and never gives up. */
+#ifndef FL_CLIENT_REFLECTOR_H
+#define FL_CLIENT_REFLECTOR_H
+
+#include "core/ports.h"
+
+typedef struct fl_reflector fl_reflector;
+
+/* No callback may stop or restart the reflector. */
+typedef struct fl_reflector_events {
+    /* A full list is about to be asked for. One that never ends is followed by another. */
+    void (*list_begins)(fl_reflector *reflector);
+
+    /* The object's current state, or that it is gone. False asks for a new list, later. */
+    bool (*object)(fl_reflector *reflector, const fl_json *object, bool deleted);
+
+    /* What was not reported since `list_begins` does not exist. */
+    void (*list_ends)(fl_reflector *reflector);
+
+    /* It has caught up, and a watch has opened. Optional. */
+    void (*watching)(fl_reflector *reflector);
+
+    /* It will try again. */
+    void (*fails)(fl_reflector *reflector, const fl_error *err);
+} fl_reflector_events;
+
+/* Zero it and set the first group of fields; what they point to must outlive it. */
+struct fl_reflector {
+    fl_clock *clock;
+    fl_store *store;
+    fl_request scope; /* kind, namespace, metadata_only and selectors */
+    const fl_reflector_events *events;
+    void *context;
+
+    bool synced; /* the last list is complete, and nothing has failed or stalled since */
+
+    fl_call *call;
+    fl_timer timer;
+    char *version; /* where to watch from; NULL when a list is needed */
+    double listed_at, watched_at;
+    unsigned failures;
+};
+
+/* Starts, or starts again, with a list. */
+void fl_reflector_start(fl_reflector *reflector);
+void fl_reflector_stop(fl_reflector *reflector);
+
+#endif

@@ -1,0 +1,272 @@
+#include "offline/harness.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "core/registry.h"
+#include "core/uses.h"
+#include "offline/manifests.h"
+#include "store/memory.h"
+
+static fl_clock *clock_of(const fl_harness *h)
+{
+    return h->bench.services->clock;
+}
+
+static fl_store *memory_of(const fl_harness *h)
+{
+    return h->bench.services->store;
+}
+
+/* `fields` is names and values by turns, up to a NULL name. A NULL value is left out. */
+static void fill(fl_json *entry, const char *const *fields)
+{
+    for (; *fields; fields += 2)
+        if (fields[1])
+            fl_json_set_string(entry, fields[0], fields[1]);
+}
+
+#define FIELDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static fl_json *note(fl_harness *h, const char *const *fields)
+{
+    fl_json *entry = fl_json_new_object();
+
+    fill(entry, fields);
+    return fl_json_append(h->journal, entry) ? entry : NULL;
+}
+
+void fl_harness_log(void *context, const finlua_log_record *record)
+{
+    note(context, FIELDS("type", "log", "level", fl_level_name(record->level), "key", record->key,
+                         "object", record->object, "message", record->message));
+}
+
+static void on_report(void *context, const fl_report *report)
+{
+    fl_harness *h = context;
+    fl_buf message = {0};
+
+    fl_log_mask(h->bench.services->log, &message, report->message, strlen(report->message));
+    fl_json *entry =
+        note(h, FIELDS("type", "outcome", "key", report->key, "uid", report->uid, "outcome",
+                       fl_outcome_name(report->outcome), "message", fl_buf_text(&message)));
+    fl_json_add(entry, "attempts", fl_json_new_int(report->attempts));
+    fl_buf_free(&message);
+}
+
+static void on_change(void *context, fl_event_type type, const fl_json *old, const fl_json *object)
+{
+    fl_trace_change(((fl_harness *)context)->bench.services->log, type, old, object);
+}
+
+/* HTTP */
+
+typedef struct exchange {
+    fl_call call;
+    fl_link link;
+    fl_timer timer;
+    fl_clock *clock;
+    fl_http_handler handler;
+    int64_t id;
+    fl_json *answer;
+} exchange;
+
+static void cancel(fl_call *call)
+{
+    exchange *x = FL_OWNER(call, exchange, call);
+
+    fl_list_remove(&x->link);
+    fl_timer_stop(x->clock, &x->timer);
+    fl_json_free(x->answer);
+    free(x);
+}
+
+static fl_call *send_http(fl_http *http, const fl_http_request *request, fl_http_handler handler)
+{
+    fl_harness *h = FL_OWNER(http, fl_harness, http);
+    const fl_tls *tls = &request->tls;
+    exchange *x = malloc(sizeof *x);
+
+    if (!x)
+        return NULL;
+    *x = (exchange){.call = {cancel}, .clock = clock_of(h), .handler = handler, .id = ++h->last_id};
+    fl_list_append(&h->requests, &x->link);
+    h->is_asked = true;
+
+    fl_json *entry =
+        note(h, FIELDS("type", "request", "method", request->method, "url", request->url, "headers",
+                       request->headers, "proxy", request->proxy, "aws", request->aws.scope));
+    fill(fl_json_ensure(entry, "tls", FL_JSON_OBJECT),
+         FIELDS("ca", tls->ca, "certificate", tls->certificate, "key", tls->key, "server_name",
+                tls->server_name));
+    fl_json_add(entry, "id", fl_json_new_int(x->id));
+    fl_json_add(entry, "timeout", fl_json_new_double(request->timeout));
+    fl_json_add(entry, "body",
+                fl_json_new_text(request->body ? request->body : "", request->body_size));
+    return &x->call;
+}
+
+static void deliver(fl_timer *timer)
+{
+    exchange *x = FL_OWNER(timer, exchange, timer);
+    fl_buf body = {0};
+    const fl_http_reply reply = {.status = (int)fl_json_get_int(x->answer, "status"),
+                                 .headers = fl_json_get_string(x->answer, "headers"),
+                                 .body = &body};
+    fl_error err;
+
+    if (!fl_base64_decode(&body, fl_json_get_string(x->answer, "body")) || body.failed)
+        fl_buf_free(&body);
+    fl_error_set(&err, FINLUA_ERR_NETWORK, "%s", fl_json_get_string(x->answer, "error"));
+    x->handler.done(x->handler.context, reply.status ? NULL : &err, reply.status ? &reply : NULL);
+    fl_buf_free(&body);
+    cancel(&x->call);
+}
+
+void fl_harness_answer(fl_harness *harness, int64_t id, fl_json *answer)
+{
+    double delay = 0;
+
+    fl_json_to_double(fl_json_get(answer, "delay"), &delay);
+    fl_list_each (at, &harness->requests) {
+        exchange *x = FL_OWNER(at, exchange, link);
+
+        if (x->id == id) {
+            fl_list_remove(at);
+            x->answer = answer;
+            fl_timer_start(x->clock, &x->timer, delay, deliver);
+            return;
+        }
+    }
+    fl_json_free(answer);
+}
+
+/* The store */
+
+static bool admit(void *context, const fl_request *request, fl_error *err)
+{
+    const fl_harness *h = context;
+
+    fl_json_each (rule, h->is_own ? NULL : h->refusals) {
+        const fl_kind *kind = fl_memory_find(memory_of(h), fl_json_get_string(rule, "resource"));
+        const char *verb = fl_json_get_string(rule, "verb");
+
+        if (kind && fl_kind_same_resource(kind, request->kind) &&
+            (!*verb || strcmp(verb, fl_verb_name(request->verb)) == 0)) {
+            fl_error_set(err, FINLUA_ERR_REFUSED, "refused by the test");
+            err->code = (int)fl_json_get_int(rule, "code");
+            return false;
+        }
+    }
+    return true;
+}
+
+static fl_call *resolve(fl_store *port, const char *name, fl_resolved_fn done, void *context)
+{
+    fl_store *memory = memory_of(FL_OWNER(port, fl_harness, port));
+
+    return memory->resolve(memory, name, done, context);
+}
+
+static fl_call *send_own(fl_store *port, const fl_request *request, fl_handler handler)
+{
+    fl_harness *h = FL_OWNER(port, fl_harness, port);
+
+    h->is_own = true;
+    fl_call *call = memory_of(h)->send(memory_of(h), request, handler);
+    h->is_own = false;
+    return call;
+}
+
+static bool keep_stored(void *stored, const fl_json *object, const fl_kind *kind, fl_error *err)
+{
+    (void)kind;
+    return fl_json_append(stored, fl_json_copy(object)) || fl_no_memory(err);
+}
+
+fl_json *fl_harness_put(fl_harness *harness, const finlua_input *manifest, fl_error *err)
+{
+    fl_json *found = fl_json_new_array(), *stored = fl_json_new_array();
+    const bool ok = ((found && stored) || fl_no_memory(err)) &&
+                    fl_manifests_read(found, manifest, 1, harness->bench.services->log, err) &&
+                    fl_manifests_seed(memory_of(harness), found, keep_stored, stored, err);
+
+    fl_json_free(found);
+    if (harness->reconciler)
+        fl_reconciler_look_again(harness->reconciler);
+    return fl_json_keep_if(stored, ok);
+}
+
+/* The engine */
+
+bool fl_harness_start(fl_harness *harness, fl_error *err)
+{
+    const fl_workbench *bench = &harness->bench;
+    fl_reconciler_options options = bench->options(bench->engine);
+
+    options.report = on_report;
+    options.context = harness;
+    return harness->reconciler ||
+           (harness->reconciler = fl_script_set_serve(bench->scripts, options, false, err));
+}
+
+void fl_harness_kill(fl_harness *harness)
+{
+    fl_script_set_finish(harness->bench.scripts, harness->reconciler);
+    harness->reconciler = NULL;
+    fl_script_set_clear(harness->bench.scripts);
+}
+
+bool fl_harness_tick(fl_harness *harness)
+{
+    const bool is_due = fl_clock_next(clock_of(harness)) == 0;
+
+    fl_clock_fire(clock_of(harness));
+    return is_due;
+}
+
+double fl_harness_run(fl_harness *harness, double seconds)
+{
+    fl_clock *clock = clock_of(harness);
+    const double until = fl_clock_now(clock) + seconds;
+
+    while (!harness->is_asked) {
+        if (fl_harness_tick(harness))
+            continue;
+        const double next = fl_clock_next(clock);
+        if (next < 0 || fl_clock_now(clock) + next > until) {
+            clock->virtual_now = fmax(clock->virtual_now, until);
+            return 0;
+        }
+        fl_clock_skip(clock);
+    }
+    harness->is_asked = false;
+    return fmax(0, until - fl_clock_now(clock));
+}
+
+bool fl_harness_open(fl_harness *harness, fl_workbench bench, fl_error *err)
+{
+    *harness = (fl_harness){.port = {.resolve = resolve, .send = send_own},
+                            .bench = bench,
+                            .http = {.send = send_http},
+                            .journal = fl_json_new_array()};
+    fl_list_init(&harness->requests);
+    if (!fl_trace_start(&harness->trace, bench, false, err))
+        return false;
+    bench.outbound->inner = &harness->http;
+    fl_memory_observe(memory_of(harness), on_change, harness);
+    fl_memory_guard(memory_of(harness), admit, harness);
+    return true;
+}
+
+void fl_harness_close(fl_harness *harness)
+{
+    fl_harness_kill(harness);
+    fl_trace_stop(&harness->trace);
+    fl_json_free(harness->journal);
+    fl_json_free(harness->refusals);
+    harness->journal = NULL;
+}

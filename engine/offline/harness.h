@@ -1,0 +1,53 @@
+/* Under finlua.testing: an engine on the store in memory, which a test moves step by step.
+ *
+ * It never calls the test. What happens goes into a journal, whose entries have a `type`:
+ *   log      level, key, object, message
+ *   outcome  key, uid, outcome, message, attempts
+ *   request  id, method, url, headers, body, timeout, proxy, aws, tls; it waits for its answer
+ */
+#ifndef FL_OFFLINE_HARNESS_H
+#define FL_OFFLINE_HARNESS_H
+
+#include "finlua/engine.h"
+#include "offline/trace.h"
+
+typedef struct fl_harness {
+    fl_store port; /* the test's own way to the store; its owner sets `free` */
+    fl_link link;  /* for its owner */
+    fl_workbench bench;
+    fl_reconciler *reconciler; /* NULL while stopped */
+    fl_trace trace;
+    fl_http http;
+    fl_link requests;
+    int64_t last_id;
+    fl_json *journal;
+    fl_json *refusals; /* [{resource, verb, code}], which the engine and its scripts get */
+    bool is_own, is_asked;
+} fl_harness;
+
+/* Close it whatever happens, before the engine is freed. */
+bool fl_harness_open(fl_harness *harness, fl_workbench bench, fl_error *err);
+void fl_harness_close(fl_harness *harness);
+
+/* For the engine's log. The context is the harness. */
+void fl_harness_log(void *context, const finlua_log_record *record);
+
+/* Puts a manifest's objects into the store as they are, and gives them as stored. */
+fl_json *fl_harness_put(fl_harness *harness, const finlua_input *manifest, fl_error *err);
+
+/* Starts the loaded scripts, unless they run. */
+bool fl_harness_start(fl_harness *harness, fl_error *err);
+
+/* Ends the engine as a kill would, and unloads the scripts. The store stays. */
+void fl_harness_kill(fl_harness *harness);
+
+/* Does what is due now, and says whether there was anything. */
+bool fl_harness_tick(fl_harness *harness);
+
+/* Lets time pass, and gives the seconds that are left: a request stops it early. */
+double fl_harness_run(fl_harness *harness, double seconds);
+
+/* `answer` has a `delay`, and `status`, `headers` and `body`, or `error`. It is taken over. */
+void fl_harness_answer(fl_harness *harness, int64_t id, fl_json *answer);
+
+#endif

@@ -1,0 +1,133 @@
+#include "offline/manifests.h"
+
+#include <string.h>
+
+#include "base/documents.h"
+#include "base/text.h"
+#include "object/meta.h"
+#include "store/memory.h"
+
+typedef struct reading {
+    fl_json *found;
+    const char *name;
+} reading;
+
+static bool check_manifest(fl_json *object, fl_error *err)
+{
+    if (!fl_object_check(object, err))
+        return false;
+    if (!*fl_meta_string(object, FL_META_api_version) || !*fl_meta_string(object, FL_META_kind))
+        return fl_bad_input(err, "the object has no %s",
+                            *fl_meta_string(object, FL_META_kind) ? "apiVersion" : "kind");
+    return *fl_meta_string(object, FL_META_name) ||
+           *fl_meta_string(object, FL_META_generate_name) ||
+           fl_bad_input(err, "the %s has no metadata.name", fl_meta_string(object, FL_META_kind));
+}
+
+/* The items of a PodList from the API have no type of their own. */
+static bool inherit_type(fl_json *item, const fl_json *list)
+{
+    const char *kind = fl_meta_string(list, FL_META_kind);
+
+    if (!fl_json_is(item, FL_JSON_OBJECT) || fl_json_get(item, "kind") ||
+        strlen(kind) <= strlen("List"))
+        return true;
+    return fl_json_add(item, "kind", fl_json_new_text(kind, strlen(kind) - strlen("List"))) &&
+           fl_json_copy_member(item, list, "apiVersion");
+}
+
+static bool take(void *context, fl_json *document, fl_error *err);
+
+static bool take_items(void *context, const fl_json *list, fl_json *items, fl_error *err)
+{
+    size_t number = 0;
+
+    if (!fl_json_is_nil(items) && !fl_json_is(items, FL_JSON_ARRAY))
+        return fl_bad_input(err, "items must be a list, not %s", fl_json_describe(items));
+    fl_json_each (item, items) {
+        number++;
+        if (!inherit_type(item, list))
+            return fl_no_memory(err);
+        if (!take(context, fl_json_detach(items, item), err)) {
+            fl_error_wrap(err, "item %zu", number);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool take(void *context, fl_json *document, fl_error *err)
+{
+    const reading *r = context;
+    const char *kind = fl_meta_string(document, FL_META_kind);
+    fl_json *items = fl_json_get(document, "items");
+
+    if (strcmp(kind, "List") == 0 || (items && fl_text_ends(kind, "List"))) {
+        const bool ok = take_items(context, document, items, err);
+
+        fl_json_free(document);
+        return ok;
+    }
+    if (!fl_json_keep_if(document, check_manifest(document, err)))
+        return false;
+
+    fl_json *entry = fl_json_new_object();
+    const bool ok =
+        fl_json_add(entry, "object", document) && fl_json_set_string(entry, "origin", r->name);
+    return fl_json_append(r->found, fl_json_keep_if(entry, ok)) || fl_no_memory(err);
+}
+
+bool fl_manifests_read(fl_json *found, const finlua_input *files, size_t count, fl_log *log,
+                       fl_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        const fl_documents reader = {.name = files[i].name,
+                                     .log = log,
+                                     .visit = take,
+                                     .context = &(reading){found, files[i].name}};
+
+        if (!files[i].name || !files[i].bytes)
+            return fl_fail(err, FINLUA_ERR_MISUSE, "an input has no name or no bytes");
+        if (!fl_documents_read(&reader, files[i].bytes, files[i].length, err))
+            return false;
+    }
+    return true;
+}
+
+/* CRDs say best what a kind is, and an object with a namespace says more than one without. */
+static int evidence(const fl_json *object)
+{
+    if (strcmp(fl_meta_string(object, FL_META_kind), "CustomResourceDefinition") == 0)
+        return 2;
+    return *fl_meta_string(object, FL_META_namespace) != '\0';
+}
+
+static bool blame(const fl_json *entry, fl_error *err)
+{
+    const fl_json *object = fl_json_get(entry, "object");
+
+    if (err->status == FINLUA_ERR_MEMORY)
+        return false;
+    fl_error_set(err, FINLUA_ERR_INPUT, "%s: %s \"%s\": %s", fl_json_get_string(entry, "origin"),
+                 fl_meta_string(object, FL_META_kind), fl_meta_string(object, FL_META_name),
+                 err->message);
+    return false;
+}
+
+bool fl_manifests_seed(fl_store *store, const fl_json *found, fl_seeded_fn seeded, void *context,
+                       fl_error *err)
+{
+    for (int weight = 2; weight > 0; weight--)
+        fl_json_each (entry, found)
+            if (evidence(fl_json_get(entry, "object")) == weight &&
+                !fl_memory_learn(store, fl_json_get(entry, "object"), err))
+                return blame(entry, err);
+    fl_json_each (entry, found) {
+        const fl_kind *kind;
+        const fl_json *stored = fl_memory_seed(store, fl_json_get(entry, "object"), &kind, err);
+
+        if (!stored || !seeded(context, stored, kind, err))
+            return blame(entry, err);
+    }
+    return true;
+}

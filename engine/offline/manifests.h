@@ -1,0 +1,18 @@
+/* Manifests, read as kubectl reads them, for a trial. */
+#ifndef FL_OFFLINE_MANIFESTS_H
+#define FL_OFFLINE_MANIFESTS_H
+
+#include "core/ports.h"
+#include "finlua/engine.h"
+
+/* Appends {object, origin} to `found` for each object in the files, with Lists opened up. */
+bool fl_manifests_read(fl_json *found, const finlua_input *files, size_t count, fl_log *log,
+                       fl_error *err);
+
+/* Puts those into a store in memory, their kinds first. `seeded` is lent each as it is stored. */
+typedef bool (*fl_seeded_fn)(void *context, const fl_json *object, const fl_kind *kind,
+                             fl_error *err);
+bool fl_manifests_seed(fl_store *store, const fl_json *found, fl_seeded_fn seeded, void *context,
+                       fl_error *err);
+
+#endif

@@ -1,0 +1,199 @@
+#include "offline/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "base/text.h"
+#include "core/registry.h"
+#include "object/meta.h"
+#include "offline/trace.h"
+
+void fl_try_report_init(fl_try_report *report, fl_workbench bench)
+{
+    *report = (fl_try_report){.bench = bench};
+    fl_list_init(&report->cases);
+}
+
+void fl_try_report_free(fl_try_report *report)
+{
+    fl_list_drain (at, &report->cases) {
+        fl_case *c = FL_OWNER(at, fl_case, link);
+
+        fl_json_free(c->object);
+        fl_json_free(c->outcomes);
+        free(c);
+    }
+    fl_map_free(&report->by_uid);
+}
+
+static fl_case *find(const fl_try_report *report, const char *uid)
+{
+    fl_map_node *node = fl_map_find(&report->by_uid, uid);
+
+    return node ? FL_OWNER(node, fl_case, node) : NULL;
+}
+
+bool fl_try_report_add(fl_try_report *report, const fl_json *object, const fl_kind *kind,
+                       bool is_subject, fl_error *err)
+{
+    const char *uid = fl_meta_string(object, FL_META_uid);
+    const size_t size = strlen(uid) + 1;
+
+    if (find(report, uid))
+        return fl_bad_input(err, "metadata.uid \"%s\" is also that of \"%s\"", uid,
+                            fl_meta_string(find(report, uid)->object, FL_META_name));
+    fl_case *c = malloc(sizeof *c + size);
+    if (!c)
+        return fl_no_memory(err);
+    *c = (fl_case){.kind = kind,
+                   .object = fl_json_copy(object),
+                   .outcomes = fl_json_new_object(),
+                   .is_subject = is_subject};
+    c->node.key = memcpy(c->uid, uid, size);
+    fl_list_append(&report->cases, &c->link);
+    return (c->object && c->outcomes && fl_map_insert(&report->by_uid, &c->node)) ||
+           fl_no_memory(err);
+}
+
+static void write_label(fl_buf *out, const fl_json *object)
+{
+    fl_object_label(out, fl_meta_string(object, FL_META_kind),
+                    fl_meta_string(object, FL_META_namespace),
+                    fl_meta_string(object, FL_META_name));
+}
+
+void fl_try_report_change(void *context, fl_event_type type, const fl_json *old,
+                          const fl_json *object)
+{
+    fl_try_report *report = context;
+    fl_case *c = find(report, fl_meta_string(object, FL_META_uid));
+
+    fl_trace_change(report->bench.services->log, type, old, object);
+    if (!c)
+        return;
+    fl_json_free(c->object);
+    c->gone = type == FL_DELETED;
+    if (!(c->object = fl_json_copy(object)))
+        report->out_of_memory = true;
+}
+
+void fl_try_report_outcome(void *context, const fl_report *given)
+{
+    fl_try_report *report = context;
+    fl_case *c = find(report, given->uid);
+    fl_buf message = {0};
+
+    const fl_reconciler_options own = report->bench.options(report->bench.engine);
+    own.report(own.context, given);
+    if (!c)
+        return;
+    report->outcomes++;
+    c->updated = c->updated || given->updated;
+    c->status_updated = c->status_updated || given->status_updated;
+    fl_log_mask(report->bench.services->log, &message, given->message, strlen(given->message));
+
+    fl_json *entry = fl_json_ensure(c->outcomes, given->key, FL_JSON_OBJECT);
+    if (message.failed || !fl_json_set(entry, "outcome", fl_json_new_int(given->outcome)) ||
+        !fl_json_set_string(entry, "message", fl_buf_text(&message)) ||
+        !fl_json_set(entry, "attempts", fl_json_new_int(given->attempts)))
+        report->out_of_memory = true;
+    fl_buf_free(&message);
+}
+
+typedef struct rendering {
+    const fl_case *current;
+    const char *label;
+    fl_json *keys, *finalizers, *rows;
+    size_t held;
+} rendering;
+
+static void write_fate(fl_buf *out, const fl_case *c)
+{
+    fl_json_each (key, c->gone ? NULL : fl_meta_get(c->object, FL_META_finalizers))
+        fl_buf_printf(out, "%s%s", out->size ? ", " : "no, held by ", fl_json_string(key));
+    if (!out->size)
+        fl_buf_puts(out, c->gone ? "yes" : "no");
+}
+
+static bool add_row(rendering *r, const char *key, const char *outcome, int64_t attempts,
+                    const char *message)
+{
+    char count[FL_NUMBER_SIZE];
+    fl_buf fate = {0};
+
+    snprintf(count, sizeof count, "%" PRId64, attempts);
+    write_fate(&fate, r->current);
+    const char *const cells[] = {r->label, key, outcome, count, fl_buf_text(&fate), message};
+    const bool ok = !fate.failed && fl_table_add_row(r->rows, cells, FL_COUNT(cells));
+    fl_buf_free(&fate);
+    return ok;
+}
+
+static bool render_key(rendering *r, const char *key)
+{
+    const fl_json *noted = fl_json_get(r->current->outcomes, key);
+    finlua_outcome outcome =
+        noted ? (finlua_outcome)fl_json_get_int(noted, "outcome") : FINLUA_SKIPPED;
+    const char *message = fl_json_get_string(noted, "message");
+    fl_json *entry = fl_json_new_object();
+
+    if (outcome == FINLUA_ADDED ||
+        (outcome == FINLUA_SKIPPED && fl_meta_has_finalizer(r->current->object, key))) {
+        message = outcome == FINLUA_ADDED
+                      ? "its cleanup did not finish"
+                      : "the object has the key, but is not of the key's resource";
+        outcome = FINLUA_FAILED;
+    }
+    r->held += outcome == FINLUA_FAILED || outcome == FINLUA_WAITING;
+    const bool ok =
+        fl_json_set_string(entry, "key", key) &&
+        fl_json_set_string(entry, "outcome", fl_outcome_name(outcome)) &&
+        fl_json_set_string(entry, "message", message) &&
+        (outcome == FINLUA_SKIPPED ||
+         add_row(r, key, fl_outcome_name(outcome), fl_json_get_int(noted, "attempts"), message));
+    return fl_json_append(r->finalizers, fl_json_keep_if(entry, ok));
+}
+
+static fl_json *render_case(rendering *r, const fl_case *c)
+{
+    const fl_json *last_row = fl_json_last(r->rows);
+    fl_json *entry = fl_json_new_object();
+    fl_buf label = {0};
+    bool ok = fl_json_add(entry, "object", fl_json_copy(c->object)) &&
+              fl_json_add(entry, "gone", fl_json_new_bool(c->gone)) &&
+              fl_json_add(entry, "updated", fl_json_new_bool(c->updated)) &&
+              fl_json_add(entry, "statusUpdated", fl_json_new_bool(c->status_updated)) &&
+              (r->finalizers = fl_json_ensure(entry, "finalizers", FL_JSON_ARRAY));
+
+    write_label(&label, c->object);
+    r->current = c;
+    r->label = fl_buf_text(&label);
+    fl_json_each (key, r->keys)
+        ok = ok && render_key(r, fl_json_key(key));
+    if (ok && fl_json_last(r->rows) == last_row)
+        ok = add_row(r, "-", "skipped", 0, "no key selects it");
+    ok = ok && !label.failed;
+    fl_buf_free(&label);
+    return fl_json_keep_if(entry, ok);
+}
+
+char *fl_try_report_render(const fl_try_report *report, finlua_format format, size_t *held)
+{
+    static const char *const heads[] = {"OBJECT", "KEY", "OUTCOME", "ATTEMPTS", "GONE", "MESSAGE"};
+    fl_json *json = fl_json_new_object(), *objects = fl_json_ensure(json, "objects", FL_JSON_ARRAY);
+    rendering r = {.keys = fl_script_set_list(report->bench.scripts), .rows = fl_json_new_array()};
+    bool ok = !report->out_of_memory && fl_table_add_row(r.rows, heads, FL_COUNT(heads)) && r.keys;
+
+    fl_list_each (at, &report->cases)
+        if (ok && FL_OWNER(at, fl_case, link)->is_subject)
+            ok = fl_json_append(objects, render_case(&r, FL_OWNER(at, fl_case, link)));
+    char *text = ok ? fl_render(format == FINLUA_FORMAT_TABLE, json, r.rows) : NULL;
+    *held = r.held;
+    fl_json_free(json);
+    fl_json_free(r.keys);
+    fl_json_free(r.rows);
+    return text;
+}

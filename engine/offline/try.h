@@ -1,0 +1,11 @@
+/* `finlua try`: the real reconciler takes objects through add, delete and cleanup, in memory. */
+#ifndef FL_OFFLINE_TRY_H
+#define FL_OFFLINE_TRY_H
+
+#include "finlua/engine.h"
+#include "offline/workbench.h"
+
+/* As finlua_engine_try, for a trial that has been checked. It unloads the scripts. */
+bool fl_try(fl_workbench bench, const finlua_trial *trial, char **text, fl_error *err);
+
+#endif

@@ -1,0 +1,24 @@
+/* What a run with no cluster borrows from an engine. It puts in a store in memory, a virtual clock
+ * and an HTTP port of its own. */
+#ifndef FL_OFFLINE_WORKBENCH_H
+#define FL_OFFLINE_WORKBENCH_H
+
+#include <stdatomic.h>
+
+#include "io/loop.h"
+#include "io/outbound.h"
+#include "script/reload/set.h"
+
+typedef struct fl_workbench {
+    fl_services *services;
+    fl_script_set *scripts;
+    fl_outbound *outbound;
+    fl_loop *loop;
+    const atomic_int *stops; /* above 0 once the run is to end */
+
+    /* The engine's namespaces, and who hears of outcomes. */
+    fl_reconciler_options (*options)(void *engine);
+    void *engine;
+} fl_workbench;
+
+#endif

@@ -1,0 +1,218 @@
+/* Says on a held object why it is held: an annotation for `finlua status`, and Events. Nothing
+ * waits for either. The annotation is a stored format, which docs/operations.md describes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/timestamp.h"
+#include "core/registry.h"
+#include "object/meta.h"
+#include "reconcile/work.h"
+
+enum {
+    FORMAT = 1,
+    MESSAGE_LIMIT = 512,
+    NEWS_SECONDS = 5,    /* between writes that say something new */
+    REPEAT_SECONDS = 60, /* between those that do not */
+    LONG_WAIT_SECONDS = 60,
+    MOST_NOTES = 5, /* different Events of one key on one object */
+
+    /* So that a mass of failures neither crowds out the cleanups nor fills the memory. What finds
+     * no room waits for its object's next attempt. */
+    WRITES_AT_ONCE = 16,
+    MOST_WRITES = 4096,
+    MOST_EVENTS = 64
+};
+
+struct fl_annotator {
+    fl_ticket ticket;
+    fl_editor editor;
+    fl_task *task;
+    finlua_outcome outcome;
+    unsigned attempts;
+    double at, delay;
+    char message[];
+};
+
+bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *key)
+{
+    const size_t domain = strcspn(key, "/");
+
+    snprintf(name, FL_ANNOTATION_NAME_SIZE, "finlua.%s", key);
+    return key[domain] && domain + strlen("finlua.") <= 253;
+}
+
+void fl_annotation_cancel(fl_task *task)
+{
+    if (!task->annotator)
+        return;
+    fl_editor_close(&task->annotator->editor);
+    fl_ticket_withdraw(&task->annotator->ticket);
+    task->slot->reconciler->annotator_count--;
+    free(task->annotator);
+    task->annotator = NULL;
+}
+
+static bool set_time(fl_json *annotation, const char *key, double seconds)
+{
+    char text[FL_TIMESTAMP_SIZE];
+
+    return fl_timestamp_format(text, (int64_t)seconds) && fl_json_set_string(annotation, key, text);
+}
+
+static bool add_aliases(fl_json *annotation, const fl_finalizer *finalizer)
+{
+    bool ok = true;
+
+    fl_json_each (name, finalizer ? finalizer->names : NULL)
+        if (name != fl_json_first(finalizer->names))
+            ok = ok && fl_json_append(fl_json_ensure(annotation, "aliases", FL_JSON_ARRAY),
+                                      fl_json_copy(name));
+    return ok;
+}
+
+static char *compose(const fl_annotator *r)
+{
+    fl_json *annotation = fl_json_new_object();
+    const bool ok = fl_json_add(annotation, "v", fl_json_new_int(FORMAT)) &&
+                    fl_json_set_string(annotation, "outcome", fl_outcome_name(r->outcome)) &&
+                    fl_json_add(annotation, "attempts", fl_json_new_int(r->attempts)) &&
+                    fl_json_set_string(annotation, "message", r->message) &&
+                    set_time(annotation, "at", r->at) &&
+                    (r->delay < 0 || set_time(annotation, "next", r->at + r->delay + 0.5)) &&
+                    add_aliases(annotation, r->task->slot->finalizer);
+    char *text = ok ? fl_json_print(annotation) : NULL;
+
+    fl_json_free(annotation);
+    return text;
+}
+
+/* The patch repeats the finalizer list, so that it is guarded by it and cannot land after a
+ * release. */
+static fl_json *plan(fl_editor *editor, fl_error *err)
+{
+    const fl_annotator *r = FL_OWNER(editor, fl_annotator, editor);
+    const fl_finalizer *finalizer = r->task->slot->finalizer;
+    fl_json *patch = fl_json_new_object();
+    char name[FL_ANNOTATION_NAME_SIZE];
+
+    if (patch && (!finalizer || !fl_finalizer_is_due(finalizer, editor->seen) ||
+                  !fl_annotation_name(name, finalizer->key)))
+        return patch;
+    fl_json *metadata = fl_json_ensure(patch, "metadata", FL_JSON_OBJECT);
+    char *text = compose(r);
+    const bool ok =
+        metadata && text &&
+        fl_json_copy_member(metadata, fl_json_get(editor->seen, "metadata"), "finalizers") &&
+        fl_json_set_string(fl_json_ensure(metadata, "annotations", FL_JSON_OBJECT), name, text);
+    free(text);
+    return fl_json_keep_if(patch, ok || fl_no_memory(err));
+}
+
+static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_task *task = FL_OWNER(editor, fl_annotator, editor)->task;
+
+    if (result == FL_EDIT_FAILED)
+        fl_logf(task->slot->reconciler->with.log, FINLUA_DEBUG, (fl_subject){task->slot->key, NULL},
+                "cannot note why %s is held: %s", task->name, err->message);
+    fl_annotation_cancel(task);
+}
+
+static fl_json *identity_of(const fl_task *task)
+{
+    const fl_kind *kind = task->source->kind;
+    fl_json *object = fl_json_new_object();
+    fl_error ignored;
+
+    return fl_json_keep_if(
+        object, object &&
+                    fl_meta_set_gvk(object, kind->group, kind->version, kind->kind, &ignored) &&
+                    fl_meta_set_string(object, FL_META_name, task->name, &ignored) &&
+                    fl_meta_set_string(object, FL_META_namespace, task->namespace, &ignored) &&
+                    fl_meta_set_string(object, FL_META_uid, task->node.key, &ignored));
+}
+
+static void post(const fl_annotator *r)
+{
+    fl_task *task = r->task;
+    fl_reconciler *reconciler = task->slot->reconciler;
+    const bool failed = r->outcome == FINLUA_FAILED;
+    fl_buf note = {0};
+
+    if ((!failed &&
+         (r->delay < 0 || r->at + r->delay - (double)task->deleted_at < LONG_WAIT_SECONDS)) ||
+        reconciler->event_count >= MOST_EVENTS ||
+        (task->annotated != task->posted && task->notes++ >= MOST_NOTES))
+        return;
+    task->posted = task->annotated;
+    fl_buf_printf(&note, "%s: %s", task->slot->key, r->message);
+    fl_json *object = identity_of(task);
+    if (object)
+        fl_reconciler_notify(reconciler,
+                             &(fl_event){.object = object,
+                                         .key = task->slot->key,
+                                         .reason = failed ? "CleanupFailed" : "CleanupWaiting",
+                                         .note = fl_buf_text(&note),
+                                         .is_warning = failed,
+                                         .is_quiet = true});
+    fl_json_free(object);
+    fl_buf_free(&note);
+}
+
+static void start(fl_ticket *ticket)
+{
+    fl_annotator *r = FL_OWNER(ticket, fl_annotator, ticket);
+
+    post(r);
+    fl_editor_write(&r->editor, false, NULL, plan, on_written);
+}
+
+void fl_annotation_init(fl_reconciler *reconciler)
+{
+    fl_queue_init(&reconciler->annotations, reconciler->with.clock, start);
+    fl_lane_init(&reconciler->annotation_lane, &reconciler->annotations, WRITES_AT_ONCE);
+}
+
+void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome outcome,
+                        const char *why, double delay)
+{
+    fl_reconciler *reconciler = task->slot->reconciler;
+    const fl_reconciler_options *with = &reconciler->with;
+    const double now = fl_clock_wall(with->clock);
+    char message[MESSAGE_LIMIT + 1];
+    fl_buf masked = {0};
+
+    if (!with->store->is_remote || with->dry_run || task->unwanted ||
+        (!task->annotator && reconciler->annotator_count >= MOST_WRITES))
+        return;
+    fl_log_mask(with->log, &masked, why, strlen(why));
+    fl_text_copy(message, sizeof message, fl_buf_text(&masked));
+    fl_buf_free(&masked);
+
+    /* What counts is how old the annotation would be by the next chance to write it. */
+    const uint32_t hash = (uint32_t)fl_hash(message) + outcome;
+    const double next = now + (delay < 0 ? REPEAT_SECONDS : delay);
+    if (next - task->annotated_at < (hash == task->annotated ? REPEAT_SECONDS : NEWS_SECONDS))
+        return;
+    fl_annotation_cancel(task);
+    fl_annotator *r = task->annotator = malloc(sizeof *r + strlen(message) + 1);
+    if (!r)
+        return;
+    *r = (fl_annotator){.ticket.lane = &reconciler->annotation_lane,
+                        .editor = fl_task_editor(task),
+                        .task = task,
+                        .outcome = outcome,
+                        .attempts = task->attempts,
+                        .at = now,
+                        .delay = delay};
+    memcpy(r->message, message, strlen(message) + 1);
+    task->annotated = hash;
+    task->annotated_at = now;
+
+    /* One that has to wait reads its object when its turn comes. */
+    if (reconciler->annotator_count++ < WRITES_AT_ONCE)
+        fl_object_trim(r->editor.seen = fl_json_copy(object));
+    fl_ticket_schedule(&r->ticket, 0);
+}

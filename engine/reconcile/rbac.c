@@ -1,0 +1,100 @@
+/* Checks a key's rights on a remote store. Without those on its own resource it is not added, since
+ * nobody could remove it. Those of `uses` only earn a warning. */
+#include "client/access_review.h"
+#include "reconcile/work.h"
+
+#define RECHECK_SECONDS 5.0
+
+static bool is_checked(const fl_reconciler_options *with)
+{
+    return with->store->is_remote && !with->dry_run;
+}
+
+/* A use that names no namespaces is needed in those that the engine watches. */
+static bool narrow(fl_json *uses, const fl_json *namespaces)
+{
+    bool ok = uses != NULL;
+
+    fl_json_each (use, fl_json_first(namespaces) ? uses : NULL)
+        ok = ok && (fl_json_get(use, "namespaces") ||
+                    fl_json_add(use, "namespaces", fl_json_copy(namespaces)));
+    return ok;
+}
+
+static void on_binding_reviewed(void *context, const char *missing)
+{
+    fl_binding *binding = context;
+    fl_reconciler *reconciler = binding->slot->reconciler;
+    const fl_reconciler_options *with = &reconciler->with;
+    const fl_subject about = {binding->slot->key, NULL};
+
+    binding->review = NULL;
+    if (*missing && fl_complaint_is_due(&binding->complaint, with->clock, missing))
+        fl_logf(with->log, FINLUA_ERROR, about,
+                "the key is not added until the engine has the rule %s", missing);
+    if (*missing)
+        fl_rbac_check_later(binding);
+    if (!*missing && binding->permit == FL_PERMIT_DENIED) {
+        fl_logf(with->log, FINLUA_INFO, about, "the engine now has its rights on %s",
+                binding->source->kind->name);
+        binding->source->must_list = true;
+    }
+    binding->permit = *missing ? FL_PERMIT_DENIED : FL_PERMIT_GRANTED;
+    fl_timer_start(with->clock, &reconciler->refit, 0, reconciler->refit.fire);
+}
+
+void fl_rbac_check(fl_binding *binding)
+{
+    static const char *const verbs[] = {"get", "list", "watch", "patch"};
+    const fl_reconciler_options *with = &binding->slot->reconciler->with;
+
+    if (!is_checked(with)) {
+        binding->permit = FL_PERMIT_GRANTED;
+        return;
+    }
+    fl_call_cancel(&binding->review);
+
+    fl_json *uses = fl_json_new_array(), *use = fl_json_new_object();
+    bool ok = fl_json_append(uses, use) && fl_json_set_string(use, "resource", binding->name);
+    for (size_t i = 0; i < FL_COUNT(verbs); i++)
+        ok = ok && fl_json_append(fl_json_ensure(use, "verbs", FL_JSON_ARRAY),
+                                  fl_json_new_string(verbs[i]));
+    if (ok && narrow(uses, with->namespaces))
+        binding->review =
+            fl_access_review(with->clock, with->store, uses, on_binding_reviewed, binding);
+    fl_json_free(uses);
+    if (!binding->review)
+        fl_rbac_check_later(binding);
+}
+
+static void check_again(fl_timer *timer)
+{
+    fl_rbac_check(FL_OWNER(timer, fl_binding, timer));
+}
+
+void fl_rbac_check_later(fl_binding *binding)
+{
+    fl_timer_start(binding->slot->reconciler->with.clock, &binding->timer, RECHECK_SECONDS,
+                   check_again);
+}
+
+static void on_uses_reviewed(void *context, const char *missing)
+{
+    fl_slot *slot = context;
+
+    slot->review = NULL;
+    if (*missing)
+        fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){slot->key, NULL},
+                "the engine lacks what the script uses: %s", missing);
+}
+
+void fl_rbac_check_uses(fl_slot *slot)
+{
+    const fl_reconciler_options *with = &slot->reconciler->with;
+    fl_json *uses = is_checked(with) ? fl_json_copy(slot->finalizer->uses) : NULL;
+
+    fl_call_cancel(&slot->review);
+    if (narrow(uses, with->namespaces))
+        slot->review = fl_access_review(with->clock, with->store, uses, on_uses_reviewed, slot);
+    fl_json_free(uses);
+}

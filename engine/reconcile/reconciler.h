@@ -1,0 +1,57 @@
+/* Keeps a store's objects in line with a set of finalizers: adds keys to live objects, runs the
+ * cleanups of deleted ones, and releases the keys. It holds nothing on settled objects. */
+#ifndef FL_RECONCILE_RECONCILER_H
+#define FL_RECONCILE_RECONCILER_H
+
+#include "core/finalizer.h"
+
+typedef struct fl_reconciler fl_reconciler;
+
+/* What became of one key on one object. */
+typedef struct fl_report {
+    const char *key, *uid, *object, *message; /* `object` is its label */
+    finlua_outcome outcome;
+    unsigned attempts;
+    bool updated, status_updated; /* whether this wrote to the object */
+} fl_report;
+
+/* What the pointers name must outlive the reconciler. */
+typedef struct fl_reconciler_options {
+    fl_clock *clock;
+    fl_log *log;
+    fl_store *store;
+    const fl_json *namespaces;   /* the list to watch; NULL or empty for all */
+    const char *own_namespace;   /* may be NULL */
+    unsigned shard, shard_count; /* it sees only the objects of this shard, if there are several */
+    bool dry_run;                /* it writes nothing */
+    unsigned most_runs;          /* of one key on one object; 0 for no limit */
+    void (*report)(void *context, const fl_report *report); /* may be NULL */
+    void *context;
+} fl_reconciler_options;
+
+fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options);
+
+/* Cancels what is running. */
+void fl_reconciler_free(fl_reconciler *reconciler);
+
+/* Makes this the finalizer for its key. If it replaces one, running attempts finish on the old
+ * one and held objects are tried again at once. On failure nothing changes. */
+bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_error *err);
+
+/* Stops serving a key. It stays on the objects that have it. */
+void fl_reconciler_remove(fl_reconciler *reconciler, const char *key);
+
+/* Starts nothing more; what is running goes on. */
+void fl_reconciler_drain(fl_reconciler *reconciler);
+unsigned fl_reconciler_running(const fl_reconciler *reconciler);
+
+/* Whether every known resource is listed and no object waits for anything. */
+bool fl_reconciler_is_idle(const fl_reconciler *reconciler);
+
+/* A resource name of some key that the store does not have, or NULL. */
+const char *fl_reconciler_unknown_resource(const fl_reconciler *reconciler);
+
+/* Asks for those again now. A remote store is asked again anyway. */
+void fl_reconciler_look_again(fl_reconciler *reconciler);
+
+#endif

@@ -1,0 +1,49 @@
+/* How a reconciler stands, for metrics, for readiness, and to tell when its work is done. */
+#ifndef FL_RECONCILE_STATS_H
+#define FL_RECONCILE_STATS_H
+
+#include "reconcile/reconciler.h"
+
+enum { FL_BUCKET_COUNT = 9 };
+extern const double FL_BUCKET_SECONDS[FL_BUCKET_COUNT];
+
+/* Of one key, since the reconciler began. */
+typedef struct fl_counts {
+    uint64_t attempts[FINLUA_RELEASED + 1]; /* by outcome */
+    uint64_t buckets[FL_BUCKET_COUNT];      /* of attempts that took at most that long */
+    double seconds;
+    uint64_t added, released, abandoned;
+    uint64_t faults; /* of `when`, and of attempts in a dry run */
+} fl_counts;
+
+void fl_counts_attempt(fl_counts *counts, finlua_outcome outcome, double seconds);
+
+typedef struct fl_key_stats {
+    const char *key;
+    const fl_counts *counts;
+    size_t held, queued, running;
+    double oldest; /* seconds since the delete of the object that is held longest */
+} fl_key_stats;
+
+/* Each callback may be NULL. Visiting keys takes time in proportion to the objects that are held.
+ */
+typedef struct fl_stats_visitor {
+    void (*key)(void *context, const fl_key_stats *stats);
+
+    /* For each resource of each key. */
+    void (*watch)(void *context, const char *key, const char *resource, bool is_up);
+    void *context;
+} fl_stats_visitor;
+
+typedef struct fl_stats {
+    size_t starting; /* resources that are still being looked for, or listed */
+    size_t unknown;  /* that the store does not have */
+    size_t denied;   /* on which rights are missing */
+    size_t adding;   /* objects that wait for keys */
+    bool is_busy;    /* more can happen without an event */
+} fl_stats;
+
+/* `visitor` may be NULL. */
+fl_stats fl_reconciler_stats(fl_reconciler *reconciler, const fl_stats_visitor *visitor);
+
+#endif

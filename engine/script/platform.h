@@ -1,0 +1,97 @@
+/* What the Lua modules stand on. A state is either a script's sandbox, where waiting suspends the
+ * attempt, or somebody's own Lua program, where waiting turns the loop.
+ *
+ * Functions marked "throws" may longjmp: hold no C resource across them.
+ */
+#ifndef FL_SCRIPT_PLATFORM_H
+#define FL_SCRIPT_PLATFORM_H
+
+#include <lua.h>
+
+#include "base/list.h"
+#include "script/services.h"
+
+typedef struct fl_operation fl_operation;
+
+/* One stretch of Lua and what it has started: an attempt, a load, a `when`, a callback. */
+typedef struct fl_scope {
+    fl_link operations;
+    fl_subject about;
+    const char *cannot_wait; /* such as "in when"; NULL where waiting is allowed */
+    fl_operation *awaited;
+    void (*wake)(struct fl_scope *scope); /* the awaited operation is ready */
+    unsigned waits;                       /* calls of finlua.wait */
+    unsigned log_lines;
+    bool too_early; /* it failed for want of something that will come */
+} fl_scope;
+
+typedef struct fl_platform fl_platform;
+struct fl_platform {
+    const fl_services *services;
+    fl_scope *scope; /* the one that is running */
+
+    /* Outside a sandbox: lets the loop turn once. NULL inside one. */
+    void (*turn)(fl_platform *platform);
+
+    /* Calls `function(argument)` from the loop, protected, in a scope that cannot wait. */
+    bool (*call)(fl_platform *platform, const char *where, lua_CFunction function, void *argument,
+                 fl_error *err);
+
+    /* Optional: says whether a log line of this size may be written. Throws. */
+    bool (*admit_log)(lua_State *L, size_t size);
+
+    /* Optional: ends what is running for this reason, past any pcall. Throws. */
+    void (*halt)(lua_State *L, const char *why);
+
+    bool suspending;        /* the yield under way is ours and not the script's */
+    char unset_setting[64]; /* the last name that finlua.config lacked */
+};
+
+void fl_platform_attach(lua_State *L, fl_platform *platform); /* throws */
+fl_platform *fl_platform_of(lua_State *L);
+
+void fl_scope_init(fl_scope *scope, const char *cannot_wait);
+
+/* Cancels every operation it has started. */
+void fl_scope_close(fl_scope *scope);
+
+/* Pushes "file:line: " of the innermost code that is not finlua's own, or "". Throws. */
+void fl_push_position(lua_State *L);
+
+/* Raises a message with that position before it. The format is lua_pushfstring's. */
+int fl_raise(lua_State *L, const char *format, ...);
+
+/* Something a script waits for. It is userdata, and ends with its scope at the latest. */
+struct fl_operation {
+    fl_link link;
+    fl_scope *scope; /* NULL once it is closed */
+    fl_call *call;
+    fl_timer timer;
+    fl_clock *clock;
+    fl_link waiting; /* for whoever will make it ready */
+    bool ready, ended;
+    fl_error err;
+    fl_json *json;
+    fl_buf bytes, headers;
+    size_t offset; /* in `bytes` */
+    int status;
+};
+
+#define FL_OPERATION "finlua.operation"
+
+/* Pushes one, with one user value. Raises where waiting is not possible. */
+fl_operation *fl_operation_new(lua_State *L);
+
+/* Marks it ready, and wakes its scope if that waits for it. */
+void fl_operation_signal(fl_operation *operation);
+
+/* Its call has completed, with `err` or NULL. */
+void fl_operation_end(fl_operation *operation, const fl_error *err);
+void fl_operation_close(fl_operation *operation);
+
+/* For `return fl_operation_await(...)`: waits until the operation at the absolute index is ready,
+ * then goes on in `next`, which must begin with fl_operation_resumed. */
+int fl_operation_await(lua_State *L, int index, lua_KFunction next);
+fl_operation *fl_operation_resumed(lua_State *L, lua_KContext index); /* throws */
+
+#endif

@@ -1,0 +1,135 @@
+#include "script/reload/round.h"
+
+#include <string.h>
+
+#include "core/registry.h"
+
+/* What will serve if the round ends as it stands. */
+static const fl_script *planned(const entry *e)
+{
+    return !e->accepted ? e->serving : e->present ? e->latest : NULL;
+}
+
+static void tell(const fl_script_set *set, entry *e, const char *problem)
+{
+    const char *consequence = !set->reconciler ? ""
+                              : e->serving     ? " (the old version keeps serving)"
+                                               : " (not loaded)";
+
+    if (!e->problem)
+        e->problem = strdup(problem);
+    if (!e->told)
+        fl_logf(set->options->services.log, FINLUA_ERROR, FL_NO_SUBJECT, "%s%s", problem,
+                consequence);
+}
+
+const fl_finalizer *fl_round_find(const void *context, const char *name)
+{
+    const fl_script_set *set = context;
+    const fl_finalizer *found = NULL;
+
+    each_entry (at, set)
+        found = found ? found : fl_script_find(planned(ENTRY(at)), name);
+    return found;
+}
+
+/* Of two that claim a name, the one that has it keeps it, and otherwise the first. */
+static const fl_finalizer *rival_for(const fl_script_set *set, const entry *e, const char *name)
+{
+    bool earlier = true;
+
+    each_entry (at, set) {
+        const entry *other = ENTRY(at);
+        const fl_finalizer *theirs = fl_script_find(planned(other), name);
+
+        earlier = earlier && other != e;
+        if (other != e && theirs && !fl_script_find(e->serving, name) &&
+            (earlier || fl_script_find(other->serving, name)))
+            return theirs;
+    }
+    return NULL;
+}
+
+/* Until the scripts serve, more paths may come with the keys that `after` names. */
+static bool clashes(const fl_script_set *set, entry *e)
+{
+    bool found = false;
+    fl_error err;
+
+    for (size_t i = 0; e->present && i < e->latest->finalizer_count; i++) {
+        const fl_finalizer *own = e->latest->finalizers[i];
+
+        fl_json_each (name, own->names) {
+            const fl_finalizer *theirs = rival_for(set, e, fl_json_string(name));
+
+            if (!theirs)
+                continue;
+            fl_error_taken(&err, fl_json_string(name));
+            fl_error_set(&err, err.status, "%s: %s, at %s", own->origin, err.message,
+                         theirs->origin);
+            tell(set, e, err.message);
+            found = true;
+        }
+        if (!found && !fl_after_check(own, (fl_keys){fl_round_find, set}, set->reconciler, &err)) {
+            tell(set, e, err.message);
+            return true;
+        }
+    }
+    return found;
+}
+
+/* A key on its way to a file that does not load stays where it is. */
+static bool drops_key_in_transit(const fl_script_set *set, entry *e)
+{
+    fl_error err;
+
+    for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
+        const char *key = e->serving->finalizers[i]->key;
+        const entry *heir = NULL;
+
+        each_entry (at, set) {
+            const entry *other = ENTRY(at);
+            const char *text =
+                other->latest && other->present ? fl_buf_text(&other->latest->sources->text) : "";
+
+            for (const char *in = text; !other->accepted && (in = strstr(in, key)); in++)
+                if (strspn(in + strlen(key), "\"'") > 0)
+                    heir = other;
+        }
+        if (heir && !fl_round_find(set, key)) {
+            fl_error_set(&err, FINLUA_ERR_SCRIPT, "%s: key \"%s\" moves to %s, which does not load",
+                         e->path, key, heir->path);
+            tell(set, e, err.message);
+            return true;
+        }
+    }
+    return false;
+}
+
+void fl_round_decide(fl_script_set *set)
+{
+    each_entry (at, set) {
+        entry *e = ENTRY(at);
+        const fl_buf *problems = e->present && e->latest ? &e->latest->problems : NULL;
+
+        e->accepted = !e->present || (problems && !problems->size);
+        if (!problems || !problems->size)
+            continue;
+        for (size_t i = 0; i < problems->size; i += strlen(problems->data + i) + 1)
+            tell(set, e, problems->data + i);
+        e->told = true;
+    }
+
+    /* Each refusal brings an old version back, whose keys may refuse another. */
+    for (bool again = true; again;) {
+        again = false;
+        each_entry (at, set) {
+            entry *e = ENTRY(at);
+
+            if (e->accepted && (clashes(set, e) || drops_key_in_transit(set, e))) {
+                e->accepted = false;
+                e->told = again = true;
+            }
+        }
+    }
+}

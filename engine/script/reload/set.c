@@ -1,0 +1,467 @@
+#include "script/reload/set.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "core/registry.h"
+#include "script/reload/round.h"
+
+#define POLL_SECONDS 0.25
+#define SETTLE_SECONDS                                                                             \
+    0.1 /* files must hold still this long, so a save in progress is not loaded */
+
+static fl_log *log_of(const fl_script_set *set)
+{
+    return set->options->services.log;
+}
+
+static const fl_script *newest(const entry *e)
+{
+    return e->latest ? e->latest : e->serving;
+}
+
+static entry *find_entry(const fl_script_set *set, const char *path)
+{
+    each_entry (at, set)
+        if (strcmp(ENTRY(at)->path, path) == 0)
+            return ENTRY(at);
+    return NULL;
+}
+
+static entry *entry_for(fl_script_set *set, const char *path)
+{
+    const size_t size = strlen(path) + 1;
+    entry *e = find_entry(set, path);
+
+    if (!e && (e = calloc(1, sizeof *e + size))) {
+        memcpy(e->path, path, size);
+        fl_list_append(&set->entries, &e->link);
+    }
+    return e;
+}
+
+static void free_entry(entry *e)
+{
+    fl_list_remove(&e->link);
+    fl_script_drop(e->serving);
+    fl_script_drop(e->latest);
+    free(e->problem);
+    free(e);
+}
+
+static void drop_latest(entry *e)
+{
+    fl_script_drop(e->latest);
+    e->latest = NULL;
+    e->told = e->is_counted = false;
+    fl_text_replace(&e->problem, NULL);
+}
+
+/* Looking */
+
+/* A folder that cannot be read is being replaced, as far as we can tell, and changes nothing. */
+static bool mark_present(fl_script_set *set, fl_error *err)
+{
+    fl_json *paths = fl_json_new_object();
+    bool ok = paths || fl_no_memory(err), is_folder;
+
+    fl_json_each (root, set->roots)
+        ok = ok && (fl_sources_list(paths, fl_json_key(root), &is_folder, err) ||
+                    (err->status == FINLUA_ERR_NOT_FOUND && !fl_json_is_true(root)));
+    ok = ok && (fl_json_sort(paths) || fl_no_memory(err));
+    each_entry (at, set)
+        ENTRY(at)->present = ENTRY(at)->present && (!ok || ENTRY(at)->is_given);
+    fl_json_each (path, ok ? paths : NULL) {
+        entry *e = entry_for(set, fl_json_key(path));
+
+        if (e)
+            e->present = true;
+        ok = ok && (e || fl_no_memory(err));
+    }
+    fl_json_free(paths);
+    return ok;
+}
+
+static uint64_t hash_disk(const fl_script_set *set)
+{
+    uint64_t hash = 0;
+
+    each_entry (at, set) {
+        const entry *e = ENTRY(at);
+        fl_source_file *fresh = NULL;
+
+        if (!e->present)
+            continue;
+        const uint64_t content = newest(e) ? fl_sources_hash_now(newest(e)->sources)
+                                           : fl_sources_hash(fl_sources_read(&fresh, e->path));
+        hash = fl_hash_bytes(hash ^ content, e->path, strlen(e->path));
+        fl_sources_free(fresh);
+    }
+    return hash;
+}
+
+/* If only modules have changed, the new version starts with those the old one had asked for, so
+ * that one it requires late is checked now too. */
+static fl_source_file *read_sources(const entry *e)
+{
+    const fl_source_file *old = e->serving ? e->serving->sources : NULL;
+    fl_source_file *sources = NULL;
+    bool ok = fl_sources_read(&sources, e->path);
+
+    if (ok && old && strcmp(fl_buf_text(&old->text), fl_buf_text(&sources->text)) == 0)
+        for (old = old->next; old && ok; old = old->next)
+            ok = fl_sources_read(&sources, old->path);
+    if (ok)
+        return sources;
+    fl_sources_free(sources);
+    return NULL;
+}
+
+static bool is_current(const fl_script *script)
+{
+    return script && fl_sources_hash(script->sources) == fl_sources_hash_now(script->sources);
+}
+
+static bool load_changed(const fl_script_set *set, entry *e, bool forced)
+{
+    const bool is_fixed = newest(e) && newest(e)->sources->is_fixed;
+
+    /* A builtin has no file, but its settings may have changed. */
+    if (!e->present || (is_fixed && !fl_text_starts(e->path, FL_BUILTIN)) ||
+        (!forced && is_current(newest(e))))
+        return true;
+    drop_latest(e);
+    if (!forced && is_current(e->serving)) {
+        fl_logf(log_of(set), FINLUA_INFO, FL_NO_SUBJECT, "%s is back to the version that serves",
+                e->path);
+        return true;
+    }
+    return (e->latest = fl_script_load(set->options, read_sources(e))) != NULL;
+}
+
+/* Swapping */
+
+static void retire_keys(const fl_script_set *set, const entry *e)
+{
+    for (size_t i = 0; e->serving && i < e->serving->finalizer_count; i++) {
+        const fl_finalizer *old = e->serving->finalizers[i], *heir = fl_round_find(set, old->key);
+
+        if (set->reconciler && (!heir || strcmp(heir->key, old->key) != 0))
+            fl_reconciler_remove(set->reconciler, old->key);
+        fl_json_each (name, old->names)
+            if (!fl_round_find(set, fl_json_string(name)))
+                fl_logf(log_of(set), FINLUA_WARN, (fl_subject){fl_json_string(name), NULL},
+                        "the key has no owner now that %s %s: objects that have it keep it, and "
+                        "will not finish deleting",
+                        e->path, e->present ? "no longer registers it" : "is gone");
+    }
+}
+
+static bool put(void *set, fl_finalizer *finalizer)
+{
+    fl_error ignored;
+
+    return fl_reconciler_put(((fl_script_set *)set)->reconciler, finalizer, &ignored);
+}
+
+static bool swap(fl_script_set *set)
+{
+    each_entry (at, set)
+        if (ENTRY(at)->accepted)
+            retire_keys(set, ENTRY(at));
+    each_entry (at, set) {
+        entry *e = ENTRY(at);
+
+        if (e->accepted && !e->present) {
+            free_entry(e);
+        } else if (e->accepted) {
+            if (set->reconciler)
+                fl_logf(log_of(set), FINLUA_INFO, FL_NO_SUBJECT, "%s %s",
+                        e->serving ? "reloaded" : "loaded", e->path);
+            set->reloads += set->reconciler != NULL;
+            fl_script_drop(e->serving);
+            e->serving = e->latest;
+            e->latest = NULL;
+            e->accepted = false;
+        } else if (e->latest && !e->is_counted) {
+            set->refusals++;
+            e->is_counted = true;
+        }
+    }
+    return !set->reconciler || fl_script_set_each(set, put, set);
+}
+
+/* False when out of memory, and the next round then finishes the work. */
+static bool apply(fl_script_set *set, bool forced)
+{
+    bool ok = true;
+
+    each_entry (at, set)
+        ok = load_changed(set, ENTRY(at), forced) && ok;
+    fl_round_decide(set);
+    return swap(set) && ok;
+}
+
+static void poll_files(fl_timer *timer);
+
+static void look(fl_script_set *set, bool forced)
+{
+    fl_clock *clock = set->options->services.clock;
+    fl_error err;
+    const bool listed = mark_present(set, &err);
+    const uint64_t hash = listed ? hash_disk(set) : 1;
+    const bool settled = forced || hash == set->seen;
+
+    set->seen = hash;
+    if (settled && !listed && fl_complaint_is_due(&set->complaint, clock, err.message))
+        fl_logf(log_of(set), FINLUA_WARN, FL_NO_SUBJECT, "%s (its scripts keep serving)",
+                err.message);
+    if (settled && listed && (forced || hash != set->applied) &&
+        !(set->applied = apply(set, forced) ? hash : 0) &&
+        fl_complaint_is_due(&set->complaint, clock, "memory"))
+        fl_logf(log_of(set), FINLUA_ERROR, FL_NO_SUBJECT,
+                "cannot reload, and will keep trying: out of memory");
+    if (set->follows)
+        fl_timer_start(clock, &set->timer, settled ? POLL_SECONDS : SETTLE_SECONDS, poll_files);
+}
+
+static void poll_files(fl_timer *timer)
+{
+    look(FL_OWNER(timer, fl_script_set, timer), false);
+}
+
+void fl_script_set_reload(fl_script_set *set)
+{
+    look(set, true);
+}
+
+static bool check_serves(const entry *e, fl_error *err)
+{
+    return !e || !e->latest ||
+           fl_fail(err, FINLUA_ERR_SCRIPT, "%s", e->problem ? e->problem : "out of memory");
+}
+
+bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err)
+{
+    fl_json *found = fl_json_new_object();
+    bool is_folder = false;
+    bool ok = found ? fl_sources_list(found, path, &is_folder, err) : fl_no_memory(err);
+
+    if (!ok && err->status == FINLUA_ERR_NOT_FOUND)
+        err->status = FINLUA_ERR_INPUT;
+    if (ok && !fl_json_first(found))
+        ok = fl_bad_input(err, "%s holds no scripts (*.lua)", path);
+    if (!set->roots)
+        set->roots = fl_json_new_object();
+    ok = ok &&
+         ((fl_json_set(set->roots, path, fl_json_new_bool(is_folder)) && fl_json_sort(found)) ||
+          fl_no_memory(err));
+    fl_json_each (file, ok ? found : NULL) {
+        entry *e = entry_for(set, fl_json_key(file));
+
+        if (e)
+            e->present = true;
+        ok = ((e && load_changed(set, e, false)) || fl_no_memory(err)) && ok;
+    }
+    fl_round_decide(set);
+    ok = (swap(set) || fl_no_memory(err)) && ok;
+    fl_json_each (file, found)
+        ok = ok && check_serves(find_entry(set, fl_json_key(file)), err);
+    fl_json_free(found);
+    return ok;
+}
+
+/* Takes the script over. One that is refused is not kept for later, as a file is. */
+static bool give(fl_script_set *set, fl_script *script, fl_error *err)
+{
+    entry *e = script ? entry_for(set, script->sources->path) : NULL;
+
+    if (!e || (e->present && !e->is_given)) {
+        fl_script_drop(script);
+        return e ? fl_bad_input(err, "%s is the name of a file that is loaded", e->path)
+                 : fl_no_memory(err);
+    }
+    drop_latest(e);
+    e->latest = script;
+    e->present = e->is_given = true;
+    fl_round_decide(set);
+    const bool ok = (swap(set) || fl_no_memory(err)) && check_serves(e, err);
+    drop_latest(e);
+    if (!e->serving)
+        free_entry(e);
+    return ok;
+}
+
+bool fl_script_set_put(fl_script_set *set, const char *name, const char *text, size_t size,
+                       fl_error *err)
+{
+    fl_source_file *sources = NULL;
+
+    return give(set, fl_script_load(set->options, fl_sources_put(&sources, name, text, size)), err);
+}
+
+bool fl_script_set_adopt(fl_script_set *set, fl_finalizer *finalizer, fl_error *err)
+{
+    if (find_entry(set, finalizer->key)) {
+        fl_error_taken(err, finalizer->key);
+        return false;
+    }
+    const bool ok = give(set, fl_script_adopt(set->options, finalizer), err);
+    if (!ok && err->status == FINLUA_ERR_SCRIPT)
+        err->status = FINLUA_ERR_INPUT;
+    return ok;
+}
+
+static bool is_under_a_root(const fl_script_set *set, const char *path)
+{
+    fl_json_each (root, set->roots) {
+        const char *rest =
+            fl_text_starts(path, fl_json_key(root)) ? path + strlen(fl_json_key(root)) : NULL;
+
+        if (rest && (!*rest || ((*rest == '/' || rest[-1] == '/') && !strchr(rest + 1, '/'))))
+            return true;
+    }
+    return false;
+}
+
+bool fl_script_set_remove(fl_script_set *set, const char *name, fl_error *err)
+{
+    const entry *named = find_entry(set, name);
+
+    if (!(named && named->is_given) && !fl_json_get(set->roots, name))
+        return fl_bad_input(err, "nothing was loaded under the name \"%s\"", name);
+    fl_json_remove(set->roots, name);
+    each_entry (at, set) {
+        entry *e = ENTRY(at);
+
+        e->present = e->present && (e->is_given ? e != named : is_under_a_root(set, e->path));
+    }
+    fl_round_decide(set);
+    return swap(set) || fl_no_memory(err);
+}
+
+fl_keys fl_script_set_keys(const fl_script_set *set)
+{
+    return (fl_keys){fl_round_find, set};
+}
+
+static bool collect_key(void *keys, fl_finalizer *finalizer)
+{
+    return fl_json_set(keys, finalizer->key, fl_json_new_null());
+}
+
+fl_json *fl_script_set_list(const fl_script_set *set)
+{
+    fl_json *keys = fl_json_new_object();
+
+    return fl_json_keep_if(keys, fl_script_set_each(set, collect_key, keys) && fl_json_sort(keys));
+}
+
+bool fl_script_set_each(const fl_script_set *set,
+                        bool (*visit)(void *context, fl_finalizer *finalizer), void *context)
+{
+    each_entry (at, set) {
+        const fl_script *script = ENTRY(at)->serving;
+
+        for (size_t i = 0; script && i < script->finalizer_count; i++)
+            if (!visit(context, script->finalizers[i]))
+                return false;
+    }
+    return true;
+}
+
+bool fl_script_set_each_script(const fl_script_set *set,
+                               bool (*visit)(void *context, const fl_script *script), void *context)
+{
+    each_entry (at, set)
+        if (ENTRY(at)->serving && !visit(context, ENTRY(at)->serving))
+            return false;
+    return true;
+}
+
+size_t fl_script_set_count_refused(const fl_script_set *set)
+{
+    size_t count = 0;
+
+    each_entry (at, set)
+        count += ENTRY(at)->latest != NULL;
+    return count;
+}
+
+/* Where there is no script to read it, a setting that no builtin takes is a slip. */
+static bool check_settings(const fl_script_set *set, fl_error *err)
+{
+    bool only_builtins = !fl_list_is_empty(&set->entries);
+
+    each_entry (at, set)
+        only_builtins = only_builtins && fl_text_starts(ENTRY(at)->path, FL_BUILTIN);
+    for (const fl_setting *s = set->options->services.settings; s && only_builtins; s = s->next)
+        if (!s->is_used)
+            return fl_bad_input(err, "the setting \"%s\" is not an option of any builtin here",
+                                s->name);
+    return true;
+}
+
+bool fl_script_set_check(const fl_script_set *set, fl_error *err)
+{
+    if (!check_settings(set, err))
+        return false;
+    each_entry (at, set) {
+        const fl_script *script = ENTRY(at)->serving;
+
+        for (size_t i = 0; script && i < script->finalizer_count; i++)
+            if (!fl_after_check(script->finalizers[i], (fl_keys){fl_round_find, set}, true, err))
+                return false;
+    }
+    return true;
+}
+
+fl_reconciler *fl_script_set_serve(fl_script_set *set, fl_reconciler_options options, bool follow,
+                                   fl_error *err)
+{
+    const fl_services *services = &set->options->services;
+
+    if (!fl_script_set_check(set, err))
+        return NULL;
+    options.clock = services->clock;
+    options.log = services->log;
+    options.store = services->store;
+    fl_reconciler *reconciler = set->reconciler = fl_reconciler_new(&options);
+    if ((set->follows = follow))
+        fl_timer_start(services->clock, &set->timer, POLL_SECONDS, poll_files);
+    if (reconciler && fl_script_set_each(set, put, set))
+        return reconciler;
+    fl_script_set_finish(set, reconciler);
+    fl_error_no_memory(err);
+    return NULL;
+}
+
+void fl_script_set_finish(fl_script_set *set, fl_reconciler *reconciler)
+{
+    fl_script_set_leave(set);
+    fl_reconciler_free(reconciler);
+}
+
+void fl_script_set_leave(fl_script_set *set)
+{
+    fl_timer_stop(set->options->services.clock, &set->timer);
+    set->reconciler = NULL;
+    set->follows = false;
+}
+
+void fl_script_set_init(fl_script_set *set, const fl_script_options *options)
+{
+    *set = (fl_script_set){.options = options};
+    fl_list_init(&set->entries);
+}
+
+void fl_script_set_clear(fl_script_set *set)
+{
+    fl_script_set_leave(set);
+    fl_list_drain (at, &set->entries)
+        free_entry(ENTRY(at));
+    fl_json_free(set->roots);
+    fl_script_set_init(set, set->options);
+}

@@ -1,0 +1,78 @@
+/* The scripts an engine serves, kept in step with their files.
+ *
+ * A reload is a transaction for each script: its new version serves only if it loads and its keys
+ * are free, and until then the old one does. Changes are noticed by content.
+ */
+#ifndef FL_SCRIPT_RELOAD_SET_H
+#define FL_SCRIPT_RELOAD_SET_H
+
+#include "core/after.h"
+#include "reconcile/reconciler.h"
+#include "script/script.h"
+
+typedef struct fl_script_set {
+    const fl_script_options *options;
+    fl_json *roots; /* each path given, to whether it is a folder */
+    bool follows;
+    uint64_t reloads, refusals; /* while they serve */
+    fl_link entries;
+    fl_reconciler *reconciler; /* NULL until they serve */
+    fl_timer timer;
+    uint64_t seen, applied; /* hashes of everything on disk */
+    fl_complaint complaint;
+} fl_script_set;
+
+void fl_script_set_init(fl_script_set *set, const fl_script_options *options);
+
+/* Unloads every script. The set then holds nothing, and may be used again. */
+void fl_script_set_clear(fl_script_set *set);
+
+/* Loads a script or a folder. Every mistake in a script is logged; the error is then
+ * FINLUA_ERR_SCRIPT, and the scripts without one are loaded all the same. */
+bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err);
+
+/* The same for text, which replaces an earlier one of that name. */
+bool fl_script_set_put(fl_script_set *set, const char *name, const char *text, size_t size,
+                       fl_error *err);
+
+/* Adds a finalizer of the host's, under the name of its key. */
+bool fl_script_set_adopt(fl_script_set *set, fl_finalizer *finalizer, fl_error *err);
+
+/* Takes out what one of those three has added under this name. */
+bool fl_script_set_remove(fl_script_set *set, const char *name, fl_error *err);
+
+/* The finalizers that serve: to look one up, and as a new sorted map whose keys are theirs. */
+fl_keys fl_script_set_keys(const fl_script_set *set);
+fl_json *fl_script_set_list(const fl_script_set *set);
+
+/* Calls `visit` for each finalizer that serves, until that returns false. */
+bool fl_script_set_each(const fl_script_set *set,
+                        bool (*visit)(void *context, fl_finalizer *finalizer), void *context);
+
+/* The same for each script. */
+bool fl_script_set_each_script(const fl_script_set *set,
+                               bool (*visit)(void *context, const fl_script *script),
+                               void *context);
+
+/* How many files hold a version that does not serve. */
+size_t fl_script_set_count_refused(const fl_script_set *set);
+
+/* Once every path is added: does each key that `after` names have a script, and each setting a use?
+ */
+bool fl_script_set_check(const fl_script_set *set, fl_error *err);
+
+/* Makes a reconciler on the services' clock, log and store, and hands it the finalizers. With
+ * `follow`, it does so again as the files change. */
+fl_reconciler *fl_script_set_serve(fl_script_set *set, fl_reconciler_options options, bool follow,
+                                   fl_error *err);
+
+/* Leaves that reconciler, which may be NULL, and frees it. */
+void fl_script_set_finish(fl_script_set *set, fl_reconciler *reconciler);
+
+/* Stops following the files, and forgets the reconciler. */
+void fl_script_set_leave(fl_script_set *set);
+
+/* Loads every script again now, changed or not. */
+void fl_script_set_reload(fl_script_set *set);
+
+#endif

@@ -1,0 +1,51 @@
+/* What an engine lends to all of its scripts. It needs no Lua. */
+#ifndef FL_SCRIPT_SERVICES_H
+#define FL_SCRIPT_SERVICES_H
+
+#include "core/ports.h"
+
+/* One value of finlua.config. */
+typedef struct fl_setting {
+    struct fl_setting *next;
+    fl_buf value;
+    char *path;    /* of a file that it is read from again, or NULL */
+    uint64_t seen; /* a hash of what that held at the last look */
+    bool is_secret;
+    bool is_used; /* by a builtin */
+    char name[];
+} fl_setting;
+
+/* Hears of each request that a script makes of the engine's store. `err` is NULL on success. */
+typedef struct fl_tracer {
+    void (*request)(struct fl_tracer *tracer, fl_subject about, const fl_request *request,
+                    const fl_error *err);
+} fl_tracer;
+
+/* Shared by an engine's scripts, which it outlives. */
+typedef struct fl_services {
+    fl_clock *clock;
+    fl_log *log;
+    fl_http *http;
+    fl_store *store;         /* NULL until there is a cluster */
+    fl_functions *functions; /* NULL until the host defines one */
+    fl_setting *settings;
+    const char *default_namespace;
+    fl_tracer *tracer;  /* may be NULL; with one, errors also log a traceback */
+    double *rest_until; /* for the scripts that have held the loop too long */
+
+    /* A store for another cluster, from the options of kube.connect. Only a trusted caller may
+     * name a kubeconfig, which can read files and run programs. */
+    fl_store *(*connect)(const struct fl_services *services, const fl_json *options, bool trusted,
+                         fl_error *err);
+
+    bool dry_run;
+
+    /* Set while code is evaluated: all that the engine was given. */
+    fl_json *(*inventory)(const struct fl_services *services, fl_error *err);
+
+    /* If set, `print` goes here and not to the log. */
+    void (*output)(void *context, const char *text, size_t size);
+    void *output_context;
+} fl_services;
+
+#endif
