@@ -9,7 +9,7 @@ fl_box *fl_check_json(lua_State *L, int index, const char *name)
     fl_error err;
 
     if (!(box->json = fl_value_to_json(L, at, name, &err)))
-        fl_raise(L, "%s", err.message);
+        fl_raise_error(L, &err);
     return box;
 }
 
@@ -63,6 +63,7 @@ int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status)
                                          "script",  "network",      "not_found", "conflict",
                                          "expired", "unknown_kind", "refused",   "stopped"};
 
+    fl_note_cause(L, err);
     lua_pushnil(L);
     lua_createtable(L, 0, 5);
     lua_pushstring(L, err->message);
@@ -86,7 +87,7 @@ int fl_transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, siz
 
     write(out, bytes, size);
     if (out->failed)
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     lua_pushlstring(L, fl_buf_text(out), out->size);
     return 1;
 }
@@ -95,8 +96,10 @@ void fl_end_dry_run(lua_State *L, const char *doing)
 {
     const fl_platform *platform = fl_platform_of(L);
 
-    if (platform->services->dry_run && platform->halt)
-        platform->halt(L, lua_pushfstring(L, FL_DRY_RUN "%s", doing));
+    if (!platform->services->dry_run || !platform->halt)
+        return;
+    platform->scope->cause = FL_CAUSE_DRY_RUN;
+    platform->halt(L, lua_pushfstring(L, "dry run: it would %s", doing));
 }
 
 int fl_return_status(lua_State *L, bool ok, const fl_error *err)

@@ -25,7 +25,7 @@ static int make_claim(lua_State *L)
     claim *c = malloc(sizeof *c);
 
     if (!c)
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     c->call.cancel = end_claim;
     fl_list_init(&c->waiting);
     operation->call = &c->call;

@@ -19,6 +19,14 @@ static int inventory(lua_State *L)
     return 1;
 }
 
+/* refuse(message) ends the command with the status for bad usage. */
+static int refuse(lua_State *L)
+{
+    fl_platform_of(L)->scope->cause = FL_CAUSE_USAGE;
+    lua_settop(L, 1);
+    return lua_error(L);
+}
+
 static fl_json *describe(const fl_kind *kind)
 {
     fl_json *entry = fl_json_new_object();
@@ -57,7 +65,7 @@ static int kinds(lua_State *L)
         ok = ok && (!is_preferred || fl_json_append(box->json, describe(kind)));
     }
     if (!ok)
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     fl_value_push(L, box->json);
     return 1;
 }
@@ -81,7 +89,7 @@ static int encode_yaml(lua_State *L)
     fl_error err;
 
     if (!fl_yaml_write(&box->buf, box->json, &err))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     lua_pushlstring(L, box->buf.data, box->buf.size);
     return 1;
 }
@@ -94,9 +102,13 @@ static int printable(lua_State *L)
 
 void fl_bind_commands(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"inventory", inventory}, {"kinds", kinds},
-                                         {"check_key", check_key}, {"encode_yaml", encode_yaml},
-                                         {"printable", printable}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"inventory", inventory},
+                                         {"kinds", kinds},
+                                         {"refuse", refuse},
+                                         {"check_key", check_key},
+                                         {"encode_yaml", encode_yaml},
+                                         {"printable", printable},
+                                         {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
 }

@@ -68,7 +68,7 @@ static int mask(lua_State *L)
 
     return fl_secrets_add(&fl_platform_of(L)->services->log->secrets, bytes, size, false)
                ? 0
-               : fl_raise(L, "not enough memory");
+               : fl_raise_no_memory(L);
 }
 
 void fl_bind_crypto(lua_State *L)

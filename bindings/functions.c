@@ -34,7 +34,7 @@ static int call_host(lua_State *L)
     lua_toclose(L, -1);
     if (!(operation->call = functions->call(functions, name, argument,
                                             (fl_handler){.done = on_done, .context = operation})))
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     return fl_operation_await(L, lua_gettop(L), answered);
 }
 

@@ -23,7 +23,7 @@ static int answered(lua_State *L, int status, lua_KContext index)
     if (operation->err.status)
         return fl_return_failure(L, &operation->err, NULL);
     if (operation->headers.failed)
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     lua_pushinteger(L, operation->status);
     lua_pushlstring(L, fl_buf_text(&operation->headers), operation->headers.size);
     lua_pushlstring(L, fl_buf_text(&operation->bytes), operation->bytes.size);
@@ -66,7 +66,7 @@ static int send_request(lua_State *L)
     lua_toclose(L, -1);
     if (!(operation->call =
               http->send(http, &request, (fl_http_handler){.done = on_done, .context = operation})))
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     return fl_operation_await(L, lua_gettop(L), answered);
 }
 

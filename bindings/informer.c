@@ -98,7 +98,7 @@ static int informer_new(lua_State *L)
                                                    .settled = on_settled,
                                                    .context = i});
     i->stopped = !i->core;
-    return i->core ? 1 : fl_raise(L, "not enough memory");
+    return i->core ? 1 : fl_raise_no_memory(L);
 }
 
 static informer *check_running(lua_State *L)
@@ -154,7 +154,7 @@ static int informer_settle(lua_State *L)
     fl_scope *scope = i->platform->scope;
 
     if (!fl_informer_is_synced(i->core))
-        scope->too_early = true;
+        scope->cause = FL_CAUSE_TOO_EARLY;
     if (fl_informer_is_synced(i->core) || fl_informer_failure(i->core))
         return settled(L, LUA_OK, 0);
     if (scope->cannot_wait)
@@ -178,7 +178,7 @@ static int informer_get(lua_State *L)
                         optional_text(L, 2, "name"), &err);
 
     if (!object && err.status != FINLUA_ERR_NOT_FOUND)
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_value_push_object(L, object);
     return 1;
 }
@@ -194,11 +194,11 @@ static int informer_list(lua_State *L)
     fl_selector *selector = text ? fl_selector_parse(text, &err) : NULL;
 
     if (text && !selector)
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     box->json = fl_informer_list(core, namespace, selector, &err);
     fl_selector_free(selector);
     if (!box->json)
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_value_push(L, box->json);
     return 1;
 }

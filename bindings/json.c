@@ -12,7 +12,7 @@ static int encode(lua_State *L)
     fl_box *box = fl_check_json(L, 1, "value");
     fl_json_write(&box->buf, box->json, indent);
     if (box->buf.failed)
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     lua_pushlstring(L, box->buf.data, box->buf.size);
     return 1;
 }
@@ -49,7 +49,7 @@ static int decode(lua_State *L)
     const size_t mark = fl_text_starts(text, "\xEF\xBB\xBF") ? 3 : 0;
     fl_box *box = fl_box_new(L);
     if (!(box->json = fl_json_parse(text + mark, size - mark, &err)))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_value_push(L, box->json);
     return 1;
 }
@@ -63,7 +63,7 @@ static int decode_document(lua_State *L)
     fl_error err;
 
     if (!(box->json = fl_document_read(name, text, size, &err)))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_value_push(L, box->json);
     return 1;
 }

@@ -44,7 +44,7 @@ static int connect_to(lua_State *L)
 
     if (!(*store = platform->services->connect(platform->services, options, platform->turn != NULL,
                                                &err)))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     return 1;
 }
 
@@ -175,7 +175,7 @@ static fl_operation *start(lua_State *L)
         (fl_handler){
             .done = on_done, .opened = on_opened, .event = on_event, .context = operation});
     if (!operation->call)
-        fl_raise(L, "not enough memory");
+        fl_raise_no_memory(L);
     return operation;
 }
 
@@ -280,7 +280,7 @@ static int post_event(lua_State *L)
         return fl_raise(L, "there is no cluster");
     if (!(operation->call = fl_event_post(operation->clock, platform->services->log, store, &event,
                                           on_posted, operation)))
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     return fl_operation_await(L, lua_gettop(L), posted);
 }
 
@@ -292,7 +292,7 @@ static int resource_name(lua_State *L)
     fl_error err;
 
     if (!fl_resource_name(&box->buf, box->json, &err))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     lua_pushstring(L, box->buf.data);
     return 1;
 }
@@ -305,11 +305,11 @@ static int selector_text(lua_State *L)
     fl_selector *selector = fl_selector_from_json(box->json, &err);
 
     if (!selector)
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_buf_puts(&box->buf, fl_selector_text(selector));
     fl_selector_free(selector);
     if (box->buf.failed)
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     lua_pushstring(L, box->buf.data);
     return 1;
 }

@@ -40,16 +40,16 @@ static fl_json *project(lua_State *L, int index, unsigned fields)
             fl_json *value = fl_value_to_json(L, -1, info->key, &err);
 
             if (!value)
-                fl_raise(L, "%s", err.message);
+                fl_raise_error(L, &err);
             if (!fl_json_add(info->in_metadata ? fl_json_ensure(object, "metadata", FL_JSON_OBJECT)
                                                : object,
                              info->key, value))
-                fl_raise(L, "not enough memory");
+                fl_raise_no_memory(L);
         }
         lua_pop(L, 2);
     }
     if (!object || !fl_object_check(object, &err))
-        fl_raise(L, "%s", object ? err.message : "not enough memory");
+        (void)(object ? fl_raise_error(L, &err) : fl_raise_no_memory(L));
     return object;
 }
 
@@ -85,7 +85,7 @@ static int get_field(lua_State *L)
     fl_error err;
 
     if (!(box->json = fl_meta_read(object, field, &err)))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_value_push(L, fl_json_is_nil(box->json) ? NULL : box->json);
     return 1;
 }
@@ -99,7 +99,7 @@ static int set_field(lua_State *L)
     fl_json *object = project(L, 1, field == FL_META_finalizers ? FOR_FINALIZERS : 0);
     fl_json *value = fl_value_to_json(L, 2, fl_field_describe(field)->key, &err);
     if (!value || !fl_meta_set(object, field, value, &err))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     write_back(L, object, field);
     return 0;
 }
@@ -135,7 +135,7 @@ static int set_gvk(lua_State *L)
     if (!fl_json_check_keys(gvk, "field", parts, &err) ||
         !fl_meta_set_gvk(object, fl_json_get_string(gvk, "group"),
                          fl_json_get_string(gvk, "version"), fl_json_get_string(gvk, "kind"), &err))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     write_back(L, object, FL_META_api_version);
     write_back(L, object, FL_META_kind);
     return 0;
@@ -174,7 +174,7 @@ static int add_finalizer(lua_State *L)
     fl_error err;
 
     if (!fl_meta_add_finalizer(object, key, &changed, &err))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     return return_changed(L, object, changed);
 }
 
@@ -225,7 +225,7 @@ static int new_object(lua_State *L)
     fl_box *box = lua_istable(L, 1) ? fl_check_json(L, 1, "object") : fl_box_new(L);
     const char *text = lua_tolstring(L, 1, &size);
     if (text ? !(box->json = fl_object_parse(text, size, &err)) : !fl_object_check(box->json, &err))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_value_push_object(L, box->json);
     return 1;
 }

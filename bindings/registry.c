@@ -55,7 +55,7 @@ static int pass_begin(lua_State *L)
     fl_error err;
 
     if (!fl_object_check(box->json, &err))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     pass *p = fl_userdata_new(L, PASS, sizeof *p, 0, dispose_pass);
     fl_pass_begin(&p->core, registry, box->json);
     box->json = NULL;
@@ -70,7 +70,7 @@ static int pass_next(lua_State *L)
     const char *key = fl_pass_next(&p->core, &index);
 
     if (p->core.out_of_memory)
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     p->waits = fl_platform_of(L)->scope->waits;
     fl_value_push_object(L, p->core.object);
     lua_pushstring(L, key);

@@ -78,7 +78,7 @@ static int new_engine(lua_State *L)
 
     h->log = fl_bridge_check(L, 1);
     h->outcome = fl_bridge_check(L, 2);
-    return finlua_engine_new(&options, &h->engine, &err) ? fl_raise(L, "%s", err.message) : 1;
+    return finlua_engine_new(&options, &h->engine, &err) ? fl_raise_error(L, &err) : 1;
 }
 
 /* set(engine, name, value, is_secret) */

@@ -101,7 +101,7 @@ static int open_memory(lua_State *L)
 
     fl_error_no_memory(&err);
     *store = rows.context ? fl_host_store(runtime, &rows, &err) : fl_memory_new(&runtime->clock);
-    return *store ? 1 : fl_raise(L, "%s", err.message);
+    return *store ? 1 : fl_raise_error(L, &err);
 }
 
 static void open_program(lua_State *L)

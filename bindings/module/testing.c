@@ -37,13 +37,13 @@ static int new_harness(lua_State *L)
     fl_error_no_memory(&err);
     if (!harness || finlua_engine_new(&options, &engine, &err)) {
         free(harness);
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     }
     const bool ok = fl_harness_open(harness, fl_engine_workbench(engine), &err);
     harness->port.free = free_harness;
     *store = &harness->port; /* Lua owns it now */
     fl_list_append(lua_touserdata(L, lua_upvalueindex(1)), &harness->link);
-    return ok ? 1 : fl_raise(L, "%s", err.message);
+    return ok ? 1 : fl_raise_error(L, &err);
 }
 
 /* start(harness) */
@@ -71,7 +71,7 @@ static int put(lua_State *L)
     input.bytes = luaL_checklstring(L, 3, &input.length);
     fl_box *box = fl_box_new(L);
     if (!(box->json = fl_harness_put(harness, &input, &err)))
-        return fl_raise(L, "%s", err.message);
+        return fl_raise_error(L, &err);
     fl_value_push(L, box->json);
     return 1;
 }
@@ -84,7 +84,7 @@ static int run(lua_State *L)
     fl_box *box = fl_box_new(L);
 
     if (!(box->json = fl_json_new_array()))
-        return fl_raise(L, "not enough memory");
+        return fl_raise_no_memory(L);
     fl_json_swap_items(box->json, harness->journal);
     fl_value_push(L, box->json);
     lua_pushnumber(L, left);

@@ -44,9 +44,12 @@ void fl_engine_report(void *context, const fl_report *report)
 
 fl_reconciler_options fl_engine_options(void *context)
 {
-    const finlua_engine *engine = context;
+    finlua_engine *engine = context;
 
-    return (fl_reconciler_options){.namespaces = engine->namespaces,
+    return (fl_reconciler_options){.clock = &engine->runtime.clock,
+                                   .log = &engine->runtime.log,
+                                   .store = engine->runtime.scripts.services.store,
+                                   .namespaces = engine->namespaces,
                                    .own_namespace = engine->runtime.own_namespace,
                                    .report = fl_engine_report,
                                    .context = context};

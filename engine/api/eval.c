@@ -17,7 +17,8 @@ static void on_done(void *context, const fl_result *result)
     e->ended = true;
     e->ok = result->outcome == FINLUA_RELEASED;
     fl_log_mask(e->log, &masked, result->message, strlen(result->message));
-    fl_error_set(e->err, FINLUA_ERR_SCRIPT, "%s", fl_buf_text(&masked));
+    fl_error_set(e->err, result->cause == FL_CAUSE_USAGE ? FINLUA_ERR_INPUT : FINLUA_ERR_SCRIPT,
+                 "%s", fl_buf_text(&masked));
     fl_buf_free(&masked);
 }
 

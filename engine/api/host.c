@@ -37,13 +37,14 @@ static void run(fl_timer *timer)
 {
     attempt *a = FL_OWNER(timer, attempt, timer);
     const runner *r = a->runner;
-    fl_result result = {.object = a->object,
-                        .message =
-                            r->callback.finalize ? FL_DRY_RUN "call the host" : "it was unloaded"};
+    fl_result result = {.object = a->object, .message = "it was unloaded"};
 
-    if (r->callback.finalize && !r->services->dry_run)
+    if (r->callback.finalize && r->services->dry_run) {
+        result.cause = FL_CAUSE_DRY_RUN;
+        result.message = "dry run: it would call the host";
+    } else if (r->callback.finalize) {
         result = fl_callback_run(r->callback, a->object, &a->verdict);
-
+    }
     a->done(a->context, &result);
     free(a);
 }

@@ -1,12 +1,12 @@
 /* Making an engine, giving it scripts and a cluster, and freeing it. */
 #include <stdlib.h>
 
-#include "api/finalize.h"
 #include "api/functions.h"
 #include "api/serve.h"
 #include "base/text.h"
 #include "bindings/open.h"
 #include "object/names.h"
+#include "reconcile/direct.h"
 
 finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **engine,
                                 finlua_error *error)
@@ -55,7 +55,7 @@ finlua_status finlua_engine_free(finlua_engine *engine)
     free(engine->service.name);
     fl_script_set_clear(&engine->scripts);
     fl_functions_close(&engine->runtime);
-    fl_engine_forget_tallies(engine);
+    fl_direct_forget(&engine->tallies);
     fl_runtime_close(&engine->runtime);
     fl_json_free(engine->namespaces);
     free(engine);

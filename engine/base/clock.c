@@ -74,13 +74,22 @@ uint64_t fl_clock_random(fl_clock *clock)
     return bits ^ bits >> 31;
 }
 
-double fl_clock_backoff(fl_clock *clock, double min, double max, unsigned failures)
+double fl_clock_chance(fl_clock *clock)
 {
-    const double chance = (double)(fl_clock_random(clock) >> 11) / 0x1p53;
+    return (double)(fl_clock_random(clock) >> 11) / 0x1p53;
+}
+
+double fl_backoff(double min, double max, unsigned failures, double chance)
+{
     const double step = ldexp(min, failures > 64 ? 63 : (int)failures - 1);
     const double high = fmin(max, 1.25 * step), low = fmax(min, high / 1.25);
 
     return low + (high - low) * chance;
+}
+
+double fl_clock_backoff(fl_clock *clock, double min, double max, unsigned failures)
+{
+    return fl_backoff(min, max, failures, fl_clock_chance(clock));
 }
 
 static fl_timer *meld(fl_timer *a, fl_timer *b)

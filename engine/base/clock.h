@@ -45,8 +45,12 @@ void fl_clock_fire(fl_clock *clock);
 /* Not for secrets. */
 uint64_t fl_clock_random(fl_clock *clock);
 
+/* From 0 up to, and not including, 1. */
+double fl_clock_chance(fl_clock *clock);
+
 /* The delay after the given number of failures in a row, from 1: it doubles from `min` to `max`,
  * with jitter that stays between the two. */
+double fl_backoff(double min, double max, unsigned failures, double chance);
 double fl_clock_backoff(fl_clock *clock, double min, double max, unsigned failures);
 
 /* Restarts a running timer. */

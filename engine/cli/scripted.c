@@ -1,12 +1,8 @@
 /* Running the commands that are written in Lua: finlua.internal.commands.NAME. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli.h"
-
-/* How such a command says that the fault is in what it was given. */
-#define USAGE "usage: "
 
 static void put_pair(FILE *code, const char *name, const char *value)
 {
@@ -35,9 +31,7 @@ int run_scripted(finlua_engine *engine, const arguments *args, const char *extra
     int status = fclose(file) == 0 ? EXIT_DONE : fail(EXIT_FAULT, "out of memory");
     code.bytes = text;
     if (!status && finlua_engine_eval(engine, &code, output, context, &error) && !ferror(stdout))
-        status = strncmp(error.message, USAGE, strlen(USAGE)) == 0
-                     ? fail(EXIT_USAGE, "%s", error.message + strlen(USAGE))
-                     : fail_with(&error);
+        status = fail_with(&error);
     free(text);
     return status;
 }

@@ -81,11 +81,10 @@ static bool compare(fl_changes *changes, const fl_json *before, fl_json *after)
     return ok;
 }
 
-bool fl_changes_take(fl_changes *changes, const fl_json *before, fl_json *after, fl_error *err)
+static bool take(fl_changes *changes, const fl_json *before, fl_json *after, fl_error *err)
 {
     bool ok = true;
 
-    *changes = (fl_changes){0};
     if (!fl_json_equal(before, after) && (ok = check_identity(before, after, err))) {
         const bool touched_keys = differs(before, after, FL_META_finalizers);
 
@@ -97,6 +96,18 @@ bool fl_changes_take(fl_changes *changes, const fl_json *before, fl_json *after,
     }
     fl_json_free(after);
     return ok;
+}
+
+void fl_changes_accept(fl_changes *changes, const fl_json *before, fl_result *result, fl_error *err)
+{
+    *changes = (fl_changes){0};
+    if (result->object && !take(changes, before, result->object, err) &&
+        result->outcome != FINLUA_FAILED)
+        *result = (fl_result){.outcome = FINLUA_FAILED,
+                              .cause = err->status == FINLUA_ERR_MEMORY ? FL_CAUSE_MEMORY
+                                                                        : FL_CAUSE_SCRIPT,
+                              .message = err->message};
+    result->object = NULL;
 }
 
 void fl_changes_clear(fl_changes *changes)
@@ -166,5 +177,5 @@ void fl_mask_status(const fl_log *log, const fl_json *before, fl_result *result)
         mask_new(log, fl_json_get(before, "status"), fl_json_get(result->object, "status")))
         return;
     fl_json_free(result->object);
-    *result = (fl_result){.outcome = FINLUA_FAILED, .message = "out of memory"};
+    *result = FL_OUT_OF_MEMORY;
 }

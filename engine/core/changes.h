@@ -10,11 +10,14 @@ typedef struct fl_changes {
     bool status_updated;
 } fl_changes;
 
-/* Takes `after` over. Fails if the attempt overstepped, and then `changes` holds what may still be
- * saved: all but the finalizer list if it touched that, and nothing if it changed the object's
- * identity, since the table then describes some other object. Fields that only the server sets
- * are put back without a word. */
-bool fl_changes_take(fl_changes *changes, const fl_json *before, fl_json *after, fl_error *err);
+/* Takes the result's object over, and compares it with `before`. Fields that only the server sets
+ * are put back without a word.
+ *
+ * An attempt that changed what it may not becomes a failure, with its message in `err`. If it
+ * changed the finalizer list, its other changes can still be saved. If it changed the object's
+ * identity, none can, since they describe some other object. */
+void fl_changes_accept(fl_changes *changes, const fl_json *before, fl_result *result,
+                       fl_error *err);
 
 void fl_changes_clear(fl_changes *changes);
 

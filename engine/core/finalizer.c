@@ -1,6 +1,5 @@
 #include "core/finalizer.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -222,16 +221,22 @@ bool fl_finalizer_covers(const fl_finalizer *finalizer, const char *namespace,
     return !fl_text_among(namespace, system) && !fl_text_equal(namespace, own_namespace);
 }
 
-bool fl_finalizer_selects(const fl_finalizer *finalizer, const fl_json *object,
-                          const char *own_namespace, bool *selected, fl_error *err)
+bool fl_finalizer_matches(const fl_finalizer *finalizer, const fl_json *object,
+                          const char *own_namespace)
 {
     const bool is_namespace = strcmp(fl_meta_string(object, FL_META_kind), "Namespace") == 0 &&
                               strcmp(fl_meta_string(object, FL_META_api_version), "v1") == 0;
     const char *namespace = fl_meta_string(object, is_namespace ? FL_META_name : FL_META_namespace);
 
-    *selected = fl_finalizer_covers(finalizer, namespace, own_namespace) &&
-                (!finalizer->selector ||
-                 fl_selector_matches(finalizer->selector, fl_meta_get(object, FL_META_labels)));
+    return fl_finalizer_covers(finalizer, namespace, own_namespace) &&
+           (!finalizer->selector ||
+            fl_selector_matches(finalizer->selector, fl_meta_get(object, FL_META_labels)));
+}
+
+bool fl_finalizer_selects(const fl_finalizer *finalizer, const fl_json *object,
+                          const char *own_namespace, bool *selected, fl_error *err)
+{
+    *selected = fl_finalizer_matches(finalizer, object, own_namespace);
     if (!*selected || !finalizer->runner->when)
         return true;
     *selected = false;
@@ -240,34 +245,10 @@ bool fl_finalizer_selects(const fl_finalizer *finalizer, const fl_json *object,
 
 bool fl_finalizer_holds(const fl_finalizer *finalizer, const fl_json *object)
 {
-    fl_json_each (name, finalizer->names)
-        if (fl_meta_has_finalizer(object, fl_json_string(name)))
-            return true;
-    return false;
+    return fl_meta_has_any_finalizer(object, finalizer->names);
 }
 
 bool fl_finalizer_is_due(const fl_finalizer *finalizer, const fl_json *object)
 {
     return fl_meta_is_deleting(object) && fl_finalizer_holds(finalizer, object);
-}
-
-double fl_finalizer_patience(const fl_finalizer *finalizer, int64_t deleted_at, double now)
-{
-    return finalizer->give_up_after > 0 ? (double)deleted_at + finalizer->give_up_after - now
-                                        : INFINITY;
-}
-
-void fl_finalizer_give_up(const fl_finalizer *finalizer, fl_buf *note, const char *message)
-{
-    fl_buf_printf(note, "gave up on %s after %gs (give_up_after): %s", finalizer->key,
-                  finalizer->give_up_after, *message ? message : "it still waits");
-}
-
-fl_action fl_decide(const fl_json *object, const char *key)
-{
-    const bool held = fl_meta_has_finalizer(object, key);
-
-    if (fl_meta_is_deleting(object))
-        return held ? FL_ACTION_RUN : FL_ACTION_NONE;
-    return held ? FL_ACTION_NONE : FL_ACTION_ADD;
 }

@@ -46,6 +46,10 @@ bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b);
 bool fl_finalizer_covers(const fl_finalizer *finalizer, const char *namespace,
                          const char *own_namespace);
 
+/* By its namespaces and its selector, leaving `when` aside. */
+bool fl_finalizer_matches(const fl_finalizer *finalizer, const fl_json *object,
+                          const char *own_namespace);
+
 /* Namespaces, selector and `when`. It fails only if `when` does. */
 bool fl_finalizer_selects(const fl_finalizer *finalizer, const fl_json *object,
                           const char *own_namespace, bool *selected, fl_error *err);
@@ -55,20 +59,5 @@ bool fl_finalizer_holds(const fl_finalizer *finalizer, const fl_json *object);
 
 /* Whether the object is being deleted and waits for this cleanup. */
 bool fl_finalizer_is_due(const fl_finalizer *finalizer, const fl_json *object);
-
-/* Seconds until give_up_after has passed; infinite without it. */
-double fl_finalizer_patience(const fl_finalizer *finalizer, int64_t deleted_at, double now);
-
-/* Appends the note on giving up after an attempt that ended with this message. */
-void fl_finalizer_give_up(const fl_finalizer *finalizer, fl_buf *note, const char *message);
-
-typedef enum fl_action {
-    FL_ACTION_NONE,
-    FL_ACTION_ADD, /* if the object is selected */
-    FL_ACTION_RUN  /* selected or not */
-} fl_action;
-
-/* What the object's current state asks of a key. */
-fl_action fl_decide(const fl_json *object, const char *key);
 
 #endif

@@ -132,15 +132,28 @@ typedef struct fl_attempt {
     const char *selection_error; /* why `selected` is not known, or NULL */
 } fl_attempt;
 
-/* In the message of an attempt that a dry run has ended. */
-#define FL_DRY_RUN "dry run: it would "
+/* Why something failed. Code decides by this, and never by the text of a message. */
+typedef enum fl_cause {
+    FL_CAUSE_SCRIPT,       /* the cleanup itself, or a service that it called */
+    FL_CAUSE_SAVE,         /* the attempt's changes could not be saved */
+    FL_CAUSE_STORE,        /* the engine could not read the object, or write its keys */
+    FL_CAUSE_MEMORY,       /* the machine has run out of it */
+    FL_CAUSE_MEMORY_LIMIT, /* the script has reached --script-memory */
+    FL_CAUSE_DRY_RUN,      /* the attempt was about to change something */
+    FL_CAUSE_TOO_EARLY,    /* `when` needs an informer that has not listed yet */
+    FL_CAUSE_USAGE         /* a command was given something that it cannot use */
+} fl_cause;
 
 typedef struct fl_result {
     finlua_outcome outcome; /* failed, waiting or released */
+    fl_cause cause;         /* of a failure */
     double wait;
     const char *message;
     fl_json *object; /* as the attempt left it, or NULL; the callee's */
 } fl_result;
+
+#define FL_OUT_OF_MEMORY                                                                           \
+    ((fl_result){.outcome = FINLUA_FAILED, .cause = FL_CAUSE_MEMORY, .message = "out of memory"})
 
 typedef void (*fl_result_fn)(void *context, const fl_result *result);
 

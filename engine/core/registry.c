@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "core/changes.h"
-#include "core/finalizer.h"
 #include "object/meta.h"
 #include "object/names.h"
 
@@ -71,14 +70,14 @@ const char *fl_pass_next(fl_pass *pass, size_t *index)
 
     for (; next && !pass->out_of_memory; next = fl_json_next(next)) {
         const char *key = fl_json_key(pass->current = next);
-        const fl_action action = fl_decide(pass->object, key);
+        const bool is_deleting = fl_meta_is_deleting(pass->object);
         bool added = false;
 
-        if (action == FL_ACTION_RUN) {
+        if (is_deleting && fl_meta_has_finalizer(pass->object, key)) {
             *index = (size_t)fl_json_get_int(pass->keys, key);
             return key;
         }
-        if (action == FL_ACTION_ADD && !fl_meta_add_finalizer(pass->object, key, &added, &err))
+        if (!is_deleting && !fl_meta_add_finalizer(pass->object, key, &added, &err))
             pass->out_of_memory = true;
         pass->updated = pass->updated || added;
         fl_pass_note(pass, key, added ? FINLUA_ADDED : FINLUA_SKIPPED, "");
@@ -88,14 +87,9 @@ const char *fl_pass_next(fl_pass *pass, size_t *index)
 
 void fl_pass_take_changes(fl_pass *pass, fl_result *result, fl_error *err)
 {
-    fl_changes changes = {0};
+    fl_changes changes;
 
-    if (result->object && !fl_changes_take(&changes, pass->object, result->object, err) &&
-        result->outcome != FINLUA_FAILED) {
-        result->outcome = FINLUA_FAILED;
-        result->message = err->message;
-    }
-    result->object = NULL;
+    fl_changes_accept(&changes, pass->object, result, err);
     if (changes.after) {
         fl_json_free(pass->object);
         pass->object = changes.after;

@@ -314,6 +314,14 @@ bool fl_meta_has_finalizer(const fl_json *object, const char *key)
     return fl_json_has_string(fl_meta_get(object, FL_META_finalizers), key);
 }
 
+bool fl_meta_has_any_finalizer(const fl_json *object, const fl_json *keys)
+{
+    fl_json_each (key, keys)
+        if (fl_meta_has_finalizer(object, fl_json_string(key)))
+            return true;
+    return false;
+}
+
 bool fl_meta_add_finalizer(fl_json *object, const char *key, bool *changed, fl_error *err)
 {
     *changed = false;

@@ -88,6 +88,7 @@ bool fl_meta_is_deleting(const fl_json *object);
 bool fl_meta_deleted_at(const fl_json *object, int64_t *seconds);
 
 bool fl_meta_has_finalizer(const fl_json *object, const char *key);
+bool fl_meta_has_any_finalizer(const fl_json *object, const fl_json *keys);
 bool fl_meta_add_finalizer(fl_json *object, const char *key, bool *changed, fl_error *err);
 
 /* Refuses a list that would give a deleted object a key that it lacks. */

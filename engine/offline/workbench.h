@@ -16,7 +16,7 @@ typedef struct fl_workbench {
     fl_loop *loop;
     const atomic_int *stops; /* above 0 once the run is to end */
 
-    /* The engine's namespaces, and who hears of outcomes. */
+    /* What the engine would give a reconciler now. */
     fl_reconciler_options (*options)(void *engine);
     void *engine;
 } fl_workbench;

@@ -30,7 +30,10 @@ bool fl_slot_wants(fl_slot *slot, const fl_json *object, bool *later)
     bool selected = false;
     fl_error err;
 
-    if (fl_decide(object, slot->key) != FL_ACTION_ADD)
+    if (fl_meta_is_deleting(object) ||
+        fl_decide(slot->finalizer, object,
+                  &(fl_facts){.own_namespace = slot->reconciler->with.own_namespace})
+                .need != FL_NEEDS_KEY)
         return false;
     if (fl_finalizer_selects(slot->finalizer, object, slot->reconciler->with.own_namespace,
                              &selected, &err))

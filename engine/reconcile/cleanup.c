@@ -49,39 +49,12 @@ static void tell(const fl_run *run, finlua_outcome outcome, const char *message)
 
 static void release(fl_run *run);
 
-static double time_to_give_up(const fl_run *run)
-{
-    return fl_finalizer_patience(owner(run), run->task->deleted_at,
-                                 fl_clock_wall(options(run)->clock));
-}
-
-/* After an attempt that has not led to a release: releases anyway, if it is time. */
-static bool gives_up(fl_run *run, const char *why)
-{
-    fl_task *task = run->task;
-    fl_buf note = {0};
-
-    if (time_to_give_up(run) > 0 || options(run)->dry_run)
-        return false;
-    fl_finalizer_give_up(owner(run), &note, why);
-    free(task->gave_up);
-    if (!(task->gave_up = fl_buf_take(&note)))
-        return false;
-    fl_task_forget_unsaved(task);
-    task->cleaned = true;
-    release(run);
-    return true;
-}
-
 /* Ends the run with the key still on. */
 static void hold(fl_run *run, finlua_outcome outcome, double delay, const char *what,
                  const char *why)
 {
-    const double left = time_to_give_up(run);
     char next[64] = "";
 
-    if (left > 0)
-        delay = fmin(delay, left + FL_SHORTEST_WAIT);
     if (fl_task_has_future(run->task))
         snprintf(next, sizeof next, delay < 100 ? " (next try in %.3gs)" : " (next try in %.0fs)",
                  run->task->again ? 0 : delay);
@@ -92,12 +65,33 @@ static void hold(fl_run *run, finlua_outcome outcome, double delay, const char *
     fl_task_retry(run->task, delay);
 }
 
-static void fail(fl_run *run, const char *what, const char *why)
+static void follow(fl_run *run, const fl_result *result, const char *what)
 {
-    hold(run, FINLUA_FAILED,
-         fl_clock_backoff(options(run)->clock, run->finalizer->retry_min, run->finalizer->retry_max,
-                          ++run->task->failures),
-         what, why);
+    fl_task *task = run->task;
+    const fl_facts facts = {.age = fl_clock_wall(options(run)->clock) - (double)task->deleted_at,
+                            .failures = task->failures,
+                            .chance = fl_clock_chance(options(run)->clock),
+                            .dry_run = options(run)->dry_run};
+    const fl_next next = fl_after_attempt(owner(run), result, &facts);
+    fl_buf note = {0};
+
+    task->failures = next.failures;
+    task->slot->counts.faults += facts.dry_run && next.action == FL_ACTION_BACK_OFF;
+    if (next.action == FL_ACTION_GIVE_UP) {
+        fl_explain_giving_up(&note, owner(run), result->message);
+        free(task->gave_up);
+        if (!(task->gave_up = fl_buf_take(&note))) {
+            follow(run, &FL_OUT_OF_MEMORY, what);
+            return;
+        }
+        fl_task_forget_unsaved(task);
+        task->cleaned = true;
+    }
+    if (next.action == FL_ACTION_RELEASE || next.action == FL_ACTION_GIVE_UP)
+        release(run);
+    else
+        hold(run, next.action == FL_ACTION_WAIT ? FINLUA_WAITING : FINLUA_FAILED, next.delay, what,
+             result->message);
 }
 
 /* A step of the engine's own has failed, rather than the script. */
@@ -116,8 +110,9 @@ static void stumble(fl_run *run, const char *step, const fl_error *err)
                      told.message);
         fl_task_forget_unsaved(run->task);
     }
-    if (!unsaved || !gives_up(run, told.message))
-        fail(run, "key held", told.message);
+    follow(run,
+           &(fl_result){.cause = unsaved ? FL_CAUSE_SAVE : FL_CAUSE_STORE, .message = told.message},
+           "key held");
 }
 
 static void vanish(fl_run *run, const char *why)
@@ -209,7 +204,10 @@ static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
         announce_release(run);
         fl_task_finish(task);
     } else if (result == FL_EDIT_WRITTEN) {
-        fail(run, "key held", "the server put the key back; does a webhook add it?");
+        follow(run,
+               &(fl_result){.cause = FL_CAUSE_STORE,
+                            .message = "the server put the key back; does a webhook add it?"},
+               "key held");
     } else {
         task->unwanted = true;
         vanish(run, "the object is no longer being deleted");
@@ -225,23 +223,14 @@ static void release(fl_run *run)
 }
 
 /* Everything is saved: act on how the attempt ended. `message` may be the task's own. */
-static void conclude(fl_run *run, finlua_outcome outcome, double wait, const char *message)
+static void conclude(fl_run *run, const fl_result *result)
 {
     fl_unsaved *unsaved = run->task->unsaved;
     char what[48];
 
     run->task->unsaved = NULL;
-    if (outcome == FINLUA_RELEASED) {
-        release(run);
-    } else if (gives_up(run, message)) {
-        /* The release is under way. */
-    } else if (outcome == FINLUA_WAITING) {
-        run->task->failures = 0;
-        hold(run, outcome, fmax(wait, FL_SHORTEST_WAIT), "waiting", message);
-    } else {
-        snprintf(what, sizeof what, "attempt %u failed", run->task->attempts);
-        fail(run, what, message);
-    }
+    snprintf(what, sizeof what, "attempt %u failed", run->task->attempts);
+    follow(run, result, result->outcome == FINLUA_WAITING ? "waiting" : what);
     if (unsaved)
         fl_changes_clear(&unsaved->changes);
     free(unsaved);
@@ -336,7 +325,8 @@ static void save(fl_run *run)
                         goes_past_metadata(changes->before) || goes_past_metadata(changes->after),
                         NULL, plan_save, on_object_saved);
     else
-        conclude(run, unsaved->outcome, unsaved->wait, unsaved->message);
+        conclude(run, &(fl_result){unsaved->outcome, unsaved->cause, unsaved->wait,
+                                   unsaved->message, NULL});
 }
 
 /* The attempt */
@@ -352,38 +342,28 @@ static void on_attempted(void *context, const fl_result *given)
 
     run->attempt = NULL;
     fl_mask_status(options(run)->log, before, &result);
-    finlua_outcome outcome = result.outcome;
-    const char *message = result.message;
-    if (result.object && !fl_changes_take(&changes, before, result.object, &err) &&
-        outcome != FINLUA_FAILED) {
-        outcome = FINLUA_FAILED;
-        message = err.message;
-    }
-    fl_counts_attempt(&task->slot->counts, outcome,
+    fl_changes_accept(&changes, before, &result, &err);
+    fl_counts_attempt(&task->slot->counts, result.outcome,
                       fl_clock_now(options(run)->clock) - run->attempted_at);
     if (options(run)->dry_run) {
-        const bool is_fault = outcome == FINLUA_FAILED && !strstr(message, FL_DRY_RUN);
-
-        task->slot->counts.faults += is_fault;
         fl_changes_clear(&changes);
-        hold(run, is_fault ? FINLUA_FAILED : FINLUA_WAITING, 0,
-             outcome == FINLUA_RELEASED ? "dry run: the key would be released" : "the key stays",
-             message);
+        follow(run, &result,
+               result.outcome == FINLUA_RELEASED ? "dry run: the key would be released"
+                                                 : "the key stays");
         return;
     }
-    const size_t size = strlen(message) + 1;
+    const size_t size = strlen(result.message) + 1;
     if (changes.after && !(task->unsaved = malloc(sizeof *task->unsaved + size))) {
         fl_changes_clear(&changes);
-        outcome = FINLUA_FAILED;
-        message = "out of memory";
+        result = FL_OUT_OF_MEMORY;
     }
-    task->cleaned = outcome == FINLUA_RELEASED;
+    task->cleaned = result.outcome == FINLUA_RELEASED;
     if (!task->unsaved) {
-        conclude(run, outcome, result.wait, message);
+        conclude(run, &result);
         return;
     }
-    *task->unsaved = (fl_unsaved){.changes = changes, .outcome = outcome, .wait = result.wait};
-    memcpy(task->unsaved->message, message, size);
+    *task->unsaved = (fl_unsaved){changes, result.outcome, result.cause, result.wait};
+    memcpy(task->unsaved->message, result.message, size);
     save(run);
 }
 
@@ -416,7 +396,7 @@ static void attempt(fl_run *run)
         run->attempt =
             finalizer->runner->start(finalizer->runner, &facts, object, on_attempted, run);
     if (!run->attempt)
-        conclude(run, FINLUA_FAILED, 0, "out of memory");
+        conclude(run, &FL_OUT_OF_MEMORY);
 }
 
 static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)

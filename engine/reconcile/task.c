@@ -203,7 +203,8 @@ const char *fl_task_blocker(const fl_task *task, const fl_json *object)
 {
     const fl_finalizer *finalizer = task->run ? task->run->finalizer : task->slot->finalizer;
 
-    return fl_after_blocker(finalizer, (fl_keys){find_served, task->slot->reconciler}, object);
+    return fl_decide(finalizer, object, &(fl_facts){.keys = {find_served, task->slot->reconciler}})
+        .blocker;
 }
 
 void fl_task_heed_after(fl_task *task, const fl_json *object)

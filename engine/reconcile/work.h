@@ -15,8 +15,8 @@
 #include "client/editor.h"
 #include "client/events.h"
 #include "client/reflector.h"
-#include "core/after.h"
 #include "core/changes.h"
+#include "core/policy.h"
 #include "reconcile/queue.h"
 #include "reconcile/reconciler.h"
 #include "reconcile/stats.h"
@@ -95,6 +95,7 @@ typedef enum fl_task_state {
 typedef struct fl_unsaved {
     fl_changes changes;
     finlua_outcome outcome;
+    fl_cause cause;
     double wait;
     char message[];
 } fl_unsaved;

@@ -81,6 +81,8 @@ static void finish(attempt *a)
         a->result.object = changed ? fl_value_to_json(L, -1, "obj", &err) : NULL;
         lua_pop(L, 1);
         if (changed && !a->result.object && a->result.outcome != FINLUA_FAILED) {
+            if (err.status == FINLUA_ERR_MEMORY)
+                a->scope.cause = FL_CAUSE_MEMORY;
             fl_error_wrap(&err, "the object cannot be saved");
             fail(a, err.message);
         }
@@ -90,6 +92,7 @@ static void finish(attempt *a)
     fl_result result = a->result;
     char *message = fl_buf_take(&a->message);
 
+    result.cause = message ? a->scope.cause : FL_CAUSE_MEMORY;
     cancel(&a->call);
     result.message = message ? message : "out of memory";
     done(context, &result);
@@ -169,8 +172,8 @@ static void step(attempt *a)
                                     : "not enough memory");
     }
     if (a->result.outcome == FINLUA_FAILED)
-        fl_vm_explain(vm, &a->message);
-    if (status == LUA_YIELD)
+        fl_vm_explain(vm, &a->scope, &a->message);
+    if (status == LUA_YIELD && !*vm->verdict_at)
         say_where(a);
     finish(a);
 }

@@ -63,6 +63,26 @@ int fl_raise(lua_State *L, const char *format, ...)
     return lua_error(L);
 }
 
+void fl_note_cause(lua_State *L, const fl_error *err)
+{
+    if (err->status == FINLUA_ERR_MEMORY)
+        fl_platform_of(L)->scope->cause = FL_CAUSE_MEMORY;
+}
+
+int fl_raise_error(lua_State *L, const fl_error *err)
+{
+    fl_note_cause(L, err);
+    return fl_raise(L, "%s", err->message);
+}
+
+int fl_raise_no_memory(lua_State *L)
+{
+    fl_error err;
+
+    fl_error_no_memory(&err);
+    return fl_raise_error(L, &err);
+}
+
 void fl_operation_close(fl_operation *operation)
 {
     if (operation->scope && operation->scope->awaited == operation)

@@ -22,7 +22,7 @@ typedef struct fl_scope {
     void (*wake)(struct fl_scope *scope); /* the awaited operation is ready */
     unsigned waits;                       /* calls of finlua.wait */
     unsigned log_lines;
-    bool too_early; /* it failed for want of something that will come */
+    fl_cause cause; /* of its failure, should it fail; the script's own until something says else */
 } fl_scope;
 
 typedef struct fl_platform fl_platform;
@@ -60,6 +60,13 @@ void fl_push_position(lua_State *L);
 
 /* Raises a message with that position before it. The format is lua_pushfstring's. */
 int fl_raise(lua_State *L, const char *format, ...);
+
+/* The same for an error of the engine's, whose cause the scope keeps. */
+int fl_raise_error(lua_State *L, const fl_error *err);
+int fl_raise_no_memory(lua_State *L);
+
+/* Has the scope keep the cause of an error that Lua is given in some other way. */
+void fl_note_cause(lua_State *L, const fl_error *err);
 
 /* Something a script waits for. It is userdata, and ends with its scope at the latest. */
 struct fl_operation {

@@ -62,6 +62,7 @@ static void complain(call *c, const char *option, const char *message)
 
 static void refuse_option(call *c, const char *option, fl_error *err)
 {
+    fl_note_cause(c->L, err);
     fl_error_wrap(err, "key \"%s\"", c->key);
     complain(c, option, err->message);
 }
@@ -117,7 +118,8 @@ static void add_finalizer(call *c, bool has_finalize, bool has_when)
     if (list)
         script->finalizers = list;
     if (!finalizer) {
-        complain(c, NULL, "out of memory");
+        fl_error_no_memory(&err);
+        refuse_option(c, NULL, &err);
         return;
     }
     list[script->finalizer_count++] = finalizer;

@@ -42,7 +42,7 @@ static bool when(fl_runner *port, const fl_json *object, bool *holds, fl_error *
     scope.about.key = r->key;
     if (!fl_vm_call(vm, &scope, FL_CALLBACK_SECONDS, ask_when, &q, err)) {
         fl_error_wrap(err, "when failed");
-        if (scope.too_early)
+        if (scope.cause == FL_CAUSE_TOO_EARLY)
             err->status = FINLUA_ERR_EXPIRED;
         return false;
     }

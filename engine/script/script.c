@@ -90,6 +90,7 @@ static fl_vm *start_vm(fl_script *script, const fl_limits *limits, lua_CFunction
     script->loading = true;
     const bool ok = vm && fl_vm_call(vm, &scope, FL_STALL_SECONDS, main, script, &err);
     script->loading = false;
+    script->was_starved = !vm || (scope.cause == FL_CAUSE_MEMORY && (!ok || script->problems.size));
     if (ok)
         return vm;
     if (!strstr(err.message, slash ? slash + 1 : path))
@@ -116,18 +117,6 @@ static fl_script *new_script(const fl_script_options *options, fl_source_file *s
     return script;
 }
 
-/* The machine's memory, and not the script's own limit: the same text may load later. */
-static bool was_starved(const fl_buf *problems)
-{
-    for (size_t at = 0; at < problems->size; at += strlen(problems->data + at) + 1) {
-        const char *problem = problems->data + at;
-
-        if (fl_text_ends(problem, "out of memory") || fl_text_ends(problem, "not enough memory"))
-            return true;
-    }
-    return problems->failed;
-}
-
 fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sources)
 {
     fl_script *script = new_script(options, sources);
@@ -138,7 +127,7 @@ fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sour
     if (script->vm && !script->finalizer_count && !script->problems.size)
         fl_script_complain(script, "%s: it never calls finlua.register; a module belongs in lib/",
                            sources->path);
-    if (was_starved(&script->problems)) {
+    if (script->was_starved || script->problems.failed) {
         fl_script_drop(script);
         return NULL;
     }

@@ -22,7 +22,8 @@ typedef struct fl_script {
     fl_vm *vm;               /* NULL if it has problems, or is the host's */
     fl_finalizer **finalizers;
     size_t finalizer_count;
-    fl_buf problems; /* each ends in a NUL; none means that it can serve */
+    fl_buf problems;  /* each ends in a NUL; none means that it can serve */
+    bool was_starved; /* the machine had no memory for its load, so the same text may load later */
     bool loading;
     bool reviving; /* it is being loaded again, and keeps its finalizers */
 } fl_script;

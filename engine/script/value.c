@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "script/platform.h"
 
 /* Their addresses are keys in the registry. */
 static const char SHARED[FL_SHARED_COUNT], ARRAY_KEY;
@@ -353,7 +354,7 @@ static FL_NOT_INLINED void push_number(lua_State *L, const fl_json *value)
     else if (fl_json_to_double(value, &real))
         lua_pushnumber(L, real);
     else
-        luaL_error(L, "not enough memory");
+        fl_raise_no_memory(L);
 }
 
 void fl_value_push(lua_State *L, const fl_json *value)

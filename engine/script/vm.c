@@ -28,13 +28,20 @@ static void *allocate(void *context, void *block, size_t old_size, size_t size)
         vm->memory -= had;
         return NULL;
     }
-    if (size > had && size - had > vm->limits.memory - vm->memory) {
-        vm->hit_cap = true;
+    const bool is_over = size > had && size - had > vm->limits.memory - vm->memory;
+    void *moved = is_over ? NULL : realloc(block, size);
+    if (!moved) {
+        vm->hit_cap = vm->hit_cap || is_over;
+        vm->refusals++;
+        vm->refused_size = size;
+        vm->refused_for = is_over ? FL_CAUSE_MEMORY_LIMIT : FL_CAUSE_MEMORY;
         return NULL;
     }
-    void *moved = realloc(block, size);
-    if (moved)
-        vm->memory = vm->memory - had + size;
+    if (size == vm->refused_size) {
+        vm->refusals--;
+        vm->refused_size = 0;
+    }
+    vm->memory = vm->memory - had + size;
     return moved;
 }
 
@@ -94,8 +101,14 @@ static void hook(lua_State *L, lua_Debug *unused);
 
 static int raise_verdict(lua_State *L)
 {
+    fl_vm *vm = fl_vm_of(L);
+
     lua_sethook(L, hook, LUA_MASKCOUNT, 1);
-    return fl_raise(L, "%s", fl_vm_of(L)->verdict);
+    if (!*vm->verdict_at) {
+        fl_push_position(L);
+        fl_text_copy(vm->verdict_at, sizeof vm->verdict_at, lua_tostring(L, -1));
+    }
+    return fl_raise(L, "%s", vm->verdict);
 }
 
 static void hook(lua_State *L, lua_Debug *unused)
@@ -131,7 +144,9 @@ void fl_vm_enter(fl_vm *vm, fl_scope *scope, bool may_suspend, double cpu_left, 
     vm->cpu_left = cpu_left;
     vm->stall = stall;
     vm->has_cpu_mark = false;
-    vm->verdict[0] = '\0';
+    vm->verdict[0] = vm->verdict_at[0] = '\0';
+    vm->refusals = 0;
+    vm->refused_size = 0;
     vm->entered_at = fl_monotonic();
     if (vm->entered_at - vm->cpu_read_at > 10 * FL_SLICE_SECONDS) {
         vm->cpu_read = thread_cpu();
@@ -149,6 +164,8 @@ double fl_vm_leave(fl_vm *vm)
     const fl_services *services = vm->platform.services;
     const double seconds = spent(vm, 0);
 
+    if (vm->refusals)
+        vm->platform.scope->cause = vm->refused_for;
     vm->platform.scope = NULL;
     if (services->clock->is_virtual)
         return seconds; /* or the machine's speed would decide what happens when */
@@ -171,12 +188,12 @@ double fl_vm_rest(const fl_vm *vm)
     return now < vm->slow_until ? fmax(0, *vm->platform.services->rest_until - now) : 0;
 }
 
-void fl_vm_explain(const fl_vm *vm, fl_buf *message)
+void fl_vm_explain(const fl_vm *vm, const fl_scope *scope, fl_buf *message)
 {
-    if (*vm->verdict && !strstr(fl_buf_text(message), vm->verdict)) {
+    if (*vm->verdict) {
         fl_buf_free(message);
-        fl_buf_puts(message, vm->verdict);
-    } else if (vm->hit_cap && strstr(fl_buf_text(message), "not enough memory")) {
+        fl_buf_printf(message, "%s%s", vm->verdict_at, vm->verdict);
+    } else if (scope->cause == FL_CAUSE_MEMORY_LIMIT) {
         fl_buf_printf(message, ": the script may use %zu MiB (--script-memory)",
                       vm->limits.memory >> 20);
     }
@@ -226,9 +243,11 @@ bool fl_vm_call(fl_vm *vm, fl_scope *scope, double seconds, lua_CFunction functi
     fl_vm_leave(vm);
     if (call.ok && !*vm->verdict)
         return true;
-    fl_vm_explain(vm, &call.message);
+    fl_vm_explain(vm, scope, &call.message);
+    if (call.message.failed)
+        scope->cause = FL_CAUSE_MEMORY;
     const bool for_memory =
-        call.message.failed || strstr(fl_buf_text(&call.message), "not enough memory");
+        scope->cause == FL_CAUSE_MEMORY || scope->cause == FL_CAUSE_MEMORY_LIMIT;
     fl_error_set(err, for_memory ? FINLUA_ERR_MEMORY : FINLUA_ERR_SCRIPT, "%s",
                  fl_buf_text(&call.message));
     fl_buf_free(&call.message);

@@ -32,12 +32,19 @@ typedef struct fl_vm {
     size_t memory;
     bool hit_cap; /* since the last fl_vm_recover */
 
+    /* Allocations that failed in the run under way. Lua collects and asks once more; if it then
+     * gets the memory, that refusal no longer counts. */
+    unsigned refusals;
+    size_t refused_size;
+    fl_cause refused_for;
+
     /* The run under way */
     bool may_suspend;
     double entered_at, cpu_left, stall;
-    bool has_cpu_mark; /* its slice is over */
-    double cpu_mark;   /* the thread's CPU time at its start */
-    char verdict[512];
+    bool has_cpu_mark;            /* its slice is over */
+    double cpu_mark;              /* the thread's CPU time at its start */
+    char verdict[512];            /* why the run must stop, or "" */
+    char verdict_at[256];         /* "file:line: " where that was first raised, or "" */
     int closing;                  /* calls of coroutine.close, one inside the other */
     double cpu_read, cpu_read_at; /* a recent reading of the thread's CPU time, and the real time */
 
@@ -74,8 +81,8 @@ bool fl_vm_call(fl_vm *vm, fl_scope *scope, double seconds, lua_CFunction functi
 /* Seconds until the state may run again. */
 double fl_vm_rest(const fl_vm *vm);
 
-/* Puts the real cause in the place of a failure's message, if the run met a limit. */
-void fl_vm_explain(const fl_vm *vm, fl_buf *message);
+/* Has a failure's message name the limit that the scope met, if it met one. */
+void fl_vm_explain(const fl_vm *vm, const fl_scope *scope, fl_buf *message);
 
 /* Collects after the cap was hit. False if the script still holds most of its memory. */
 bool fl_vm_recover(fl_vm *vm);

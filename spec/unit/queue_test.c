@@ -58,17 +58,15 @@ static void lanes_take_turns_within_their_limits(void **state)
 
 static void backoff_doubles_between_its_bounds(void **state)
 {
-    fl_clock clock;
+    static const double least[] = {1, 2, 4, 8, 16, 32, 64, 80, 80},
+                        most[] = {1.25, 2.5, 5, 10, 20, 40, 80, 100, 100};
 
     (void)state;
-    fl_clock_init(&clock);
-    for (unsigned failures = 1; failures < 5000; failures++) {
-        const double delay = fl_clock_backoff(&clock, 1, 100, failures);
-
-        assert_true(delay >= 1 && delay <= 100);
-        assert_true(failures > 2 || delay <= 4);
-        assert_true(failures < 8 || delay >= 50);
+    for (unsigned i = 0; i < FL_COUNT(least); i++) {
+        assert_float_equal(fl_backoff(1, 100, i + 1, 0), least[i], 1e-9);
+        assert_float_equal(fl_backoff(1, 100, i + 1, 1), most[i], 1e-9);
     }
+    assert_float_equal(fl_backoff(1, 100, UINT32_MAX, 1), 100, 1e-9);
 }
 
 int main(void)

@@ -421,16 +421,11 @@ bool fl_script_set_check(const fl_script_set *set, fl_error *err)
 fl_reconciler *fl_script_set_serve(fl_script_set *set, fl_reconciler_options options, bool follow,
                                    fl_error *err)
 {
-    const fl_services *services = &set->options->services;
-
     if (!fl_script_set_check(set, err))
         return NULL;
-    options.clock = services->clock;
-    options.log = services->log;
-    options.store = services->store;
     fl_reconciler *reconciler = set->reconciler = fl_reconciler_new(&options);
     if ((set->follows = follow))
-        fl_timer_start(services->clock, &set->timer, POLL_SECONDS, poll_files);
+        fl_timer_start(options.clock, &set->timer, POLL_SECONDS, poll_files);
     if (reconciler && fl_script_set_each(set, put, set))
         return reconciler;
     fl_script_set_finish(set, reconciler);

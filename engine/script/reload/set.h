@@ -61,7 +61,7 @@ size_t fl_script_set_count_refused(const fl_script_set *set);
  */
 bool fl_script_set_check(const fl_script_set *set, fl_error *err);
 
-/* Makes a reconciler on the services' clock, log and store, and hands it the finalizers. With
+/* Makes a reconciler and hands it the finalizers. With
  * `follow`, it does so again as the files change. */
 fl_reconciler *fl_script_set_serve(fl_script_set *set, fl_reconciler_options options, bool follow,
                                    fl_error *err);

@@ -46,7 +46,7 @@ local shared = {}
 ---@param ... any
 ---@return any never
 function shared.refuse(format, ...)
-  error("usage: " .. format:format(...), 0)
+  native.refuse(format:format(...))
 end
 
 ---@param name string
@@ -54,7 +54,8 @@ end
 function shared.run(name, arguments)
   local command, failure = native.inventory()
   if not command then
-    error((failure.cause == "input" and "usage: " or "") .. failure.message, 0)
+    local raise = failure.cause == "input" and native.refuse or error
+    raise(failure.message, 0)
   end
   ---@cast command finlua.Command
   command.arguments, command.options, command.operands, command.unread = arguments, {}, {}, {}

@@ -53,6 +53,7 @@
 ---@field mask fun(bytes: string)
 ---@field call_host fun(name: string, argument: any): any, finlua.Failure?
 ---@field inventory fun(): finlua.Inventory?, finlua.Failure
+---@field refuse fun(message: string)
 ---@field kinds fun(cluster: userdata?, name: string?): any, finlua.Failure?
 ---@field check_key fun(key: string, may_be_bare: boolean): string?
 ---@field encode_yaml fun(value: any): string

@@ -1,0 +1,259 @@
+#include "reconcile/direct.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/changes.h"
+#include "core/policy.h"
+#include "object/meta.h"
+#include "object/patch.h"
+
+/* Objects may vanish unseen, so past this the counts start afresh. */
+enum { MOST_TALLIES = 65536 };
+
+/* The attempts of one key on one object, over several calls. */
+typedef struct tally {
+    fl_map_node node;
+    unsigned attempts, failures;
+    char name[];
+} tally;
+
+typedef struct turn {
+    fl_direct *direct;
+    fl_pass *pass;
+    fl_buf label;
+    bool moved; /* a key has had its turn in this round */
+
+    /* The attempt under way */
+    fl_finalizer *finalizer;
+    tally *tally;
+    fl_call *call;
+} turn;
+
+static void drop_tally(fl_map_node *node, void *tallies)
+{
+    fl_map_remove(tallies, node);
+    free(FL_OWNER(node, tally, node));
+}
+
+void fl_direct_forget(fl_map *tallies)
+{
+    fl_map_each(tallies, drop_tally, tallies);
+    fl_map_free(tallies);
+}
+
+static tally *tally_for(const turn *t, const char *key)
+{
+    fl_map *tallies = t->direct->tallies;
+    const char *uid = fl_meta_string(t->pass->object, FL_META_uid);
+    const char *object = *uid ? uid : fl_buf_text(&t->label);
+    tally *made = calloc(1, sizeof *made + strlen(key) + strlen(object) + 2);
+
+    if (!made)
+        return NULL;
+    stpcpy(stpcpy(stpcpy(made->name, key), " "), object);
+    made->node.key = made->name;
+    if (tallies->count >= MOST_TALLIES)
+        fl_direct_forget(tallies);
+
+    fl_map_node *found = fl_map_find(tallies, made->name);
+    if (!found && fl_map_insert(tallies, &made->node))
+        return made;
+    free(made);
+    return found ? FL_OWNER(found, tally, node) : NULL;
+}
+
+static void note(turn *t, const char *key, finlua_outcome outcome, const char *message,
+                 unsigned attempts)
+{
+    fl_buf masked = {0};
+
+    fl_log_mask(t->direct->with.log, &masked, message, strlen(message));
+    fl_pass_note(t->pass, key, outcome, fl_buf_text(&masked));
+    fl_buf_free(&masked);
+    t->moved = true;
+    if (outcome != FINLUA_SKIPPED)
+        t->direct->with.report(t->direct->with.context,
+                               &(fl_report){.key = key,
+                                            .uid = fl_meta_string(t->pass->object, FL_META_uid),
+                                            .object = fl_buf_text(&t->label),
+                                            .message = message,
+                                            .outcome = outcome,
+                                            .attempts = attempts});
+}
+
+/* Does to the whole object what an attempt did to its metadata alone, which it takes over. */
+static fl_json *make_whole(const fl_json *whole, fl_json *after)
+{
+    fl_json *before = fl_json_copy(whole), *merged = fl_json_copy(whole);
+
+    fl_object_trim(before);
+    fl_json *patch = before ? fl_patch_rebase(before, after, whole) : NULL;
+    merged = fl_json_keep_if(merged, patch && merged && fl_patch_merge(merged, patch));
+    fl_json_free(patch);
+    fl_json_free(before);
+    fl_json_free(after);
+    return merged;
+}
+
+static void release(turn *t, const char *message)
+{
+    fl_json_each (name, t->finalizer->names)
+        fl_meta_remove_finalizer(t->pass->object, fl_json_string(name));
+    t->pass->updated = true;
+    note(t, t->finalizer->key, FINLUA_RELEASED, message, t->tally->attempts);
+    drop_tally(&t->tally->node, t->direct->tallies);
+}
+
+static void give_up(turn *t, const char *message)
+{
+    fl_buf why = {0};
+
+    fl_explain_giving_up(&why, t->finalizer, message);
+    t->pass->out_of_memory = t->pass->out_of_memory || why.failed;
+    fl_logf(t->direct->with.log, FINLUA_WARN, (fl_subject){t->finalizer->key, t->label.data},
+            "key released WITHOUT cleanup: %s", fl_buf_text(&why));
+    release(t, fl_buf_text(&why));
+    fl_buf_free(&why);
+}
+
+static void on_attempted(void *context, const fl_result *given)
+{
+    turn *t = context;
+    const fl_reconciler_options *with = &t->direct->with;
+    fl_facts facts = {.failures = t->tally->failures, .chance = fl_clock_chance(with->clock)};
+    fl_result result = *given;
+    int64_t deleted_at;
+    fl_error err;
+
+    t->call = NULL;
+    if (result.object && t->finalizer->metadata_only &&
+        !(result.object = make_whole(t->pass->object, result.object)))
+        t->pass->out_of_memory = true;
+    fl_mask_status(with->log, t->pass->object, &result);
+    fl_pass_take_changes(t->pass, &result, &err);
+    if (fl_meta_deleted_at(t->pass->object, &deleted_at))
+        facts.age = fl_clock_wall(with->clock) - (double)deleted_at;
+
+    const fl_next next = fl_after_attempt(t->finalizer, &result, &facts);
+    t->tally->failures = next.failures;
+    if (next.action == FL_ACTION_RELEASE) {
+        release(t, result.message);
+    } else if (next.action == FL_ACTION_GIVE_UP) {
+        give_up(t, result.message);
+    } else {
+        fl_pass_retry_in(t->pass, next.delay);
+        note(t, t->finalizer->key, result.outcome, result.message, t->tally->attempts);
+    }
+}
+
+static void stop(turn *t)
+{
+    fl_call_cancel(&t->call);
+    t->direct->was_stopped = true;
+    fl_pass_retry_in(t->pass, t->finalizer->retry_min);
+    note(t, t->finalizer->key, FINLUA_FAILED, "the engine was stopped", t->tally->attempts);
+}
+
+static void attempt(turn *t)
+{
+    const fl_finalizer *finalizer = t->finalizer;
+    fl_json *object = fl_json_copy(t->pass->object);
+    fl_attempt facts = {.about = {finalizer->key, t->label.data},
+                        .number = ++t->tally->attempts,
+                        .timeout = finalizer->timeout};
+    fl_error err;
+
+    if (!fl_finalizer_selects(finalizer, t->pass->object, t->direct->with.own_namespace,
+                              &facts.selected, &err))
+        facts.selection_error = err.message;
+    if (finalizer->metadata_only)
+        fl_object_trim(object);
+    if (!object ||
+        !(t->call = finalizer->runner->start(finalizer->runner, &facts, object, on_attempted, t)))
+        t->pass->out_of_memory = true;
+    fl_json_free(object);
+    while (t->call && t->direct->turn(t->direct))
+        continue;
+    if (t->call)
+        stop(t);
+}
+
+static void clean_up(turn *t)
+{
+    if ((t->tally = tally_for(t, t->finalizer->key)))
+        attempt(t);
+    else
+        t->pass->out_of_memory = true;
+}
+
+static bool is_of_its_resource(const turn *t)
+{
+    fl_json_each (name, t->finalizer->resources)
+        if (t->direct->names_kind(t->direct, fl_json_string(name)))
+            return true;
+    return false;
+}
+
+static void add_key(turn *t)
+{
+    const fl_finalizer *finalizer = t->finalizer;
+    bool selected = false, added = false;
+    fl_error err;
+
+    if (!fl_finalizer_selects(finalizer, t->pass->object, t->direct->with.own_namespace, &selected,
+                              &err) ||
+        (selected && !fl_meta_add_finalizer(t->pass->object, finalizer->key, &added, &err))) {
+        fl_pass_retry_in(t->pass, err.status == FINLUA_ERR_SCRIPT ? finalizer->retry_max : 1);
+        note(t, finalizer->key, FINLUA_FAILED, err.message, 0);
+    } else {
+        t->pass->updated = t->pass->updated || added;
+        note(t, finalizer->key, added ? FINLUA_ADDED : FINLUA_SKIPPED, "", 0);
+    }
+}
+
+/* On the `last` round a key that `after` holds back says so. */
+static void take_turn(turn *t, const char *key, bool last)
+{
+    const fl_facts facts = {.keys = t->direct->keys,
+                            .own_namespace = t->direct->with.own_namespace};
+    fl_finalizer *finalizer = (fl_finalizer *)facts.keys.find(facts.keys.context, key);
+    fl_error message;
+
+    if (!finalizer || fl_json_get(t->pass->outcomes, key))
+        return;
+    t->finalizer = fl_finalizer_retain(finalizer); /* a running engine may reload meanwhile */
+    const fl_decision decision = fl_decide(finalizer, t->pass->object, &facts);
+    if (!is_of_its_resource(t)) {
+        fl_error_set(&message, FINLUA_OK, "its resource does not name %s", t->direct->kind->name);
+        note(t, key,
+             fl_finalizer_is_due(finalizer, t->pass->object) ? FINLUA_FAILED : FINLUA_SKIPPED,
+             message.message, 0);
+    } else if (decision.need == FL_NEEDS_NOTHING) {
+        note(t, key, FINLUA_SKIPPED, "", 0);
+    } else if (decision.need == FL_NEEDS_KEY) {
+        add_key(t);
+    } else if (decision.need == FL_NEEDS_ATTEMPT) {
+        clean_up(t);
+    } else if (last) {
+        fl_error_set(&message, FINLUA_OK, "%s goes first", decision.blocker);
+        note(t, key, FINLUA_WAITING, message.message, 0);
+    }
+    fl_finalizer_release(finalizer);
+}
+
+void fl_direct_run(fl_direct *direct, fl_pass *pass)
+{
+    turn t = {.direct = direct, .pass = pass, .moved = true};
+
+    fl_object_label(&t.label, fl_meta_string(pass->object, FL_META_kind),
+                    fl_meta_string(pass->object, FL_META_namespace),
+                    fl_meta_string(pass->object, FL_META_name));
+    for (bool last = false; !last && !pass->out_of_memory;) {
+        last = !t.moved;
+        t.moved = false;
+        fl_json_each (key, pass->keys)
+            take_turn(&t, fl_json_key(key), last);
+    }
+    fl_buf_free(&t.label);
+}
