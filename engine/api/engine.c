@@ -28,7 +28,7 @@ void fl_engine_report(void *context, const fl_report *report)
     const finlua_engine *engine = context;
     fl_buf message = {0};
 
-    if (!engine->outcome)
+    if (!engine->outcome || report->outcome == FINLUA_SKIPPED)
         return;
     fl_log_mask(&engine->runtime.log, &message, report->message, strlen(report->message));
     engine->outcome(engine->outcome_context,

@@ -30,6 +30,7 @@ static bool turn(fl_direct *direct)
 static bool take_turns(finlua_engine *engine, fl_pass *pass, bool *was_stopped, fl_error *err)
 {
     call c = {.direct = {.with = fl_engine_options(engine),
+                         .serving = engine->serving,
                          .keys = fl_script_set_keys(&engine->scripts),
                          .tallies = &engine->tallies,
                          .names_kind = names_kind,

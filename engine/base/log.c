@@ -56,17 +56,23 @@ void fl_log_bytes(fl_log *log, finlua_level level, fl_subject about, const char 
     fl_buf_free(&message);
 }
 
-void fl_logf(fl_log *log, finlua_level level, fl_subject about, const char *format, ...)
+void fl_vlogf(fl_log *log, finlua_level level, fl_subject about, const char *format, va_list args)
 {
     char line[FL_LOG_LINE_LIMIT + 2];
-    va_list args;
 
     if (!log->sink || level < log->level)
         return;
-    va_start(args, format);
     vsnprintf(line, sizeof line, format, args);
-    va_end(args);
     fl_log_bytes(log, level, about, line, strlen(line));
+}
+
+void fl_logf(fl_log *log, finlua_level level, fl_subject about, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    fl_vlogf(log, level, about, format, args);
+    va_end(args);
 }
 
 const char *fl_level_name(finlua_level level)

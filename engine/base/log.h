@@ -2,6 +2,8 @@
 #ifndef FL_BASE_LOG_H
 #define FL_BASE_LOG_H
 
+#include <stdarg.h>
+
 #include "base/clock.h"
 #include "base/secrets.h"
 
@@ -25,6 +27,7 @@ typedef struct fl_subject {
 void fl_log_bytes(fl_log *log, finlua_level level, fl_subject about, const char *text, size_t size);
 void fl_logf(fl_log *log, finlua_level level, fl_subject about, const char *format, ...)
     FL_PRINTF(4);
+void fl_vlogf(fl_log *log, finlua_level level, fl_subject about, const char *format, va_list args);
 
 /* Appends the text with every secret masked. */
 void fl_log_mask(const fl_log *log, fl_buf *out, const char *text, size_t size);

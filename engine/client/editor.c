@@ -51,8 +51,12 @@ static void on_read(void *context, const fl_error *err, fl_json *object)
 
     e->call = NULL;
     if (err || strcmp(fl_meta_string(object, FL_META_uid), e->uid) != 0) {
+        const bool is_gone = !err || err->status == FINLUA_ERR_NOT_FOUND;
+
         fl_json_free(object);
-        e->done(e, err && err->status != FINLUA_ERR_NOT_FOUND ? FL_EDIT_FAILED : FL_EDIT_GONE, err);
+        if (is_gone)
+            see(e, NULL);
+        e->done(e, is_gone ? FL_EDIT_GONE : FL_EDIT_FAILED, err);
         return;
     }
     const bool unchanged = strcmp(fl_meta_string(object, FL_META_resource_version),

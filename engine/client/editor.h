@@ -13,7 +13,7 @@
 typedef enum fl_edit {
     FL_EDIT_READ,    /* `seen` is current, and no write was needed or asked for */
     FL_EDIT_WRITTEN, /* `seen` is the reply */
-    FL_EDIT_GONE,    /* no object has this UID any more */
+    FL_EDIT_GONE,    /* no object has this UID any more, and `seen` is NULL */
     FL_EDIT_FAILED
 } fl_edit;
 
@@ -34,6 +34,7 @@ struct fl_editor {
     fl_json *seen;   /* owned; NULL makes a write read first */
     bool seen_whole; /* not metadata alone */
     fl_detail reply; /* how much of a write's reply is needed */
+    void *context;   /* for the plan and `done` */
 
     fl_call *call;
     bool whole;

@@ -1,5 +1,6 @@
 #include "object/names.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -117,4 +118,12 @@ bool fl_check_path_segment(const char *what, const char *text, fl_error *err)
         return fl_bad_input(err, "%s \"%s\" may not contain / or %%", what, text);
     return fl_utf8_valid(text, strlen(text)) ||
            fl_bad_input(err, "%s must be UTF-8 text without NUL", what);
+}
+
+bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *key)
+{
+    const size_t domain = strcspn(key, "/");
+
+    snprintf(name, FL_ANNOTATION_NAME_SIZE, "finlua.%s", key);
+    return key[domain] && domain + strlen("finlua.") <= 253;
 }

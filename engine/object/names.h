@@ -14,6 +14,10 @@ bool fl_check_finalizer_key(const char *key, fl_error *err);
 /* The same, but it may be a bare name. */
 bool fl_check_finalizer_alias(const char *key, fl_error *err);
 
+/* The annotation that says why a key is held. False for a key that can have none. */
+enum { FL_ANNOTATION_NAME_SIZE = 336 };
+bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *key);
+
 /* A list of strings that is not empty, each of which passes `check`. */
 bool fl_check_names(const fl_json *list, const char *what, const char *example,
                     bool (*check)(const char *name, fl_error *err), fl_error *err);

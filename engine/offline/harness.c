@@ -49,6 +49,8 @@ static void on_report(void *context, const fl_report *report)
     fl_harness *h = context;
     fl_buf message = {0};
 
+    if (report->outcome == FINLUA_SKIPPED)
+        return;
     fl_log_mask(h->bench.services->log, &message, report->message, strlen(report->message));
     fl_json *entry =
         note(h, FIELDS("type", "outcome", "key", report->key, "uid", report->uid, "outcome",

@@ -88,7 +88,7 @@ void fl_try_report_outcome(void *context, const fl_report *given)
 
     const fl_reconciler_options own = report->bench.options(report->bench.engine);
     own.report(own.context, given);
-    if (!c)
+    if (!c || given->outcome == FINLUA_SKIPPED)
         return;
     report->outcomes++;
     c->updated = c->updated || given->updated;

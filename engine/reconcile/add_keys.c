@@ -1,9 +1,12 @@
-/* Gives a live object every key that selects it, in one write. */
+#include "reconcile/add_keys.h"
+
 #include <stdio.h>
 #include <string.h>
 
+#include "core/policy.h"
 #include "object/meta.h"
-#include "reconcile/work.h"
+#include "reconcile/rbac.h"
+#include "reconcile/report.h"
 
 static void report_when(fl_slot *slot, const fl_json *object, const fl_error *err)
 {
@@ -27,22 +30,54 @@ static void report_when(fl_slot *slot, const fl_json *object, const fl_error *er
 
 bool fl_slot_wants(fl_slot *slot, const fl_json *object, bool *later)
 {
-    bool selected = false;
+    const fl_facts facts = {.own_namespace = slot->reconciler->with.own_namespace};
+    fl_runner *runner = slot->finalizer->runner;
+    bool selected = true;
     fl_error err;
 
     if (fl_meta_is_deleting(object) ||
-        fl_decide(slot->finalizer, object,
-                  &(fl_facts){.own_namespace = slot->reconciler->with.own_namespace})
-                .need != FL_NEEDS_KEY)
+        fl_decide(slot->finalizer, object, &facts).need != FL_NEEDS_KEY)
         return false;
-    if (fl_finalizer_selects(slot->finalizer, object, slot->reconciler->with.own_namespace,
-                             &selected, &err))
+    if (!runner->when || runner->when(runner, object, &selected, &err))
         return selected;
     if (err.status == FINLUA_ERR_SCRIPT)
         report_when(slot, object, &err);
     else
         *later = true;
     return false;
+}
+
+/* What adding a key needs to know, without the bulk. */
+static void remember_essentials(fl_task *task, const fl_json *object)
+{
+    static const char *const keys[] = {"name",   "namespace", "uid", "resourceVersion",
+                                       "labels", "finalizers"};
+    fl_json *essentials = fl_json_new_object();
+    fl_json *metadata = fl_json_ensure(essentials, "metadata", FL_JSON_OBJECT);
+    bool ok = fl_json_copy_member(essentials, object, "apiVersion") &&
+              fl_json_copy_member(essentials, object, "kind");
+
+    for (size_t i = 0; i < FL_COUNT(keys); i++)
+        ok = ok && fl_json_copy_member(metadata, fl_json_get(object, "metadata"), keys[i]);
+    fl_task_remember(task, ok ? essentials : NULL);
+    fl_json_free(essentials);
+}
+
+bool fl_add_keys_observe(fl_source *source, const fl_json *object, bool wanted)
+{
+    fl_task *task = wanted ? fl_task_for(source, &source->additions, object)
+                           : fl_task_find(&source->additions, fl_meta_string(object, FL_META_uid));
+
+    if (!task)
+        return !wanted;
+    if (!wanted) {
+        fl_task_cancel(task, FL_END_DISMISSED);
+        return true;
+    }
+    task->again = task->run != NULL;
+    if (!source->whole && !task->failures)
+        remember_essentials(task, object);
+    return true;
 }
 
 static fl_json *plan_keys(fl_editor *editor, fl_error *err)
@@ -53,19 +88,19 @@ static fl_json *plan_keys(fl_editor *editor, fl_error *err)
     bool added,
         ok = wanted && (!have || fl_meta_set(wanted, FL_META_finalizers, fl_json_copy(have), err));
 
-    fl_json_free(run->given);
-    run->given = fl_json_new_array();
-    run->undecided = false;
+    fl_json_free(run->keys);
+    run->keys = fl_json_new_array();
+    run->must_ask_again = false;
     fl_list_each (at, &run->task->source->bindings) {
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
 
         /* A `when` that came with a reload waits for the list that follows it. */
         if (!ok || FL_OWNER(at, fl_binding, in_source)->permit != FL_PERMIT_GRANTED ||
             (slot->finalizer->runner->when && !editor->seen_whole) ||
-            !fl_slot_wants(slot, editor->seen, &run->undecided))
+            !fl_slot_wants(slot, editor->seen, &run->must_ask_again))
             continue;
         ok = fl_meta_add_finalizer(wanted, slot->key, &added, err) &&
-             fl_json_append(run->given, fl_json_new_string(slot->key));
+             fl_json_append(run->keys, fl_json_new_string(slot->key));
     }
     fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
     fl_json_free(wanted);
@@ -78,7 +113,8 @@ static void back_off(fl_task *task)
 
     task->again = false; /* events do not cut a backoff short */
     fl_task_remember(task, NULL);
-    fl_task_retry(task, fl_clock_backoff(clock, 0.2, 60, ++task->failures));
+    fl_task_rest(task, FL_REST_BACKOFF, fl_clock_backoff(clock, 0.2, 60, ++task->failures),
+                 FL_PHASE_ADD);
 }
 
 static void tell(const fl_run *run, const char *key, finlua_outcome outcome, const char *message)
@@ -96,7 +132,7 @@ static void fail(fl_run *run, const fl_error *err)
 {
     fl_source *source = run->task->source;
     const fl_reconciler_options *with = &source->reconciler->with;
-    const fl_subject about = {fl_json_string(fl_json_first(run->given)), run->label.data};
+    const fl_subject about = {fl_json_string(fl_json_first(run->keys)), run->label.data};
     char cause[32];
 
     /* What refuses one object tends to refuse them all, each in its own words. */
@@ -104,12 +140,12 @@ static void fail(fl_run *run, const fl_error *err)
     const bool due = fl_complaint_is_due(&source->adding_complaint, with->clock, cause);
     fl_logf(with->log, due ? FINLUA_ERROR : FINLUA_DEBUG, about,
             "cannot add the key, and will keep trying: %s", err->message);
-    fl_json_each (key, run->given)
+    fl_json_each (key, run->keys)
         tell(run, fl_json_string(key), FINLUA_FAILED, err->message);
     if (due && err->code == 403)
         fl_list_each (at, &source->bindings)
             fl_rbac_check(FL_OWNER(at, fl_binding, in_source));
-    run->task->stumbled = true;
+    run->task->cause = FL_CAUSE_STORE;
     back_off(run->task);
 }
 
@@ -123,7 +159,7 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
         fail(run, err);
         return;
     }
-    fl_json_each (item, result == FL_EDIT_WRITTEN ? run->given : NULL) {
+    fl_json_each (item, result == FL_EDIT_WRITTEN ? run->keys : NULL) {
         const char *key = fl_json_string(item);
 
         if (!fl_meta_has_finalizer(editor->seen, key)) {
@@ -138,20 +174,45 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
         fl_list_each (at, &task->source->reconciler->slots)
             FL_OWNER(at, fl_slot, link)->counts.added +=
                 strcmp(FL_OWNER(at, fl_slot, link)->key, key) == 0;
-        fl_json_free(fl_json_detach(run->given, item));
+        fl_json_free(fl_json_detach(run->keys, item));
     }
-    if (result != FL_EDIT_GONE && run->undecided)
+    if (result != FL_EDIT_GONE && run->must_ask_again)
         back_off(task);
     else if (result != FL_EDIT_GONE && task->again)
-        fl_task_retry(task, 0);
+        fl_task_rest(task, FL_REST_TURN, 0, FL_PHASE_ADD);
     else
-        fl_task_free(task);
+        fl_task_discard(task, result == FL_EDIT_GONE ? FL_END_OBJECT_GONE : FL_END_ADDED);
 }
 
-void fl_adding_start(fl_task *task)
+static void add(fl_run *run)
 {
-    if (fl_task_begin(task))
-        fl_editor_write(&task->run->editor, task->source->whole, NULL, plan_keys, on_added);
-    else
-        back_off(task);
+    fl_editor_write(&run->editor, run->task->source->whole, NULL, plan_keys, on_added);
 }
+
+static bool is_served(const fl_task *task)
+{
+    return !fl_list_is_empty(&task->source->bindings);
+}
+
+static void prepare(fl_run *run)
+{
+    (void)run;
+}
+
+static fl_phase reconsider(fl_task *task)
+{
+    return task->phase;
+}
+
+/* Each key that was added or refused has been reported by itself. */
+static void report(fl_task *task, fl_ending ending)
+{
+    (void)task, (void)ending;
+}
+
+const fl_task_kind FL_ADD_KEYS = {.first = FL_PHASE_ADD,
+                                  .phases = {[FL_PHASE_ADD] = add},
+                                  .is_served = is_served,
+                                  .prepare = prepare,
+                                  .reconsider = reconsider,
+                                  .report = report};

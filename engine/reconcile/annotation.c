@@ -1,6 +1,5 @@
-/* Says on a held object why it is held: an annotation for `finlua status`, and Events. Nothing
- * waits for either. The annotation is a stored format, which docs/operations.md describes. */
-#include <stdio.h>
+#include "reconcile/annotation.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +7,8 @@
 #include "base/timestamp.h"
 #include "core/registry.h"
 #include "object/meta.h"
-#include "reconcile/work.h"
+#include "object/names.h"
+#include "reconcile/report.h"
 
 enum {
     FORMAT = 1,
@@ -25,7 +25,7 @@ enum {
     MOST_EVENTS = 64
 };
 
-struct fl_annotator {
+typedef struct fl_annotator {
     fl_ticket ticket;
     fl_editor editor;
     fl_task *task;
@@ -33,15 +33,7 @@ struct fl_annotator {
     unsigned attempts;
     double at, delay;
     char message[];
-};
-
-bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *key)
-{
-    const size_t domain = strcspn(key, "/");
-
-    snprintf(name, FL_ANNOTATION_NAME_SIZE, "finlua.%s", key);
-    return key[domain] && domain + strlen("finlua.") <= 253;
-}
+} fl_annotator;
 
 void fl_annotation_cancel(fl_task *task)
 {
@@ -49,7 +41,7 @@ void fl_annotation_cancel(fl_task *task)
         return;
     fl_editor_close(&task->annotator->editor);
     fl_ticket_withdraw(&task->annotator->ticket);
-    task->slot->reconciler->annotator_count--;
+    task->source->reconciler->annotator_count--;
     free(task->annotator);
     task->annotator = NULL;
 }
@@ -81,7 +73,7 @@ static char *compose(const fl_annotator *r)
                     fl_json_set_string(annotation, "message", r->message) &&
                     set_time(annotation, "at", r->at) &&
                     (r->delay < 0 || set_time(annotation, "next", r->at + r->delay + 0.5)) &&
-                    add_aliases(annotation, r->task->slot->finalizer);
+                    add_aliases(annotation, fl_task_slot(r->task)->finalizer);
     char *text = ok ? fl_json_print(annotation) : NULL;
 
     fl_json_free(annotation);
@@ -93,7 +85,7 @@ static char *compose(const fl_annotator *r)
 static fl_json *plan(fl_editor *editor, fl_error *err)
 {
     const fl_annotator *r = FL_OWNER(editor, fl_annotator, editor);
-    const fl_finalizer *finalizer = r->task->slot->finalizer;
+    const fl_finalizer *finalizer = fl_task_slot(r->task)->finalizer;
     fl_json *patch = fl_json_new_object();
     char name[FL_ANNOTATION_NAME_SIZE];
 
@@ -115,29 +107,16 @@ static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)
     fl_task *task = FL_OWNER(editor, fl_annotator, editor)->task;
 
     if (result == FL_EDIT_FAILED)
-        fl_logf(task->slot->reconciler->with.log, FINLUA_DEBUG, (fl_subject){task->slot->key, NULL},
-                "cannot note why %s is held: %s", task->name, err->message);
+        fl_logf(task->source->reconciler->with.log, FINLUA_DEBUG,
+                (fl_subject){fl_task_slot(task)->key, NULL}, "cannot note why %s is held: %s",
+                task->name, err->message);
     fl_annotation_cancel(task);
-}
-
-static fl_json *identity_of(const fl_task *task)
-{
-    const fl_kind *kind = task->source->kind;
-    fl_json *object = fl_json_new_object();
-    fl_error ignored;
-
-    return fl_json_keep_if(
-        object, object &&
-                    fl_meta_set_gvk(object, kind->group, kind->version, kind->kind, &ignored) &&
-                    fl_meta_set_string(object, FL_META_name, task->name, &ignored) &&
-                    fl_meta_set_string(object, FL_META_namespace, task->namespace, &ignored) &&
-                    fl_meta_set_string(object, FL_META_uid, task->node.key, &ignored));
 }
 
 static void post(const fl_annotator *r)
 {
     fl_task *task = r->task;
-    fl_reconciler *reconciler = task->slot->reconciler;
+    fl_reconciler *reconciler = task->source->reconciler;
     const bool failed = r->outcome == FINLUA_FAILED;
     fl_buf note = {0};
 
@@ -147,17 +126,11 @@ static void post(const fl_annotator *r)
         (task->annotated != task->posted && task->notes++ >= MOST_NOTES))
         return;
     task->posted = task->annotated;
-    fl_buf_printf(&note, "%s: %s", task->slot->key, r->message);
-    fl_json *object = identity_of(task);
-    if (object)
-        fl_reconciler_notify(reconciler,
-                             &(fl_event){.object = object,
-                                         .key = task->slot->key,
-                                         .reason = failed ? "CleanupFailed" : "CleanupWaiting",
-                                         .note = fl_buf_text(&note),
-                                         .is_warning = failed,
-                                         .is_quiet = true});
-    fl_json_free(object);
+    fl_buf_printf(&note, "%s: %s", fl_task_slot(task)->key, r->message);
+    fl_task_notify(task, (fl_event){.reason = failed ? "CleanupFailed" : "CleanupWaiting",
+                                    .note = fl_buf_text(&note),
+                                    .is_warning = failed,
+                                    .is_quiet = true});
     fl_buf_free(&note);
 }
 
@@ -178,13 +151,13 @@ void fl_annotation_init(fl_reconciler *reconciler)
 void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome outcome,
                         const char *why, double delay)
 {
-    fl_reconciler *reconciler = task->slot->reconciler;
+    fl_reconciler *reconciler = task->source->reconciler;
     const fl_reconciler_options *with = &reconciler->with;
     const double now = fl_clock_wall(with->clock);
     char message[MESSAGE_LIMIT + 1];
     fl_buf masked = {0};
 
-    if (!with->store->is_remote || with->dry_run || task->unwanted ||
+    if (!with->store->is_remote || with->dry_run || task->ending ||
         (!task->annotator && reconciler->annotator_count >= MOST_WRITES))
         return;
     fl_log_mask(with->log, &masked, why, strlen(why));

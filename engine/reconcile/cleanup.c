@@ -1,332 +1,146 @@
-/* One run of one key on one deleted object: read it, attempt the cleanup, save the status, save
- * the other changes, release the key. A run that fails after a successful attempt is taken up
- * there by the next, so a refused write never repeats a cleanup. */
-#include <math.h>
-#include <stdio.h>
+#include "reconcile/cleanup.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "core/policy.h"
 #include "object/meta.h"
-#include "object/patch.h"
-#include "reconcile/work.h"
+#include "reconcile/annotation.h"
+#include "reconcile/release.h"
+#include "reconcile/report.h"
+#include "reconcile/retry.h"
+#include "reconcile/save.h"
 
-static fl_run *run_of(fl_editor *editor)
+static const fl_finalizer *find_served(const void *context, const char *name)
 {
-    return FL_OWNER(editor, fl_run, editor);
-}
+    const fl_reconciler *reconciler = context;
 
-static const fl_reconciler_options *options(const fl_run *run)
-{
-    return &run->task->source->reconciler->with;
-}
+    fl_list_each (at, &reconciler->slots) {
+        const fl_finalizer *finalizer = FL_OWNER(at, fl_slot, link)->finalizer;
 
-static fl_subject subject(const fl_run *run)
-{
-    return (fl_subject){run->task->slot->key, run->label.data};
-}
-
-/* Aliases go by the version that serves now: a reload may have given one to another key. */
-static const fl_finalizer *owner(const fl_run *run)
-{
-    return run->task->slot->finalizer ? run->task->slot->finalizer : run->finalizer;
-}
-
-static void tell(const fl_run *run, finlua_outcome outcome, const char *message)
-{
-    const fl_task *task = run->task;
-
-    fl_reconciler_report(task->source->reconciler,
-                         &(fl_report){.key = task->slot->key,
-                                      .uid = task->node.key,
-                                      .object = fl_buf_text(&run->label),
-                                      .outcome = outcome,
-                                      .message = message,
-                                      .attempts = task->attempts,
-                                      .updated = run->updated,
-                                      .status_updated = run->status_updated});
-}
-
-static void release(fl_run *run);
-
-/* Ends the run with the key still on. */
-static void hold(fl_run *run, finlua_outcome outcome, double delay, const char *what,
-                 const char *why)
-{
-    char next[64] = "";
-
-    if (fl_task_has_future(run->task))
-        snprintf(next, sizeof next, delay < 100 ? " (next try in %.3gs)" : " (next try in %.0fs)",
-                 run->task->again ? 0 : delay);
-    fl_logf(options(run)->log, outcome == FINLUA_FAILED ? FINLUA_WARN : FINLUA_INFO, subject(run),
-            "%s%s%s%s", what, *why ? ": " : "", why, next);
-    tell(run, outcome, why);
-    fl_annotation_note(run->task, run->editor.seen, outcome, why, run->task->again ? 0 : delay);
-    fl_task_retry(run->task, delay);
-}
-
-static void follow(fl_run *run, const fl_result *result, const char *what)
-{
-    fl_task *task = run->task;
-    const fl_facts facts = {.age = fl_clock_wall(options(run)->clock) - (double)task->deleted_at,
-                            .failures = task->failures,
-                            .chance = fl_clock_chance(options(run)->clock),
-                            .dry_run = options(run)->dry_run};
-    const fl_next next = fl_after_attempt(owner(run), result, &facts);
-    fl_buf note = {0};
-
-    task->failures = next.failures;
-    task->slot->counts.faults += facts.dry_run && next.action == FL_ACTION_BACK_OFF;
-    if (next.action == FL_ACTION_GIVE_UP) {
-        fl_explain_giving_up(&note, owner(run), result->message);
-        free(task->gave_up);
-        if (!(task->gave_up = fl_buf_take(&note))) {
-            follow(run, &FL_OUT_OF_MEMORY, what);
-            return;
-        }
-        fl_task_forget_unsaved(task);
-        task->cleaned = true;
+        if (finalizer && fl_json_has_string(finalizer->names, name))
+            return finalizer;
     }
-    if (next.action == FL_ACTION_RELEASE || next.action == FL_ACTION_GIVE_UP)
-        release(run);
-    else
-        hold(run, next.action == FL_ACTION_WAIT ? FINLUA_WAITING : FINLUA_FAILED, next.delay, what,
-             result->message);
+    return NULL;
 }
 
-/* A step of the engine's own has failed, rather than the script. */
-static void stumble(fl_run *run, const char *step, const fl_error *err)
+/* A live object needs no cleanup, whatever else it needs. */
+static fl_decision decide(const fl_reconciler *reconciler, const fl_finalizer *finalizer,
+                          const fl_json *object)
 {
-    const fl_unsaved *unsaved = run->task->unsaved;
-    fl_error told = *err;
+    if (!fl_meta_is_deleting(object))
+        return (fl_decision){.need = FL_NEEDS_NOTHING};
+    return fl_decide(finalizer, object, &(fl_facts){.keys = {find_served, reconciler}});
+}
 
-    fl_error_wrap(&told, "cannot %s", step);
-    run->task->stumbled = true;
+static fl_ending why_needless(const fl_json *object)
+{
+    return fl_meta_is_deleting(object) ? FL_END_KEY_GONE : FL_END_REVIVED;
+}
 
-    /* The cleanup has to run again anyway, and must not wait for a write that may never pass. */
-    if (unsaved && !run->task->cleaned) {
-        fl_error_set(&told, told.status, "attempt %u %s: %.400s; and %s", run->task->attempts,
-                     unsaved->outcome == FINLUA_WAITING ? "waits" : "failed", unsaved->message,
-                     told.message);
-        fl_task_forget_unsaved(run->task);
+static void wait_for_key(fl_task *task, const fl_json *object, const char *blocker, fl_rest rest,
+                         double delay)
+{
+    fl_error why;
+
+    fl_error_set(&why, FINLUA_OK, "%s goes first", blocker);
+    fl_cleanup_wait(task, object, rest, delay, why.message);
+}
+
+bool fl_cleanup_observe(fl_source *source, fl_slot *slot, const fl_json *object, bool deleted)
+{
+    const fl_decision decision = decide(source->reconciler, slot->finalizer, object);
+    fl_task *task;
+
+    /* A DELETED event still shows the key that was removed last. */
+    if (deleted || decision.need == FL_NEEDS_NOTHING) {
+        if ((task = fl_task_find(&slot->cleanups, fl_meta_string(object, FL_META_uid))))
+            fl_task_cancel(task, deleted ? FL_END_OBJECT_GONE : why_needless(object));
+        return true;
     }
-    follow(run,
-           &(fl_result){.cause = unsaved ? FL_CAUSE_SAVE : FL_CAUSE_STORE, .message = told.message},
-           "key held");
-}
+    if (!(task = fl_task_for(source, &slot->cleanups, object)))
+        return false;
+    if (!task->runs && task->phase == FL_PHASE_READ && slot->finalizer->metadata_only &&
+        !source->whole)
+        fl_task_remember(task, object);
 
-static void vanish(fl_run *run, const char *why)
-{
-    fl_logf(options(run)->log, run->task->attempts ? FINLUA_WARN : FINLUA_DEBUG, subject(run),
-            "cleanup %s: %s", run->task->cleaned ? "done, but not saved" : "cancelled", why);
-    fl_task_finish(run->task);
-}
-
-/* Deals with a step that did not work out, and says whether there was one. */
-static bool stopped(fl_run *run, const char *step, fl_edit result, const fl_error *err)
-{
-    if (result == FL_EDIT_GONE)
-        vanish(run, "the object is gone");
-    else if (result == FL_EDIT_FAILED)
-        stumble(run, step, err);
-    return result == FL_EDIT_GONE || result == FL_EDIT_FAILED;
-}
-
-/* Releasing */
-
-static bool drop_annotations(fl_run *run, fl_json *patch)
-{
-    const fl_json *annotations = fl_meta_get(run->editor.seen, FL_META_annotations);
-    char name[FL_ANNOTATION_NAME_SIZE];
-
-    run->drops_annotation = false;
-    fl_json_each (key, run->keeps_annotation || !annotations ? NULL : owner(run)->names) {
-        if (!fl_annotation_name(name, fl_json_string(key)) || !fl_json_get(annotations, name))
-            continue;
-        run->drops_annotation = true;
-        if (!fl_json_add(
-                fl_json_ensure(fl_json_get(patch, "metadata"), "annotations", FL_JSON_OBJECT), name,
-                fl_json_new_null()))
-            return false;
-    }
+    const bool is_about_to_read = task->phase == FL_PHASE_READ && task->rest != FL_REST_NONE &&
+                                  task->rest != FL_REST_AFTER && task->rest != FL_REST_SPENT;
+    if (decision.need == FL_NEEDS_ATTEMPT && task->rest == FL_REST_AFTER)
+        fl_task_wake(task);
+    else if (decision.need == FL_NEEDS_HOLD && is_about_to_read)
+        wait_for_key(task, object, decision.blocker, FL_REST_AFTER, -1);
     return true;
 }
 
-static fl_json *plan_release(fl_editor *editor, fl_error *err)
-{
-    fl_json *wanted = fl_json_new_object();
-    const bool ok = fl_json_copy_member(fl_json_ensure(wanted, "metadata", FL_JSON_OBJECT),
-                                        fl_json_get(editor->seen, "metadata"), "finalizers");
+/* Reading */
 
-    /* Only a restored etcd brings an object back to life; it then needs its key. */
-    fl_json_each (name, fl_meta_is_deleting(editor->seen) ? owner(run_of(editor))->names : NULL)
-        fl_meta_remove_finalizer(wanted, fl_json_string(name));
-    fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
-    fl_json_free(wanted);
-    return fl_json_keep_if(patch, !fl_json_first(patch) ||
-                                      drop_annotations(run_of(editor), patch) || fl_no_memory(err));
+static bool share_a_name(const fl_finalizer *a, const fl_finalizer *b)
+{
+    fl_json_each (name, a->names)
+        if (fl_json_has_string(b->names, fl_json_string(name)))
+            return true;
+    return false;
 }
 
-static void announce_release(const fl_run *run)
+const fl_task *fl_cleanup_find_running(const fl_reconciler *reconciler, const fl_slot *except,
+                                       const fl_finalizer *finalizer, const char *uid)
 {
-    const fl_task *task = run->task;
-    fl_log *log = options(run)->log;
+    fl_list_each (at, &reconciler->slots) {
+        const fl_slot *slot = FL_OWNER(at, fl_slot, link);
+        const fl_task *task =
+            slot != except && slot->lane.running ? fl_task_find(&slot->cleanups, uid) : NULL;
 
-    ++*(task->gave_up ? &task->slot->counts.abandoned : &task->slot->counts.released);
-    if (task->gave_up)
-        fl_logf(log, FINLUA_WARN, subject(run), "key released WITHOUT cleanup: %s", task->gave_up);
-    else if (task->attempts > 1)
-        fl_logf(log, FINLUA_INFO, subject(run), "cleaned up on attempt %u, key released",
-                task->attempts);
-    else
-        fl_logf(log, FINLUA_INFO, subject(run), "cleaned up, key released");
-    if (task->gave_up && run->editor.seen)
-        fl_reconciler_notify(task->slot->reconciler, &(fl_event){.object = run->editor.seen,
-                                                                 .key = task->slot->key,
-                                                                 .reason = "CleanupAbandoned",
-                                                                 .note = task->gave_up,
-                                                                 .is_warning = true});
-    tell(run, FINLUA_RELEASED, task->gave_up ? task->gave_up : "");
+        if (task && task->run && task->phase != FL_PHASE_READ &&
+            share_a_name(task->run->finalizer, finalizer))
+            return task;
+    }
+    return NULL;
 }
 
-static void on_released(fl_editor *editor, fl_edit result, const fl_error *err)
+static bool is_lent(const fl_run *run)
 {
-    fl_run *run = run_of(editor);
+    const fl_loan *loan = &run->task->source->reconciler->loan;
+
+    return loan->slot && strcmp(loan->uid, run->task->node.key) == 0 &&
+           share_a_name(loan->finalizer, run->finalizer);
+}
+
+static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_run *run = FL_OWNER(editor, fl_run, editor);
     fl_task *task = run->task;
+    const fl_reconciler *reconciler = task->source->reconciler;
 
-    if (result == FL_EDIT_FAILED && run->drops_annotation && err->code / 100 == 4) {
-        run->keeps_annotation = true; /* a policy may guard annotations */
-        release(run);
-    } else if (result == FL_EDIT_FAILED) {
-        stumble(run, "remove the key after cleanup", err);
-    } else if (result == FL_EDIT_GONE || !fl_finalizer_holds(owner(run), editor->seen)) {
-        run->updated = true;
-        announce_release(run);
-        fl_task_finish(task);
-    } else if (result == FL_EDIT_WRITTEN) {
-        follow(run,
-               &(fl_result){.cause = FL_CAUSE_STORE,
-                            .message = "the server put the key back; does a webhook add it?"},
-               "key held");
-    } else {
-        task->unwanted = true;
-        vanish(run, "the object is no longer being deleted");
-    }
-}
-
-static void release(fl_run *run)
-{
-    run->releasing = true;
-    run->editor.reply = FL_BRIEF;
-    fl_annotation_cancel(run->task);
-    fl_editor_write(&run->editor, false, NULL, plan_release, on_released);
-}
-
-/* Everything is saved: act on how the attempt ended. `message` may be the task's own. */
-static void conclude(fl_run *run, const fl_result *result)
-{
-    fl_unsaved *unsaved = run->task->unsaved;
-    char what[48];
-
-    run->task->unsaved = NULL;
-    snprintf(what, sizeof what, "attempt %u failed", run->task->attempts);
-    follow(run, result, result->outcome == FINLUA_WAITING ? "waiting" : what);
-    if (unsaved)
-        fl_changes_clear(&unsaved->changes);
-    free(unsaved);
-}
-
-/* Saving */
-
-/* The status while that is unsaved, and then the rest. */
-static fl_json *plan_save(fl_editor *editor, fl_error *err)
-{
-    const fl_changes *changes = &run_of(editor)->task->unsaved->changes;
-    fl_json *patch = fl_patch_rebase(changes->before, changes->after, editor->seen);
-
-    fl_json_each (member, patch)
-        if ((strcmp(fl_json_key(member), "status") == 0) != changes->status_updated)
-            fl_json_free(fl_json_detach(patch, member));
-    if (!patch)
-        fl_error_no_memory(err);
-    return patch;
-}
-
-static bool was_kept(fl_editor *editor)
-{
-    fl_error ignored;
-    fl_json *remaining = plan_save(editor, &ignored);
-    const bool kept = !fl_json_first(remaining);
-
-    fl_json_free(remaining);
-    return kept;
-}
-
-static void save(fl_run *run);
-
-/* Discovery can be behind on whether a custom kind has a status subresource. The wrong route
- * answers 404, or 200 with the status dropped, and then the other is tried. */
-static void on_status_saved(fl_editor *editor, fl_edit result, const fl_error *err)
-{
-    fl_run *run = run_of(editor);
-    const bool no_route = result == FL_EDIT_FAILED && err->code == 404;
-    const bool dropped = result == FL_EDIT_WRITTEN && !was_kept(editor);
-
-    if (!run->rerouted && !fl_group_is_built_in(editor->kind->group) &&
-        (run->status_by_subresource ? no_route : dropped)) {
-        run->rerouted = true;
-        save(run);
+    if (fl_run_is_stopped_by(run, "read the object", result, err))
         return;
-    }
-    if (!(no_route && run->rerouted) && stopped(run, "save the status", result, err))
-        return;
-    if (dropped || no_route)
-        fl_logf(options(run)->log, FINLUA_WARN, subject(run),
-                "the server did not keep the status as written; does the schema have its fields?");
-    else if (result == FL_EDIT_WRITTEN)
-        fl_logf(options(run)->log, FINLUA_INFO, subject(run), "status saved");
-    run->status_updated = true;
-    run->task->unsaved->changes.status_updated = false;
-    save(run);
-}
-
-static void on_object_saved(fl_editor *editor, fl_edit result, const fl_error *err)
-{
-    fl_run *run = run_of(editor);
-
-    if (stopped(run, "save the object", result, err))
-        return;
-    if (result == FL_EDIT_WRITTEN && !was_kept(editor))
-        fl_logf(options(run)->log, FINLUA_WARN, subject(run),
-                "the server did not keep the changes as written; does the schema have its fields?");
-    else if (result == FL_EDIT_WRITTEN)
-        fl_logf(options(run)->log, FINLUA_INFO, subject(run), "changes saved");
-    run->updated = true;
-    run->task->unsaved->changes.updated = false;
-    save(run);
-}
-
-static bool goes_past_metadata(const fl_json *object)
-{
-    return fl_json_count(object) > 3; /* apiVersion, kind, metadata */
-}
-
-static void save(fl_run *run)
-{
-    const fl_unsaved *unsaved = run->task->unsaved;
-    const fl_changes *changes = &unsaved->changes;
-
-    run->status_by_subresource = run->editor.kind->has_status != run->rerouted;
-    if (changes->status_updated)
-        fl_editor_write(&run->editor, true, run->status_by_subresource ? "status" : NULL, plan_save,
-                        on_status_saved);
-    else if (changes->updated)
-        fl_editor_write(&run->editor,
-                        goes_past_metadata(changes->before) || goes_past_metadata(changes->after),
-                        NULL, plan_save, on_object_saved);
+    const fl_decision decision = decide(reconciler, fl_run_owner(run), editor->seen);
+    if (decision.need == FL_NEEDS_NOTHING)
+        fl_task_end(task, why_needless(editor->seen));
+    else if (task->pending && !fl_meta_has_any_finalizer(editor->seen, task->pending->names))
+        fl_run_finish(run);
+    else if (run->finalizer != fl_task_slot(task)->finalizer || task->ending)
+        fl_task_rest(task, FL_REST_TURN, 0, FL_PHASE_READ); /* a reload came meanwhile */
+    else if (is_lent(run))
+        fl_task_rest(task, FL_REST_LOAN, -1, FL_PHASE_READ);
+    else if (decision.need == FL_NEEDS_HOLD) /* the watch has yet to show that */
+        wait_for_key(task, editor->seen, decision.blocker, FL_REST_WAIT, 1);
+    else if (fl_cleanup_find_running(reconciler, fl_task_slot(task), run->finalizer,
+                                     task->node.key))
+        fl_cleanup_wait(task, editor->seen, FL_REST_WAIT, 1,
+                        "an attempt under an earlier name is still running");
     else
-        conclude(run, &(fl_result){unsaved->outcome, unsaved->cause, unsaved->wait,
-                                   unsaved->message, NULL});
+        fl_task_advance(task, FL_PHASE_ATTEMPT);
+}
+
+static void read_object(fl_run *run)
+{
+    const bool whole = !run->finalizer->metadata_only || run->finalizer->runner->when;
+
+    if (run->editor.seen && !whole)
+        on_read(&run->editor, FL_EDIT_READ, NULL);
+    else
+        fl_editor_read(&run->editor, whole, on_read);
 }
 
 /* The attempt */
@@ -335,119 +149,107 @@ static void on_attempted(void *context, const fl_result *given)
 {
     fl_run *run = context;
     fl_task *task = run->task;
-    fl_result result = *given;
-    fl_changes changes = {0};
+    const fl_reconciler_options *with = fl_task_options(task);
+    fl_pending *pending = task->pending;
+    fl_result *result = &pending->result;
     fl_error err;
-    const fl_json *before = run->given ? run->given : run->editor.seen;
 
     run->attempt = NULL;
-    fl_mask_status(options(run)->log, before, &result);
-    fl_changes_accept(&changes, before, &result, &err);
-    fl_counts_attempt(&task->slot->counts, result.outcome,
-                      fl_clock_now(options(run)->clock) - run->attempted_at);
-    if (options(run)->dry_run) {
-        fl_changes_clear(&changes);
-        follow(run, &result,
-               result.outcome == FINLUA_RELEASED ? "dry run: the key would be released"
-                                                 : "the key stays");
-        return;
-    }
-    const size_t size = strlen(result.message) + 1;
-    if (changes.after && !(task->unsaved = malloc(sizeof *task->unsaved + size))) {
-        fl_changes_clear(&changes);
-        result = FL_OUT_OF_MEMORY;
-    }
-    task->cleaned = result.outcome == FINLUA_RELEASED;
-    if (!task->unsaved) {
-        conclude(run, &result);
-        return;
-    }
-    *task->unsaved = (fl_unsaved){changes, result.outcome, result.cause, result.wait};
-    memcpy(task->unsaved->message, result.message, size);
-    save(run);
+    *result = *given;
+    fl_mask_status(with->log, run->object, result);
+    fl_changes_accept(&pending->changes, run->object, result, &err);
+    pending->message = *result->message ? strdup(result->message) : NULL;
+    result->message = pending->message ? pending->message : *result->message ? "out of memory" : "";
+    fl_counts_attempt(&fl_task_slot(task)->counts, result->outcome,
+                      fl_clock_now(with->clock) - run->attempted_at);
+    if (with->dry_run)
+        fl_changes_clear(&pending->changes);
+    else if (result->outcome == FINLUA_RELEASED)
+        pending->ending = FL_END_RELEASED;
+    fl_task_advance(task, FL_PHASE_SAVE_STATUS);
+}
+
+/* All that a success will need is allocated first, so that none is ever forgotten. */
+static bool make_ready(fl_run *run)
+{
+    fl_task *task = run->task;
+
+    fl_task_forget_pending(task);
+    run->object = fl_json_copy(run->editor.seen);
+    if (run->finalizer->metadata_only && run->editor.seen_whole)
+        fl_object_trim(run->object);
+    return run->object && (task->pending = calloc(1, sizeof *task->pending)) &&
+           (task->pending->names = fl_json_copy(run->finalizer->names));
 }
 
 static void attempt(fl_run *run)
 {
     const fl_finalizer *finalizer = run->finalizer;
-    const fl_json *object = run->editor.seen;
-    fl_error err;
-
-    /* Only a reload gets a blocked task here, and the list that follows it will hold it back. */
-    if (fl_task_blocker(run->task, object)) {
-        hold(run, FINLUA_WAITING, 1, "waiting", "a key that after names goes first");
-        return;
-    }
-    run->task->stumbled = false;
-    fl_attempt facts = {.about = subject(run),
-                        .number = ++run->task->attempts,
+    fl_task *task = run->task;
+    const fl_reconciler_options *with = fl_task_options(task);
+    fl_attempt facts = {.about = {finalizer->key, run->label.data},
+                        .number = ++task->attempts,
                         .timeout = finalizer->timeout,
                         .object_lasts = true};
-    if (!fl_finalizer_selects(finalizer, object, options(run)->own_namespace, &facts.selected,
+    fl_error err;
+
+    if (!fl_finalizer_selects(finalizer, run->editor.seen, with->own_namespace, &facts.selected,
                               &err))
         facts.selection_error = err.message;
-    if (finalizer->metadata_only && run->editor.seen_whole) {
-        object = run->given = fl_json_copy(object);
-        fl_object_trim(run->given);
-    }
-    fl_logf(options(run)->log, FINLUA_DEBUG, facts.about, "attempt %u starts", facts.number);
-    run->attempted_at = fl_clock_now(options(run)->clock);
-    if (object)
-        run->attempt =
-            finalizer->runner->start(finalizer->runner, &facts, object, on_attempted, run);
-    if (!run->attempt)
-        conclude(run, &FL_OUT_OF_MEMORY);
+    fl_task_log(task, FINLUA_DEBUG, "attempt %u starts", facts.number);
+    run->attempted_at = fl_clock_now(with->clock);
+    if (make_ready(run) && (run->attempt = finalizer->runner->start(
+                                finalizer->runner, &facts, run->object, on_attempted, run)))
+        return;
+    fl_error_no_memory(&err);
+    fl_run_fail(run, "start an attempt", &err);
 }
 
-static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
+/* The kind */
+
+static bool is_served(const fl_task *task)
 {
-    fl_run *run = run_of(editor);
-
-    if (stopped(run, "read the object", result, err))
-        return;
-    if (!run->task->unwanted && fl_finalizer_is_due(owner(run), editor->seen)) {
-        attempt(run);
-        return;
-    }
-    run->task->unwanted = run->task->unwanted || !fl_meta_is_deleting(editor->seen);
-    vanish(run, "the object no longer needs it");
+    fl_list_each (at, &task->source->bindings)
+        if (FL_OWNER(at, fl_binding, in_source)->slot == fl_task_slot(task))
+            return true;
+    return false;
 }
 
-void fl_cleanup_start(fl_task *task)
+static void prepare(fl_run *run)
 {
-    if (!fl_task_begin(task)) {
-        fl_task_retry(task, 1);
-        return;
-    }
-    fl_run *run = task->run;
-    const bool whole = !run->finalizer->metadata_only || run->finalizer->runner->when;
-
-    if (task->unsaved)
-        save(run);
-    else if (task->cleaned)
-        release(run);
-    else if (run->editor.seen && !whole)
-        attempt(run);
-    else
-        fl_editor_read(&run->editor, whole, on_read);
+    run->finalizer = fl_finalizer_retain(fl_task_slot(run->task)->finalizer);
 }
 
-void fl_cleanup_cancel(fl_task *task, const char *why)
+/* What was refused or given up may be the very thing that the new script mends, so only a success
+ * that is saved stands. The pending result is kept for now: its write may have landed unseen. */
+static fl_phase reconsider(fl_task *task)
 {
-    const bool cleaned = task->cleaned && !task->gave_up;
-    fl_buf label = {0};
+    const bool stands = task->phase == FL_PHASE_RELEASE && task->pending->ending == FL_END_RELEASED;
 
-    /* The event for our own release can overtake its reply. */
-    if (task->run && task->run->releasing) {
-        task->unwanted = true;
-        return;
-    }
-    if (task->state == FL_TASK_BUSY || task->state == FL_TASK_BLOCKED) {
-        fl_object_label(&label, task->source->kind->kind, task->namespace, task->name);
-        fl_logf(task->source->reconciler->with.log, cleaned ? FINLUA_INFO : FINLUA_WARN,
-                (fl_subject){task->slot->key, label.data}, "%s: %s",
-                cleaned ? "cleaned up" : "cleanup cancelled", why);
-        fl_buf_free(&label);
-    }
-    fl_task_free(task);
+    return stands ? FL_PHASE_RELEASE : FL_PHASE_READ;
 }
+
+/* However the key went, a cleanup that had succeeded or been given up ends as that. */
+static void report(fl_task *task, fl_ending ending)
+{
+    fl_loan *loan = &task->source->reconciler->loan;
+
+    if ((ending == FL_END_OBJECT_GONE || ending == FL_END_KEY_GONE) && task->pending &&
+        task->pending->ending)
+        ending = task->pending->ending;
+    if (loan->slot == fl_task_slot(task) && strcmp(loan->uid, task->node.key) == 0)
+        loan->ending = ending;
+    fl_annotation_cancel(task);
+    fl_report_ending(task, ending);
+}
+
+const fl_task_kind FL_CLEANUP = {.first = FL_PHASE_READ,
+                                 .phases = {[FL_PHASE_READ] = read_object,
+                                            [FL_PHASE_ATTEMPT] = attempt,
+                                            [FL_PHASE_SAVE_STATUS] = fl_run_save_status,
+                                            [FL_PHASE_SAVE_OBJECT] = fl_run_save_object,
+                                            [FL_PHASE_RELEASE] = fl_run_release},
+                                 .is_served = is_served,
+                                 .prepare = prepare,
+                                 .reconsider = reconsider,
+                                 .report = report};

@@ -7,6 +7,7 @@
 #include "core/policy.h"
 #include "object/meta.h"
 #include "object/patch.h"
+#include "reconcile/loan.h"
 
 /* Objects may vanish unseen, so past this the counts start afresh. */
 enum { MOST_TALLIES = 65536 };
@@ -96,13 +97,20 @@ static fl_json *make_whole(const fl_json *whole, fl_json *after)
     return merged;
 }
 
-static void release(turn *t, const char *message)
+static void take_key_off(turn *t)
 {
     fl_json_each (name, t->finalizer->names)
         fl_meta_remove_finalizer(t->pass->object, fl_json_string(name));
-    t->pass->updated = true;
-    note(t, t->finalizer->key, FINLUA_RELEASED, message, t->tally->attempts);
+    t->pass->updated = t->moved = true;
     drop_tally(&t->tally->node, t->direct->tallies);
+}
+
+static void release(turn *t, const char *message)
+{
+    const unsigned attempts = t->tally->attempts;
+
+    take_key_off(t);
+    note(t, t->finalizer->key, FINLUA_RELEASED, message, attempts);
 }
 
 static void give_up(turn *t, const char *message)
@@ -181,10 +189,37 @@ static void attempt(turn *t)
 
 static void clean_up(turn *t)
 {
-    if ((t->tally = tally_for(t, t->finalizer->key)))
-        attempt(t);
-    else
+    fl_reconciler *serving = t->direct->serving;
+    char *uid = strdup(fl_meta_string(t->pass->object, FL_META_uid));
+    fl_loan_state loan;
+
+    if (!uid || !(t->tally = tally_for(t, t->finalizer->key))) {
         t->pass->out_of_memory = true;
+        free(uid);
+        return;
+    }
+    fl_loan_begin(serving, t->finalizer, uid);
+    while ((loan = fl_loan_check(serving)) == FL_LOAN_BUSY && t->direct->turn(t->direct))
+        continue;
+    switch (loan) {
+    case FL_LOAN_GRANTED:
+        attempt(t);
+        break;
+    case FL_LOAN_BUSY:
+        stop(t);
+        break;
+    case FL_LOAN_SAVING:
+        fl_pass_retry_in(t->pass, t->finalizer->retry_min);
+        note(t, t->finalizer->key, FINLUA_WAITING, "the engine has cleaned up, and is saving that",
+             0);
+        break;
+    case FL_LOAN_NEEDLESS: /* the reconciler reports it */
+        take_key_off(t);
+        fl_pass_note(t->pass, t->finalizer->key, FINLUA_RELEASED, "");
+        break;
+    }
+    fl_loan_end(serving);
+    free(uid);
 }
 
 static bool is_of_its_resource(const turn *t)

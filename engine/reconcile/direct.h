@@ -10,6 +10,7 @@
 
 typedef struct fl_direct {
     fl_reconciler_options with; /* its clock, log, own namespace and report */
+    fl_reconciler *serving;     /* the engine's, if it runs */
     fl_keys keys;
     fl_map *tallies;     /* of attempts and failures, kept from call to call */
     const fl_kind *kind; /* the object's */

@@ -74,6 +74,18 @@ void fl_lane_set_limit(fl_lane *lane, unsigned limit)
     refresh(lane);
 }
 
+void fl_lane_reserve(fl_lane *lane)
+{
+    lane->running++;
+    refresh(lane);
+}
+
+void fl_lane_give_back(fl_lane *lane)
+{
+    lane->running--;
+    refresh(lane);
+}
+
 static void fall_due(fl_timer *timer)
 {
     fl_ticket *ticket = FL_OWNER(timer, fl_ticket, timer);

@@ -41,6 +41,11 @@ void fl_queue_pause(fl_queue *queue);
 void fl_lane_init(fl_lane *lane, fl_queue *queue, unsigned limit);
 void fl_lane_set_limit(fl_lane *lane, unsigned limit);
 
+/* Takes a place in the lane for work that has no ticket, or gives it back. The lane may be over its
+ * limit then, and that work must wait until it is not. */
+void fl_lane_reserve(fl_lane *lane);
+void fl_lane_give_back(fl_lane *lane);
+
 /* Ends what the ticket was doing, and makes it due after `delay`. */
 void fl_ticket_schedule(fl_ticket *ticket, double delay);
 

@@ -1,7 +1,6 @@
-/* Checks a key's rights on a remote store. Without those on its own resource it is not added, since
- * nobody could remove it. Those of `uses` only earn a warning. */
+#include "reconcile/rbac.h"
+
 #include "client/access_review.h"
-#include "reconcile/work.h"
 
 #define RECHECK_SECONDS 5.0
 
@@ -21,6 +20,17 @@ static bool narrow(fl_json *uses, const fl_json *namespaces)
     return ok;
 }
 
+static void check_again(fl_timer *timer)
+{
+    fl_rbac_check(FL_OWNER(timer, fl_binding, timer));
+}
+
+static void check_later(fl_binding *binding)
+{
+    fl_timer_start(binding->slot->reconciler->with.clock, &binding->timer, RECHECK_SECONDS,
+                   check_again);
+}
+
 static void on_binding_reviewed(void *context, const char *missing)
 {
     fl_binding *binding = context;
@@ -33,14 +43,14 @@ static void on_binding_reviewed(void *context, const char *missing)
         fl_logf(with->log, FINLUA_ERROR, about,
                 "the key is not added until the engine has the rule %s", missing);
     if (*missing)
-        fl_rbac_check_later(binding);
+        check_later(binding);
     if (!*missing && binding->permit == FL_PERMIT_DENIED) {
         fl_logf(with->log, FINLUA_INFO, about, "the engine now has its rights on %s",
                 binding->source->kind->name);
         binding->source->must_list = true;
     }
     binding->permit = *missing ? FL_PERMIT_DENIED : FL_PERMIT_GRANTED;
-    fl_timer_start(with->clock, &reconciler->refit, 0, reconciler->refit.fire);
+    fl_refit_later(reconciler, 0);
 }
 
 void fl_rbac_check(fl_binding *binding)
@@ -64,18 +74,7 @@ void fl_rbac_check(fl_binding *binding)
             fl_access_review(with->clock, with->store, uses, on_binding_reviewed, binding);
     fl_json_free(uses);
     if (!binding->review)
-        fl_rbac_check_later(binding);
-}
-
-static void check_again(fl_timer *timer)
-{
-    fl_rbac_check(FL_OWNER(timer, fl_binding, timer));
-}
-
-void fl_rbac_check_later(fl_binding *binding)
-{
-    fl_timer_start(binding->slot->reconciler->with.clock, &binding->timer, RECHECK_SECONDS,
-                   check_again);
+        check_later(binding);
 }
 
 static void on_uses_reviewed(void *context, const char *missing)

@@ -2,16 +2,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "reconcile/work.h"
+#include "reconcile/annotation.h"
+#include "reconcile/cleanup.h"
+#include "reconcile/rbac.h"
+#include "reconcile/report.h"
+#include "reconcile/source.h"
 
 enum { ADDITIONS_AT_ONCE = 16 };
-
-static void refit(fl_timer *timer);
-
-static void refit_later(fl_reconciler *reconciler, double delay)
-{
-    fl_timer_start(reconciler->with.clock, &reconciler->refit, delay, refit);
-}
 
 static void resolve(fl_timer *timer);
 
@@ -97,7 +94,7 @@ static void bind_to(fl_binding *binding, const fl_error *err, const fl_kind *kin
     binding->source->must_list = true;
     warn_of_reach(binding->slot, kind);
     fl_rbac_check(binding);
-    refit_later(reconciler, 0);
+    fl_refit_later(reconciler, 0);
 }
 
 static void on_resolved(void *context, const fl_error *err, const fl_kind *kind)
@@ -138,6 +135,17 @@ static void free_bindings(fl_link *bindings)
     }
 }
 
+static void free_slot(fl_slot *slot)
+{
+    fl_list_remove(&slot->link);
+    fl_finalizer_release(slot->finalizer);
+    fl_map_free(&slot->cleanups.by_uid);
+    fl_json_free(slot->former);
+    fl_call_cancel(&slot->review);
+    free(slot->key);
+    free(slot);
+}
+
 static void refit(fl_timer *timer)
 {
     fl_reconciler *reconciler = FL_OWNER(timer, fl_reconciler, refit);
@@ -153,18 +161,14 @@ static void refit(fl_timer *timer)
         }
         source->lost = false;
         if (!fl_source_refit(source))
-            refit_later(reconciler, 1);
+            fl_refit_later(reconciler, 1);
     }
-}
+    fl_list_each (at, &reconciler->slots) {
+        fl_slot *slot = FL_OWNER(at, fl_slot, link);
 
-static void start_task(fl_ticket *ticket)
-{
-    fl_task *task = FL_OWNER(ticket, fl_task, ticket);
-
-    if (task->slot)
-        fl_cleanup_start(task);
-    else
-        fl_adding_start(task);
+        if (!slot->finalizer && !slot->cleanups.by_uid.count && slot != reconciler->loan.slot)
+            free_slot(slot);
+    }
 }
 
 fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options)
@@ -174,11 +178,11 @@ fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options)
     if (!reconciler)
         return NULL;
     reconciler->with = *options;
-    reconciler->refit.fire = refit; /* sources start it too */
+    reconciler->refit.fire = refit;
     fl_list_init(&reconciler->slots);
     fl_list_init(&reconciler->sources);
     fl_list_init(&reconciler->events);
-    fl_queue_init(&reconciler->queue, options->clock, start_task);
+    fl_queue_init(&reconciler->queue, options->clock, fl_task_start);
     fl_lane_init(&reconciler->additions, &reconciler->queue, ADDITIONS_AT_ONCE);
     fl_annotation_init(reconciler);
     reconciler->queue.last = &reconciler->additions;
@@ -191,22 +195,14 @@ void fl_reconciler_free(fl_reconciler *reconciler)
         return;
     fl_queue_pause(&reconciler->queue);
     fl_queue_pause(&reconciler->annotations);
-    fl_timer_stop(reconciler->with.clock, &reconciler->refit);
-    fl_reconciler_drop_events(reconciler);
     fl_list_each (at, &reconciler->slots)
         free_bindings(&FL_OWNER(at, fl_slot, link)->bindings);
     fl_list_drain (at, &reconciler->sources)
         fl_source_free(FL_OWNER(at, fl_source, link));
-    fl_list_drain (at, &reconciler->slots) {
-        fl_slot *slot = FL_OWNER(at, fl_slot, link);
-
-        fl_finalizer_release(slot->finalizer);
-        fl_map_free(&slot->tasks);
-        fl_json_free(slot->former);
-        fl_call_cancel(&slot->review);
-        free(slot->key);
-        free(slot);
-    }
+    fl_list_drain (at, &reconciler->slots)
+        free_slot(FL_OWNER(at, fl_slot, link));
+    fl_reconciler_drop_events(reconciler);
+    fl_timer_stop(reconciler->with.clock, &reconciler->refit);
     free(reconciler);
 }
 
@@ -228,6 +224,7 @@ static fl_slot *add_slot(fl_reconciler *reconciler, const char *key)
     }
     slot->reconciler = reconciler;
     fl_list_init(&slot->bindings);
+    slot->cleanups = (fl_tasks){.kind = &FL_CLEANUP, .lane = &slot->lane};
     fl_lane_init(&slot->lane, &reconciler->queue, 0);
     fl_list_append(&reconciler->slots, &slot->link);
     return slot;
@@ -327,7 +324,7 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
     if (!uses_alike)
         fl_rbac_check_uses(slot);
     fl_lane_set_limit(&slot->lane, finalizer->concurrency);
-    fl_map_each(&slot->tasks, hurry, NULL);
+    fl_map_each(&slot->cleanups.by_uid, hurry, NULL);
     warn_of_excluded(&reconciler->with, finalizer);
     warn_of_abandoned(slot);
 

@@ -7,10 +7,24 @@
 
 typedef struct fl_reconciler fl_reconciler;
 
-/* What became of one key on one object. */
+/* How one key's work on one object has ended. */
+typedef enum fl_ending {
+    FL_END_NONE,        /* it goes on */
+    FL_END_ADDED,       /* the live object has every key that selects it */
+    FL_END_RELEASED,    /* the cleanup succeeded and the key is off, whoever took it off */
+    FL_END_ABANDONED,   /* the key is off by give_up_after */
+    FL_END_OBJECT_GONE, /* before the work was done */
+    FL_END_KEY_GONE,    /* somebody else took it off before the cleanup succeeded */
+    FL_END_REVIVED,     /* the object is no longer being deleted, as after a restore of etcd */
+    FL_END_DISMISSED    /* this engine stops, or no longer serves the key on that resource */
+} fl_ending;
+
+/* What became of one key on one object. An ending that users do not hear of as an outcome has
+ * FINLUA_SKIPPED. */
 typedef struct fl_report {
     const char *key, *uid, *object, *message; /* `object` is its label */
     finlua_outcome outcome;
+    fl_ending ending; /* of a cleanup, in its last report */
     unsigned attempts;
     bool updated, status_updated; /* whether this wrote to the object */
 } fl_report;

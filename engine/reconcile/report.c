@@ -1,13 +1,16 @@
-/* What the reconciler tells its owner, and the cluster. */
+#include "reconcile/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "reconcile/work.h"
+#include "object/meta.h"
 
-typedef struct pending {
+typedef struct posting {
     fl_link link;
     fl_reconciler *reconciler;
     fl_call *call;
-} pending;
+} posting;
 
 void fl_reconciler_report(const fl_reconciler *reconciler, const fl_report *report)
 {
@@ -17,7 +20,7 @@ void fl_reconciler_report(const fl_reconciler *reconciler, const fl_report *repo
 
 static void on_posted(void *context, const fl_error *err)
 {
-    pending *p = context;
+    posting *p = context;
 
     (void)err;
     p->reconciler->event_count--;
@@ -28,7 +31,7 @@ static void on_posted(void *context, const fl_error *err)
 void fl_reconciler_notify(fl_reconciler *reconciler, const fl_event *event)
 {
     const fl_reconciler_options *with = &reconciler->with;
-    pending *p = calloc(1, sizeof *p);
+    posting *p = calloc(1, sizeof *p);
 
     if (p && (p->call = fl_event_post(with->clock, with->log, with->store, event, on_posted, p))) {
         p->reconciler = reconciler;
@@ -42,7 +45,129 @@ void fl_reconciler_notify(fl_reconciler *reconciler, const fl_event *event)
 void fl_reconciler_drop_events(fl_reconciler *reconciler)
 {
     fl_list_drain (at, &reconciler->events) {
-        fl_call_cancel(&FL_OWNER(at, pending, link)->call);
-        free(FL_OWNER(at, pending, link));
+        fl_call_cancel(&FL_OWNER(at, posting, link)->call);
+        free(FL_OWNER(at, posting, link));
     }
+}
+
+static fl_json *identity_of(const fl_task *task)
+{
+    const fl_kind *kind = task->source->kind;
+    fl_json *object = fl_json_new_object();
+    fl_error ignored;
+
+    return fl_json_keep_if(
+        object, object &&
+                    fl_meta_set_gvk(object, kind->group, kind->version, kind->kind, &ignored) &&
+                    fl_meta_set_string(object, FL_META_name, task->name, &ignored) &&
+                    fl_meta_set_string(object, FL_META_namespace, task->namespace, &ignored) &&
+                    fl_meta_set_string(object, FL_META_uid, task->node.key, &ignored));
+}
+
+void fl_task_notify(const fl_task *task, fl_event event)
+{
+    fl_json *object = identity_of(task);
+
+    event.object = object;
+    event.key = fl_task_slot(task)->key;
+    if (object)
+        fl_reconciler_notify(task->source->reconciler, &event);
+    fl_json_free(object);
+}
+
+/* A running task has its label ready; for another, it is made in `spare`. */
+static const char *label_of(const fl_task *task, fl_buf *spare)
+{
+    if (!task->run)
+        fl_task_label(spare, task);
+    return fl_buf_text(task->run ? &task->run->label : spare);
+}
+
+void fl_task_log(const fl_task *task, finlua_level level, const char *format, ...)
+{
+    fl_buf label = {0};
+    va_list args;
+
+    va_start(args, format);
+    fl_vlogf(fl_task_options(task)->log, level,
+             (fl_subject){fl_task_slot(task)->key, label_of(task, &label)}, format, args);
+    va_end(args);
+    fl_buf_free(&label);
+}
+
+static void tell_owner(const fl_task *task, finlua_outcome outcome, fl_ending ending,
+                       const char *message)
+{
+    const fl_run *run = task->run;
+    fl_buf label = {0};
+
+    fl_reconciler_report(
+        task->source->reconciler,
+        &(fl_report){.key = fl_task_slot(task)->key,
+                     .uid = task->node.key,
+                     .object = label_of(task, &label),
+                     .outcome = outcome,
+                     .ending = ending,
+                     .message = message,
+                     .attempts = task->attempts,
+                     .updated = outcome == FINLUA_RELEASED || (run && run->updated),
+                     .status_updated = run && run->status_updated});
+    fl_buf_free(&label);
+}
+
+void fl_report_held(const fl_task *task, finlua_outcome outcome, const char *message)
+{
+    tell_owner(task, outcome, FL_END_NONE, message);
+}
+
+static void report_released(const fl_task *task)
+{
+    const fl_changes *unsaved = &task->pending->changes;
+
+    fl_task_slot(task)->counts.released++;
+    if (unsaved->updated || unsaved->status_updated)
+        fl_task_log(task, FINLUA_WARN,
+                    "cleaned up, but the key went before the changes were saved");
+    else if (task->attempts > 1)
+        fl_task_log(task, FINLUA_INFO, "cleaned up on attempt %u, key released", task->attempts);
+    else
+        fl_task_log(task, FINLUA_INFO, "cleaned up, key released");
+    tell_owner(task, FINLUA_RELEASED, FL_END_RELEASED, "");
+}
+
+static void report_abandoned(const fl_task *task)
+{
+    const char *why = task->pending->result.message;
+
+    fl_task_slot(task)->counts.abandoned++;
+    fl_task_log(task, FINLUA_WARN, "key released WITHOUT cleanup: %s", why);
+    fl_task_notify(task, (fl_event){.reason = "CleanupAbandoned", .note = why, .is_warning = true});
+    tell_owner(task, FINLUA_RELEASED, FL_END_ABANDONED, why);
+}
+
+static void report_cancelled(const fl_task *task, fl_ending ending)
+{
+    static const char *const causes[] = {[FL_END_OBJECT_GONE] = "the object is gone",
+                                         [FL_END_KEY_GONE] = "the key is gone",
+                                         [FL_END_REVIVED] = "the object is no longer being deleted",
+                                         [FL_END_DISMISSED] =
+                                             "this engine no longer serves the key"};
+
+    /* A dismissal has one line for the whole key. An object that our own first read did not find
+     * was most likely released by the engine before us. */
+    const bool is_news = ending != FL_END_DISMISSED && (task->attempts || task->ending);
+
+    fl_task_log(task, is_news ? FINLUA_WARN : FINLUA_DEBUG, "cleanup cancelled: %s",
+                causes[ending]);
+    tell_owner(task, FINLUA_SKIPPED, ending, causes[ending]);
+}
+
+void fl_report_ending(const fl_task *task, fl_ending ending)
+{
+    if (ending == FL_END_RELEASED)
+        report_released(task);
+    else if (ending == FL_END_ABANDONED)
+        report_abandoned(task);
+    else
+        report_cancelled(task, ending);
 }

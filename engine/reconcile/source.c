@@ -1,76 +1,12 @@
-/* Turns what a resource's watch shows into tasks. Events only wake us: the state they carry
- * decides, and nothing is kept on an object that needs nothing. */
+#include "reconcile/source.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "object/meta.h"
-#include "reconcile/work.h"
-
-static bool observe_cleanup(fl_source *source, fl_slot *slot, const fl_json *object, bool deleted)
-{
-    fl_task *task = fl_task_find(source, slot, object);
-
-    /* A DELETED event still shows the key that was removed last. */
-    if (deleted || !fl_finalizer_is_due(slot->finalizer, object)) {
-        if (task)
-            fl_cleanup_cancel(task, deleted ? "the object is gone" : "the key is gone");
-        return true;
-    }
-    if (!task && !(task = fl_task_new(source, slot, object)))
-        return false;
-    task->source = source; /* a reload may have chosen another version of the resource */
-    task->listed = true;
-    task->unwanted = false;
-    fl_task_heed_after(task, object);
-    if (!task->runs && slot->finalizer->metadata_only && !source->whole)
-        fl_task_remember(task, object);
-    return true;
-}
-
-/* What adding a key needs to know, without the bulk. */
-static void remember_essentials(fl_task *task, const fl_json *object)
-{
-    static const char *const keys[] = {"name",   "namespace", "uid", "resourceVersion",
-                                       "labels", "finalizers"};
-    fl_json *essentials = fl_json_new_object();
-    fl_json *metadata = fl_json_ensure(essentials, "metadata", FL_JSON_OBJECT);
-    bool ok = fl_json_copy_member(essentials, object, "apiVersion") &&
-              fl_json_copy_member(essentials, object, "kind");
-
-    for (size_t i = 0; i < FL_COUNT(keys); i++)
-        ok = ok && fl_json_copy_member(metadata, fl_json_get(object, "metadata"), keys[i]);
-    fl_task_remember(task, ok ? essentials : NULL);
-    fl_json_free(essentials);
-}
-
-/* Lets a run finish, since its write may have been made. */
-static void drop_gently(fl_task *task)
-{
-    if (task->run)
-        task->unwanted = true;
-    else
-        fl_task_free(task);
-}
-
-static bool observe_addition(fl_source *source, const fl_json *object, bool wanted)
-{
-    fl_task *task = fl_task_find(source, NULL, object);
-
-    if (!wanted) {
-        if (task)
-            drop_gently(task);
-        return true;
-    }
-    if (!task && !(task = fl_task_new(source, NULL, object)))
-        return false;
-    task->listed = true;
-    task->unwanted = false;
-    task->again = task->run != NULL;
-    if (!source->whole && !task->failures)
-        remember_essentials(task, object);
-    return true;
-}
+#include "reconcile/add_keys.h"
+#include "reconcile/cleanup.h"
 
 /* Engines of different releases must agree on this. */
 static bool is_in_shard(const fl_reconciler_options *with, const char *uid)
@@ -92,39 +28,40 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
         const bool may_add = !deleted && (!slot->finalizer->runner->when || source->whole) &&
                              FL_OWNER(at, fl_binding, in_source)->permit == FL_PERMIT_GRANTED;
 
-        ok = observe_cleanup(source, slot, object, deleted) && ok;
+        ok = fl_cleanup_observe(source, slot, object, deleted) && ok;
         if (may_add && with->dry_run)
             slot->counts.added += !reflector->synced && fl_slot_wants(slot, object, &(bool){false});
         else if (may_add && !wanted && fl_slot_wants(slot, object, &wanted))
             wanted = true;
     }
-    return observe_addition(source, object, wanted) && ok;
+    return fl_add_keys_observe(source, object, wanted) && ok;
 }
 
 /* Whether on_object might do anything about a live object. */
 static bool matters(void *context, const fl_json *object)
 {
     fl_source *source = context;
+    const char *uid = fl_meta_string(object, FL_META_uid);
 
     fl_list_each (at, &source->bindings) {
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
 
-        if (slot->finalizer->runner->when || fl_task_find(source, slot, object) ||
+        if (slot->finalizer->runner->when || fl_task_find(&slot->cleanups, uid) ||
             fl_slot_wants(slot, object, &(bool){false}))
             return true;
     }
-    return fl_task_find(source, NULL, object) != NULL;
+    return fl_task_find(&source->additions, uid) != NULL;
 }
 
-typedef struct sweep {
+typedef struct selection {
     const fl_source *source;
     const char *namespace; /* NULL for all */
     void (*visit)(fl_task *task);
-} sweep;
+} selection;
 
-static void sweep_node(fl_map_node *node, void *context)
+static void visit_if_selected(fl_map_node *node, void *context)
 {
-    const sweep *s = context;
+    const selection *s = context;
     fl_task *task = FL_OWNER(node, fl_task, node);
 
     if (task->source == s->source && (!s->namespace || !strcmp(s->namespace, task->namespace)))
@@ -133,44 +70,37 @@ static void sweep_node(fl_map_node *node, void *context)
 
 static void each_task(fl_source *source, const char *namespace, void (*visit)(fl_task *task))
 {
-    sweep s = {source, namespace, visit};
+    selection s = {source, namespace, visit};
 
-    fl_map_each(&source->additions, sweep_node, &s);
+    fl_map_each(&source->additions.by_uid, visit_if_selected, &s);
     fl_list_each (at, &source->reconciler->slots)
-        fl_map_each(&FL_OWNER(at, fl_slot, link)->tasks, sweep_node, &s);
+        fl_map_each(&FL_OWNER(at, fl_slot, link)->cleanups.by_uid, visit_if_selected, &s);
 }
 
-/* The list is newer than any finished task, so no event can be late for one any more. */
+static void discard(fl_task *task)
+{
+    fl_task_discard(task, task->ending ? task->ending : FL_END_DISMISSED);
+}
+
+/* The list will be newer than any task that is done, so no event can be late for one any more. */
 static void unlist(fl_task *task)
 {
-    if (task->state == FL_TASK_FINISHED)
-        fl_task_free(task);
+    if (task->phase == FL_PHASE_DONE)
+        discard(task);
     else
         task->listed = false;
 }
 
-static bool is_bound(const fl_source *source, const fl_slot *slot)
-{
-    fl_list_each (at, &source->bindings)
-        if (!slot || FL_OWNER(at, fl_binding, in_source)->slot == slot)
-            return true;
-    return false;
-}
-
 static void drop_unlisted(fl_task *task)
 {
-    if (task->listed || task->unwanted)
-        return;
-    if (task->slot)
-        fl_cleanup_cancel(task, "the object is gone");
-    else
-        drop_gently(task);
+    if (!task->listed && !task->ending)
+        fl_task_cancel(task, FL_END_OBJECT_GONE);
 }
 
-static void drop_unbound(fl_task *task)
+static void drop_unserved(fl_task *task)
 {
-    if (!is_bound(task->source, task->slot))
-        drop_gently(task);
+    if (!task->group->kind->is_served(task))
+        fl_task_dismiss(task);
 }
 
 static void on_list_begins(fl_reflector *reflector)
@@ -197,11 +127,11 @@ static void announce(fl_source *source)
 /* A backoff that grew while the server was away must not outlast that. */
 static void revive(fl_task *task)
 {
-    if (!task->stumbled || task->state != FL_TASK_BUSY)
+    if (task->cause != FL_CAUSE_STORE && task->cause != FL_CAUSE_SAVE)
         return;
     task->failures = 0;
-    if (!task->run)
-        fl_ticket_schedule(&task->ticket, 0);
+    if (task->rest == FL_REST_BACKOFF)
+        fl_task_wake(task);
 }
 
 static void on_watching(fl_reflector *reflector)
@@ -235,7 +165,7 @@ static void on_failure(fl_reflector *reflector, const fl_error *err)
     source->broken = true;
     if (err->status == FINLUA_ERR_UNKNOWN_KIND) {
         source->lost = true;
-        fl_timer_start(clock, &reconciler->refit, 0, reconciler->refit.fire);
+        fl_refit_later(reconciler, 0);
     } else if (fl_complaint_is_due(complaint, clock, err->message)) {
         source->announced = false;
         fl_logf(reconciler->with.log, FINLUA_ERROR, FL_NO_SUBJECT,
@@ -260,6 +190,7 @@ fl_source *fl_source_for(fl_reconciler *reconciler, const fl_kind *kind)
         return NULL;
     source->reconciler = reconciler;
     source->kind = kind;
+    source->additions = (fl_tasks){.kind = &FL_ADD_KEYS, .lane = &reconciler->additions};
     fl_list_init(&source->bindings);
     fl_list_append(&reconciler->sources, &source->link);
     return source;
@@ -306,18 +237,18 @@ bool fl_source_refit(fl_source *source)
 {
     bool whole = false;
 
-    each_task(source, NULL, drop_unbound);
+    each_task(source, NULL, drop_unserved);
     fl_list_each (at, &source->bindings) {
         /* The list that it needs waits for the answer, which has the sources refitted. */
         if (FL_OWNER(at, fl_binding, in_source)->permit == FL_PERMIT_UNKNOWN)
             return true;
         whole = whole || FL_OWNER(at, fl_binding, in_source)->slot->finalizer->runner->when;
     }
-    if (source->must_list || whole != source->whole || !is_bound(source, NULL))
+    if (source->must_list || whole != source->whole || fl_list_is_empty(&source->bindings))
         stop(source);
     source->whole = whole;
     source->must_list = false;
-    return source->reflectors || !is_bound(source, NULL) || start(source);
+    return source->reflectors || fl_list_is_empty(&source->bindings) || start(source);
 }
 
 bool fl_source_is_synced(const fl_source *source)
@@ -331,7 +262,7 @@ bool fl_source_is_synced(const fl_source *source)
 void fl_source_free(fl_source *source)
 {
     stop(source);
-    each_task(source, NULL, fl_task_free);
-    fl_map_free(&source->additions);
+    each_task(source, NULL, discard);
+    fl_map_free(&source->additions.by_uid);
     free(source);
 }

@@ -2,30 +2,21 @@
 
 #include <math.h>
 
-#include "reconcile/work.h"
-
-const double FL_BUCKET_SECONDS[FL_BUCKET_COUNT] = {0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 60};
-
-void fl_counts_attempt(fl_counts *counts, finlua_outcome outcome, double seconds)
-{
-    counts->attempts[outcome]++;
-    counts->seconds += seconds;
-    for (size_t i = 0; i < FL_BUCKET_COUNT; i++)
-        counts->buckets[i] += seconds <= FL_BUCKET_SECONDS[i];
-}
+#include "reconcile/source.h"
+#include "reconcile/task.h"
 
 static void count_task(fl_map_node *node, void *context)
 {
     const fl_task *task = FL_OWNER(node, fl_task, node);
     fl_key_stats *stats = context;
 
-    if (task->state == FL_TASK_FINISHED)
+    if (task->phase == FL_PHASE_DONE)
         return;
     stats->held++;
     stats->running += task->run != NULL;
     stats->queued += !task->run && task->ticket.link.next;
-    stats->oldest = fmax(stats->oldest, fl_clock_wall(task->slot->reconciler->with.clock) -
-                                            (double)task->deleted_at);
+    stats->oldest =
+        fmax(stats->oldest, fl_clock_wall(fl_task_options(task)->clock) - (double)task->deleted_at);
 }
 
 static void visit_bindings(const fl_slot *slot, const fl_stats_visitor *visitor, fl_stats *stats)
@@ -53,14 +44,14 @@ fl_stats fl_reconciler_stats(fl_reconciler *reconciler, const fl_stats_visitor *
                                  reconciler->annotator_count};
 
     fl_list_each (at, &reconciler->sources)
-        stats.adding += FL_OWNER(at, fl_source, link)->additions.count;
+        stats.adding += FL_OWNER(at, fl_source, link)->additions.by_uid.count;
     fl_list_each (at, &reconciler->slots) {
         fl_slot *slot = FL_OWNER(at, fl_slot, link);
         fl_key_stats own = {.key = slot->key, .counts = &slot->counts};
 
         visit_bindings(slot, visitor, &stats);
         if (slot->finalizer && visitor && visitor->key) {
-            fl_map_each(&slot->tasks, count_task, &own);
+            fl_map_each(&slot->cleanups.by_uid, count_task, &own);
             visitor->key(visitor->context, &own);
         }
     }

@@ -2,21 +2,8 @@
 #ifndef FL_RECONCILE_STATS_H
 #define FL_RECONCILE_STATS_H
 
+#include "reconcile/counts.h"
 #include "reconcile/reconciler.h"
-
-enum { FL_BUCKET_COUNT = 9 };
-extern const double FL_BUCKET_SECONDS[FL_BUCKET_COUNT];
-
-/* Of one key, since the reconciler began. */
-typedef struct fl_counts {
-    uint64_t attempts[FINLUA_RELEASED + 1]; /* by outcome */
-    uint64_t buckets[FL_BUCKET_COUNT];      /* of attempts that took at most that long */
-    double seconds;
-    uint64_t added, released, abandoned;
-    uint64_t faults; /* of `when`, and of attempts in a dry run */
-} fl_counts;
-
-void fl_counts_attempt(fl_counts *counts, finlua_outcome outcome, double seconds);
 
 typedef struct fl_key_stats {
     const char *key;

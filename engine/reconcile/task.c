@@ -1,36 +1,41 @@
+#include "reconcile/task.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "object/meta.h"
-#include "reconcile/work.h"
 
 enum {
     SNAPSHOT_BUDGET = 4 << 20, /* for all tasks; past it a run reads its object */
     SNAPSHOT_SECONDS = 10
 };
 
-fl_map *fl_tasks_of(fl_source *source, fl_slot *slot)
+static bool is_busy(fl_rest rest)
 {
-    return slot ? &slot->tasks : &source->additions;
+    return rest != FL_REST_AFTER && rest != FL_REST_SPENT;
 }
 
-fl_task *fl_task_find(fl_source *source, fl_slot *slot, const fl_json *object)
+static void set_rest(fl_task *task, fl_rest rest)
 {
-    const fl_map *tasks = fl_tasks_of(source, slot);
-    fl_map_node *node =
-        tasks->count ? fl_map_find(tasks, fl_meta_string(object, FL_META_uid)) : NULL;
+    task->source->reconciler->busy -= is_busy(task->rest);
+    task->source->reconciler->busy += is_busy(rest);
+    task->rest = rest;
+}
+
+fl_task *fl_task_find(const fl_tasks *group, const char *uid)
+{
+    fl_map_node *node = group->by_uid.count ? fl_map_find(&group->by_uid, uid) : NULL;
 
     return node ? FL_OWNER(node, fl_task, node) : NULL;
 }
 
-fl_task *fl_task_new(fl_source *source, fl_slot *slot, const fl_json *object)
+static fl_task *new_task(fl_source *source, fl_tasks *group, const fl_json *object)
 {
     const char *const parts[] = {fl_meta_string(object, FL_META_uid),
                                  fl_meta_string(object, FL_META_namespace),
                                  fl_meta_string(object, FL_META_name)};
     const size_t size = strlen(parts[0]) + strlen(parts[1]) + strlen(parts[2]) + FL_COUNT(parts);
-    fl_task *task = calloc(1, sizeof *task + size);
+    fl_task *task = calloc(1, offsetof(fl_task, text) + size);
 
     if (!task)
         return NULL;
@@ -40,27 +45,59 @@ fl_task *fl_task_new(fl_source *source, fl_slot *slot, const fl_json *object)
     task->namespace = namespace;
     task->name = name;
     task->source = source;
-    task->slot = slot;
-    if (slot && !fl_meta_deleted_at(object, &task->deleted_at))
+    task->group = group;
+    task->ticket.lane = group->lane;
+    task->rest = FL_REST_SPENT;
+    if (!fl_meta_deleted_at(object, &task->deleted_at))
         task->deleted_at = (int64_t)fl_clock_wall(source->reconciler->with.clock);
-    task->ticket.lane = slot ? &slot->lane : &source->reconciler->additions;
-    if (!fl_map_insert(fl_tasks_of(source, slot), &task->node)) {
+    if (!fl_map_insert(&group->by_uid, &task->node)) {
         free(task);
         return NULL;
     }
-    source->reconciler->busy++;
-    fl_ticket_schedule(&task->ticket, 0);
+    fl_task_reopen(task);
     return task;
 }
 
-static void set_state(fl_task *task, fl_task_state state)
+fl_task *fl_task_for(fl_source *source, fl_tasks *group, const fl_json *object)
 {
-    task->source->reconciler->busy -= task->state == FL_TASK_BUSY;
-    task->source->reconciler->busy += state == FL_TASK_BUSY;
-    task->state = state;
+    fl_task *task = fl_task_find(group, fl_meta_string(object, FL_META_uid));
+
+    if (!task && !(task = new_task(source, group, object)))
+        return NULL;
+    task->source = source; /* a reload may have chosen another version of the resource */
+    task->listed = true;
+    task->ending = FL_END_NONE;
+    return task;
 }
 
-static void end_run(fl_task *task)
+void fl_task_reopen(fl_task *task)
+{
+    task->attempts = task->failures = 0;
+    fl_task_advance(task, task->group->kind->first);
+    fl_task_wake(task);
+}
+
+/* Running */
+
+static bool open_run(fl_task *task)
+{
+    const double age = fl_clock_now(fl_task_options(task)->clock) - task->snapshot_at;
+    fl_run *run = task->run = calloc(1, sizeof *run);
+    fl_error ignored;
+
+    if (!run)
+        return false;
+    run->task = task;
+    run->editor = fl_task_editor(task);
+    if (task->snapshot && age < SNAPSHOT_SECONDS)
+        run->editor.seen = fl_json_parse(task->snapshot, strlen(task->snapshot), &ignored);
+    fl_task_remember(task, NULL);
+    fl_task_label(&run->label, task);
+    task->group->kind->prepare(run);
+    return !run->label.failed;
+}
+
+static void close_run(fl_task *task)
 {
     fl_run *run = task->run;
 
@@ -71,29 +108,129 @@ static void end_run(fl_task *task)
     fl_call_cancel(&run->attempt);
     fl_editor_close(&run->editor);
     fl_finalizer_release(run->finalizer);
-    fl_json_free(run->given);
+    fl_json_free(run->keys);
+    fl_json_free(run->object);
     fl_buf_free(&run->label);
     free(run);
 }
 
-void fl_task_forget_unsaved(fl_task *task)
+void fl_task_start(fl_ticket *ticket)
 {
-    if (task->unsaved)
-        fl_changes_clear(&task->unsaved->changes);
-    free(task->unsaved);
-    task->unsaved = NULL;
+    fl_task *task = FL_OWNER(ticket, fl_task, ticket);
+
+    set_rest(task, FL_REST_NONE);
+    task->runs++;
+    task->again = false;
+    if (open_run(task))
+        fl_task_advance(task, task->phase);
+    else
+        fl_task_rest(task, FL_REST_BACKOFF, 1, task->phase);
 }
 
-void fl_task_free(fl_task *task)
+void fl_task_advance(fl_task *task, fl_phase phase)
 {
-    end_run(task);
-    set_state(task, FL_TASK_FINISHED);
-    fl_annotation_cancel(task);
+    task->phase = phase;
+    if (task->run)
+        task->group->kind->phases[phase](task->run);
+}
+
+/* Resting */
+
+bool fl_task_has_future(const fl_task *task)
+{
+    const unsigned most = fl_task_options(task)->most_runs;
+
+    return !task->ending && (!most || task->runs < most);
+}
+
+void fl_task_rest(fl_task *task, fl_rest why, double delay, fl_phase phase)
+{
+    if (task->ending) {
+        fl_task_end(task, task->ending);
+        return;
+    }
+    const bool is_spent = task->run && !fl_task_has_future(task);
+    close_run(task);
+    fl_task_advance(task, phase);
+    set_rest(task, is_spent ? FL_REST_SPENT : why);
+    if (task->again && is_busy(task->rest))
+        fl_task_hurry(task);
+    else if (delay >= 0 && !is_spent)
+        fl_ticket_schedule(&task->ticket, delay);
+}
+
+void fl_task_wake(fl_task *task)
+{
+    set_rest(task, FL_REST_TURN);
+    fl_ticket_schedule(&task->ticket, 0);
+}
+
+void fl_task_hurry(fl_task *task)
+{
+    task->again = task->run != NULL;
+    if (task->run || !is_busy(task->rest))
+        return;
+    task->failures = 0;
+    fl_task_advance(task, task->group->kind->reconsider(task));
+    fl_task_wake(task);
+}
+
+/* Ending */
+
+void fl_task_end(fl_task *task, fl_ending ending)
+{
+    /* An event that is still on its way may show the object as it was before. */
+    const bool is_kept =
+        !task->ending && (ending == FL_END_RELEASED || ending == FL_END_ABANDONED ||
+                          ending == FL_END_OBJECT_GONE || ending == FL_END_KEY_GONE);
+
+    if (task->phase != FL_PHASE_DONE)
+        task->group->kind->report(task, ending);
+    close_run(task);
     fl_task_remember(task, NULL);
-    fl_task_forget_unsaved(task);
-    fl_map_remove(fl_tasks_of(task->source, task->slot), &task->node);
-    free(task->gave_up);
+    fl_task_forget_pending(task);
+    fl_task_advance(task, FL_PHASE_DONE);
+    set_rest(task, FL_REST_SPENT);
+    if (is_kept)
+        return;
+    fl_map_remove(&task->group->by_uid, &task->node);
+    if (!task->group->by_uid.count && !task->group->kind->is_served(task))
+        fl_refit_later(task->source->reconciler, 0); /* its slot may be unused now */
     free(task);
+}
+
+void fl_task_discard(fl_task *task, fl_ending ending)
+{
+    fl_task_end(task, task->ending = ending);
+}
+
+void fl_task_cancel(fl_task *task, fl_ending ending)
+{
+    if (task->run && (task->phase == FL_PHASE_ADD || task->phase == FL_PHASE_RELEASE))
+        task->ending = ending;
+    else
+        fl_task_discard(task, ending);
+}
+
+void fl_task_dismiss(fl_task *task)
+{
+    if (!task->run)
+        fl_task_discard(task, FL_END_DISMISSED);
+    else if (!task->ending)
+        task->ending = FL_END_DISMISSED;
+}
+
+/* What it keeps */
+
+void fl_task_forget_pending(fl_task *task)
+{
+    if (!task->pending)
+        return;
+    fl_changes_clear(&task->pending->changes);
+    fl_json_free(task->pending->names);
+    free(task->pending->message);
+    free(task->pending);
+    task->pending = NULL;
 }
 
 void fl_task_remember(fl_task *task, const fl_json *object)
@@ -119,118 +256,7 @@ fl_editor fl_task_editor(const fl_task *task)
                        .uid = task->node.key};
 }
 
-bool fl_task_begin(fl_task *task)
+void fl_task_label(fl_buf *out, const fl_task *task)
 {
-    const fl_reconciler_options *with = &task->source->reconciler->with;
-    fl_run *run = task->run = calloc(1, sizeof *run);
-    fl_error ignored;
-
-    task->runs++;
-    task->again = false;
-    if (!run)
-        return false;
-    run->task = task;
-    run->finalizer = task->slot ? fl_finalizer_retain(task->slot->finalizer) : NULL;
-    run->editor = fl_task_editor(task);
-    if (task->snapshot && fl_clock_now(with->clock) - task->snapshot_at < SNAPSHOT_SECONDS)
-        run->editor.seen = fl_json_parse(task->snapshot, strlen(task->snapshot), &ignored);
-    fl_task_remember(task, NULL);
-    fl_object_label(&run->label, task->source->kind->kind, task->namespace, task->name);
-    return !run->label.failed;
-}
-
-bool fl_task_has_future(const fl_task *task)
-{
-    const unsigned most = task->source->reconciler->with.most_runs;
-
-    return !task->unwanted && (!most || task->runs < most);
-}
-
-void fl_task_retry(fl_task *task, double delay)
-{
-    end_run(task);
-    if (task->unwanted)
-        fl_task_free(task);
-    else if (!fl_task_has_future(task))
-        set_state(task, FL_TASK_PARKED);
-    else if (task->again)
-        fl_task_hurry(task);
-    else
-        fl_ticket_schedule(&task->ticket, delay);
-}
-
-void fl_task_finish(fl_task *task)
-{
-    if (task->unwanted) {
-        fl_task_free(task);
-        return;
-    }
-    end_run(task);
-    fl_task_forget_unsaved(task);
-    set_state(task, FL_TASK_FINISHED);
-}
-
-void fl_task_hurry(fl_task *task)
-{
-    task->again = task->run != NULL;
-    if (task->run || task->state != FL_TASK_BUSY)
-        return;
-
-    /* What was refused or given up may be the very thing the new script mends. */
-    if (task->unsaved || task->gave_up) {
-        fl_task_forget_unsaved(task);
-        fl_text_replace(&task->gave_up, NULL);
-        task->cleaned = false;
-    }
-    task->failures = 0;
-    fl_ticket_schedule(&task->ticket, 0);
-}
-
-static const fl_finalizer *find_served(const void *context, const char *name)
-{
-    const fl_reconciler *reconciler = context;
-
-    fl_list_each (at, &reconciler->slots) {
-        const fl_finalizer *finalizer = FL_OWNER(at, fl_slot, link)->finalizer;
-
-        if (finalizer && fl_json_has_string(finalizer->names, name))
-            return finalizer;
-    }
-    return NULL;
-}
-
-const char *fl_task_blocker(const fl_task *task, const fl_json *object)
-{
-    const fl_finalizer *finalizer = task->run ? task->run->finalizer : task->slot->finalizer;
-
-    return fl_decide(finalizer, object, &(fl_facts){.keys = {find_served, task->slot->reconciler}})
-        .blocker;
-}
-
-void fl_task_heed_after(fl_task *task, const fl_json *object)
-{
-    const char *blocker = fl_task_blocker(task, object);
-    fl_buf label = {0}, message = {0};
-
-    if (!blocker && task->state == FL_TASK_BLOCKED) {
-        set_state(task, FL_TASK_BUSY);
-        fl_ticket_schedule(&task->ticket, 0);
-    }
-    if (!blocker || task->state != FL_TASK_BUSY || task->run || task->cleaned)
-        return;
-    fl_ticket_withdraw(&task->ticket);
-    set_state(task, FL_TASK_BLOCKED);
-    fl_object_label(&label, task->source->kind->kind, task->namespace, task->name);
-    fl_buf_printf(&message, "%s goes first", blocker);
-    fl_logf(task->slot->reconciler->with.log, FINLUA_INFO,
-            (fl_subject){task->slot->key, label.data}, "waiting: %s", fl_buf_text(&message));
-    fl_reconciler_report(task->slot->reconciler, &(fl_report){.key = task->slot->key,
-                                                              .uid = task->node.key,
-                                                              .object = fl_buf_text(&label),
-                                                              .outcome = FINLUA_WAITING,
-                                                              .message = fl_buf_text(&message),
-                                                              .attempts = task->attempts});
-    fl_annotation_note(task, object, FINLUA_WAITING, fl_buf_text(&message), -1);
-    fl_buf_free(&label);
-    fl_buf_free(&message);
+    fl_object_label(out, task->source->kind->kind, task->namespace, task->name);
 }

@@ -229,4 +229,13 @@ describe("the command line", function()
       contains(result.stderr, why)
     end)
   end
+
+  for _, text in ipairs { "redis says: out of memory", "redis says: not enough memory" } do
+    it("names the file and line of a script that raises " .. text, function()
+      local folder = support.folder { ["s.lua"] = ("\nerror(%q)"):format(text) }
+      local result = support.finlua({ "check", "s.lua" }, { cwd = folder })
+      assert.equal(1, result.status)
+      support.contains(result.stderr, "s.lua:2: " .. text)
+    end)
+  end
 end)

@@ -132,6 +132,70 @@ cluster.suite(describe, pending)("reloading", function()
     support.lacks(engine:log(), "no owner")
   end)
 
+  for how, text in pairs {
+    ["in a comment"] = '-- was finlua.register("$KEY", {\n--[[ local key = "$KEY" ]]\n)',
+    ["in after"] = 'finlua.register("example.com/b", { after = { "$KEY" } }))',
+    ["in a test of the object"] = 'return obj:has_finalizer "$KEY" or key == "$KEY" )',
+  } do
+    it("lets a deleted script go, although a broken one quotes its key " .. how, function()
+      stage:save("main.lua", STUCK)
+      local engine = start_stuck()
+      stage:save("broken.lua", support.fill(text, { KEY = K }))
+      engine:logs "(not loaded)"
+      os.remove(stage.folder .. "/main.lua")
+      engine:logs "the key has no owner"
+      support.lacks(engine:log(), "moves to")
+    end)
+  end
+
+  for how, text in pairs {
+    ["through a variable"] = "local url = 'a--b' local KEY <const> = '$KEY' )",
+    ["as an alias"] = 'finlua.register("example.com/b", { aliases = { "old", "$KEY" } }))',
+  } do
+    it("keeps a key with its old file while a broken one claims it " .. how, function()
+      stage:save("main.lua", STUCK)
+      local engine = start_stuck()
+      stage:save("broken.lua", support.fill(text, { KEY = K }))
+      os.remove(stage.folder .. "/main.lua")
+      engine:logs "which does not load"
+      support.lacks(engine:log(), "no owner")
+    end)
+  end
+
+  it("does not let a running attempt release a key that became its alias meanwhile", function()
+    local B = "example.com/b"
+    local function script(options)
+      options.body = options.body or 'http.delete(finlua.config.url .. "/new") return true'
+      return stage:script(options)
+    end
+    stage.service:hold()
+    local engine =
+      stage:start(script(STUCK) .. script { key = B, body = Stage.CALL .. "return true" })
+    stage:doom("a", { K, B })
+    engine:logs "attempt 1 failed"
+    stage.service:request(1)
+    stage:save("main.lua", script { key = B, extra = ("aliases = { %q }"):format(K) })
+    engine:logs "reloaded"
+    stage.service.requests[1]:reply(204)
+    assert.equal("/new", stage.service:request(2).path)
+    assert.same({ K }, stage:keys "a")
+    stage.service.requests[2]:reply(204)
+    stage:is_gone "a"
+  end)
+
+  it("does not start a renamed key beside its running attempt", function()
+    stage.service:hold()
+    local engine = stage:start(Stage.PATIENT)
+    stage:doom "a"
+    stage.service:request(1)
+    stage:save("main.lua", { key = "example.com/b", extra = ("aliases = { %q }"):format(K) })
+    engine:logs "waiting: an attempt under an earlier name is still running"
+    assert.equal(1, #stage.service.requests)
+    stage.service:answer(204)
+    stage.service.requests[1]:reply(204)
+    stage:is_gone "a"
+  end)
+
   it("lets a running attempt finish on its own version", function()
     stage.service:hold()
     local engine = stage:start { body = Stage.CALL .. 'print "old version" return true' }

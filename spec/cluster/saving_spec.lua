@@ -178,12 +178,58 @@ cluster.suite(describe, pending)("a script's changes", function()
         return true
       end
     end
-    stage:start({ body = Stage.CALL .. 'obj.data = { a = "b" } return true' }, proxy.kubeconfig)
+    local engine =
+      stage:start({ body = Stage.CALL .. 'obj.data = { a = "b" } return true' }, proxy.kubeconfig)
     stage:doom("a", { K, F })
     stage:has_keys("a", { F })
     stage:catch_up()
     assert.same({ { a = "b" }, 1 }, { stage.objects:get("a").data, #stage.service.requests })
+    engine:logs "cleaned up, key released"
   end)
+
+  for _, case in ipairs {
+    { "released", "return true", "cleaned up, key released" },
+    { "abandoned", 'error "down"', "key released WITHOUT cleanup", "give_up_after = 0.01" },
+  } do
+    for _, late in ipairs { "reply", "event" } do
+      local ending, body, line, extra = table.unpack(case)
+      it(
+        ("are reported as %s when the release gets a 504, and the %s is last"):format(ending, late),
+        function()
+          local stage, proxy, release = Stage.new(), cluster.proxy(), nil
+          function proxy.intercept(request)
+            release = release or request.body:find '"finalizers":null' and request
+            return release and request.method == "PATCH" -- the annotation would make ours conflict
+          end
+          extra = extra or "timeout = 60"
+          local script = { body = body, extra = extra .. ", retry = { min = 3600 }" }
+          local engine = stage:start(script, proxy.kubeconfig, "--listen=127.0.0.1:0")
+          stage:doom "a"
+          support.eventually(function()
+            return release
+          end)
+          if late == "event" then
+            release:reply(504, cluster.status(504, "Timeout"), cluster.JSON)
+            engine:logs "key held"
+          end
+          proxy.forward(release, function() end)
+          stage:is_gone "a"
+          stage:catch_up()
+          if late == "reply" then
+            release:reply(504, cluster.status(504, "Timeout"), cluster.JSON)
+          end
+          engine:logs(line)
+          support.lacks(engine:log():match(line .. ".*"), "key held")
+          support.contains(engine.metrics(), ('finlua_keys_%s_total{key="%s"} 1'):format(ending, K))
+          local events = cluster.admin.resource("events"):namespace(stage.namespace)
+          support.eventually(function()
+            return ending == "released"
+              or events:list({ field_selector = "reason=CleanupAbandoned" })[1]
+          end)
+        end
+      )
+    end
+  end
 
   for _, code in ipairs { 404, 409 } do
     it("are not taken as done, or as a conflict, when a webhook denies with " .. code, function()

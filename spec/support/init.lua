@@ -247,6 +247,11 @@ function support.daemon(args, options)
   support.recent_log = function()
     return engine:log()
   end
+  -- For one that was given --listen.
+  function engine.metrics()
+    local port = engine:log():match "listening on port (%d+)"
+    return require("finlua.http").get(("http://127.0.0.1:%s/metrics"):format(port)).body
+  end
   function engine.kill()
     engine.stopped = true
     engine:signal "sigkill"

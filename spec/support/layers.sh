@@ -49,7 +49,7 @@ allow engine/api "$SCRIPT|finlua/|client/|reconcile/(reconciler|stats|direct)|st
 allow bindings/module "$SCRIPT|store/|offline/|api/|bindings/" 'lua|lauxlib'
 allow engine/cli 'finlua/|(\.\./)?cli\.h' none
 
-for layer in core client offline api; do no_circles "engine/$layer" "$layer"; done
+for layer in core client reconcile offline api; do no_circles "engine/$layer" "$layer"; done
 no_circles bindings bindings
 no_circles bindings/module module
 exit "$status"

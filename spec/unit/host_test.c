@@ -20,7 +20,8 @@ typedef struct host {
     finlua_result *result;
     finlua_error error;
     finlua_call *call;
-    int cancelled, released, writes, conflicts;
+    int cancelled, released, writes, conflicts, attempts, running;
+    bool overlapped;
     finlua_status freed;
     char row[512], log[4096];
 } host;
@@ -374,6 +375,75 @@ static void the_hosts_store_runs_on_its_loop(void **state)
     assert_int_equal(h->released, 2);
 }
 
+/* A script calls it with true as its attempt begins, and with false as that ends. */
+static void count_running(void *context, finlua_call *call, const char *argument)
+{
+    host *h = context;
+    const bool begins = strcmp(argument, "true") == 0;
+
+    h->attempts += begins;
+    h->running += begins ? 1 : -1;
+    h->overlapped = h->overlapped || h->running > 1;
+    finlua_call_return(call, NULL);
+}
+
+/* Leaves the engine in the middle of an attempt on the row, whose UID is "u". */
+static int begin_slow_attempt(host *h, const char *script)
+{
+    const finlua_store store = {
+        .size = sizeof store,
+        .context = h,
+        .kinds = "[{apiVersion: example.com/v1, kind: Widget, resource: widgets}]",
+        .read = read_row,
+        .write = write_row};
+    int descriptor = -1;
+
+    assert_ok(finlua_engine_use_store(h->engine, &store, NULL));
+    assert_ok(finlua_engine_define(h->engine, "runs", count_running, NULL, h, NULL));
+    assert_ok(load(h, script));
+    assert_ok(finlua_engine_start(h->engine, &descriptor, NULL));
+    doom_row(h, "u", "\"" KEY "\"");
+    TURN_UNTIL(h->running);
+    return descriptor;
+}
+
+#define SLOWLY(ending) "host.runs(true) require('finlua.time').sleep(0.05) host.runs(false) " ending
+
+static void a_call_takes_the_result_of_the_attempt_in_hand(void **state)
+{
+    host *h = *state;
+
+    begin_slow_attempt(h, SCRIPT("all = true", SLOWLY("return true")));
+    assert_ok(finalize(h, DOOMED(KEY)));
+    assert_outcome(h, KEY, FINLUA_RELEASED, "");
+    assert_int_equal(h->attempts, 1);
+    assert_int_equal(h->released, 1);
+}
+
+static void a_call_and_the_engine_take_turns_on_one_object(void **state)
+{
+    host *h = *state;
+    const int descriptor =
+        begin_slow_attempt(h, SCRIPT("all = true", SLOWLY("return finlua.wait(0)")));
+
+    assert_ok(finalize(h, DOOMED(KEY)));
+    assert_outcome(h, KEY, FINLUA_WAITING, "");
+    assert_int_equal(h->attempts, 2);
+    TURN_UNTIL(h->attempts == 3);
+    assert_false(h->overlapped);
+}
+
+static void a_call_counts_towards_concurrency(void **state)
+{
+    host *h = *state;
+
+    begin_slow_attempt(h, SCRIPT("all = true, concurrency = 1", SLOWLY("return finlua.wait(0)")));
+    assert_ok(finalize(h, "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w2, uid: v, "
+                          "deletionTimestamp: '2026-01-01T00:00:00Z', finalizers: [" KEY "]}}"));
+    assert_int_equal(h->attempts, 2);
+    assert_false(h->overlapped);
+}
+
 static finlua_outcome count_call(void *context, finlua_object *object, finlua_verdict *verdict)
 {
     (void)object, (void)verdict;
@@ -497,6 +567,9 @@ int main(void)
                                        HOSTED(nothing_is_called_once_it_is_unloaded),
                                        HOSTED(functions_answer_fail_and_are_cancelled),
                                        HOSTED(the_hosts_store_runs_on_its_loop),
+                                       HOSTED(a_call_takes_the_result_of_the_attempt_in_hand),
+                                       HOSTED(a_call_and_the_engine_take_turns_on_one_object),
+                                       HOSTED(a_call_counts_towards_concurrency),
                                        HOSTED(misuse_is_an_error),
                                        cmocka_unit_test(a_thousand_engines_leak_nothing)};
 

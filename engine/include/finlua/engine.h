@@ -104,6 +104,9 @@ FINLUA_API finlua_status finlua_engine_unload(finlua_engine *engine, const char 
  * that select it. On one that is being deleted, each key that it has is finalized once, in sorted
  * order as far as `after` allows.
  *
+ * On an engine that runs, an attempt waits for its turn under the key's `concurrency`, and for the
+ * engine's own attempt on that object, whose success it then takes as its own.
+ *
  * Save the status, then the object, guarded by the version that you read, and call again after
  * finlua_result_retry_after. There is a result with FINLUA_OK; with FINLUA_ERR_SCRIPT, when a key
  * has failed; and with FINLUA_ERR_STOPPED, when finlua_engine_stop came during the call. */

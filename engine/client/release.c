@@ -1,0 +1,67 @@
+#include "client/release.h"
+
+#include "object/meta.h"
+#include "object/names.h"
+
+static bool remove_annotations(fl_release *release, fl_json *patch)
+{
+    const fl_json *annotations = fl_meta_get(release->editor->seen, FL_META_annotations);
+    char name[FL_ANNOTATION_NAME_SIZE];
+
+    fl_json_each (key, release->spares_annotations || !annotations ? NULL : release->keys) {
+        if (!fl_annotation_name(name, fl_json_string(key)) || !fl_json_get(annotations, name))
+            continue;
+        release->removes_annotations = true;
+        if (!fl_json_add(
+                fl_json_ensure(fl_json_get(patch, "metadata"), "annotations", FL_JSON_OBJECT), name,
+                fl_json_new_null()))
+            return false;
+    }
+    return true;
+}
+
+/* A restored etcd can bring a deleted object back to life, and it then needs its key. */
+static bool may_release(const fl_release *release)
+{
+    return release->even_if_live || fl_meta_is_deleting(release->editor->seen);
+}
+
+static fl_json *plan(fl_editor *editor, fl_error *err)
+{
+    fl_release *release = editor->context;
+    fl_json *wanted = fl_json_new_object();
+    const bool ok = fl_json_copy_member(fl_json_ensure(wanted, "metadata", FL_JSON_OBJECT),
+                                        fl_json_get(editor->seen, "metadata"), "finalizers");
+
+    fl_json_each (key, may_release(release) ? release->keys : NULL)
+        fl_meta_remove_finalizer(wanted, fl_json_string(key));
+    fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
+    fl_json_free(wanted);
+    release->removes_annotations = false;
+    return fl_json_keep_if(patch, !fl_json_first(patch) || remove_annotations(release, patch) ||
+                                      fl_no_memory(err));
+}
+
+static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_release *release = editor->context;
+
+    if (result == FL_EDIT_FAILED && release->removes_annotations && err->code / 100 == 4) {
+        release->spares_annotations = true;
+        fl_release_start(release);
+    } else if (result == FL_EDIT_FAILED) {
+        release->done(release, FL_RELEASE_FAILED, err);
+    } else if (result == FL_EDIT_GONE || !fl_meta_has_any_finalizer(editor->seen, release->keys)) {
+        release->done(release, FL_RELEASE_DONE, NULL);
+    } else {
+        release->done(release, result == FL_EDIT_WRITTEN ? FL_RELEASE_PUT_BACK : FL_RELEASE_LIVES,
+                      NULL);
+    }
+}
+
+void fl_release_start(fl_release *release)
+{
+    release->editor->context = release;
+    release->editor->reply = FL_BRIEF;
+    fl_editor_write(release->editor, false, NULL, plan, on_written);
+}

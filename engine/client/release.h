@@ -1,0 +1,33 @@
+/* Takes keys off one object, with their annotations, in one guarded write. Every key that finlua
+ * removes from a store goes this way. */
+#ifndef FL_CLIENT_RELEASE_H
+#define FL_CLIENT_RELEASE_H
+
+#include "client/editor.h"
+
+typedef enum fl_released {
+    FL_RELEASE_DONE,     /* the keys are off, or the object is gone */
+    FL_RELEASE_LIVES,    /* the object is not being deleted, so it keeps them */
+    FL_RELEASE_PUT_BACK, /* the server accepted the write, and the reply still has a key */
+    FL_RELEASE_FAILED
+} fl_released;
+
+/* Zero it and set the first group of fields, which must outlive it. Closing the editor cancels it.
+ */
+typedef struct fl_release {
+    fl_editor *editor;
+    const fl_json *keys;
+    bool even_if_live;
+
+    /* `err` comes with FL_RELEASE_FAILED. It may be called before fl_release_start returns. */
+    void (*done)(struct fl_release *release, fl_released result, const fl_error *err);
+
+    bool removes_annotations; /* the write under way does */
+
+    /* A policy refused to remove our annotations, so release the keys without touching them. */
+    bool spares_annotations;
+} fl_release;
+
+void fl_release_start(fl_release *release);
+
+#endif

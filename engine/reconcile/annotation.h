@@ -1,0 +1,18 @@
+/* Says on a held object why it is held: an annotation for `finlua status`, and Events. Nothing
+ * waits for either. The annotation is a stored format, which docs/operations.md describes. */
+#ifndef FL_RECONCILE_ANNOTATION_H
+#define FL_RECONCILE_ANNOTATION_H
+
+#include "reconcile/task.h"
+
+void fl_annotation_init(fl_reconciler *reconciler);
+
+/* The key stays, for `delay` seconds, or if that is negative until something else happens. `object`
+ * may be NULL. */
+void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome outcome,
+                        const char *why, double delay);
+
+/* Cancels a write that is queued or under way. */
+void fl_annotation_cancel(fl_task *task);
+
+#endif

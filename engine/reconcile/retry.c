@@ -1,0 +1,139 @@
+#include "reconcile/retry.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/policy.h"
+#include "reconcile/annotation.h"
+#include "reconcile/report.h"
+
+const fl_finalizer *fl_run_owner(const fl_run *run)
+{
+    const fl_finalizer *serving = fl_task_slot(run->task)->finalizer;
+
+    return serving ? serving : run->finalizer;
+}
+
+typedef struct hold {
+    fl_rest rest;
+    double delay; /* negative for none */
+    const char *headline, *why;
+    const fl_json *object; /* may be NULL */
+} hold;
+
+static void keep_key(fl_task *task, hold h)
+{
+    const finlua_outcome outcome = h.rest == FL_REST_BACKOFF ? FINLUA_FAILED : FINLUA_WAITING;
+    const double delay = task->run && task->again ? 0 : h.delay;
+    char next[64] = "";
+
+    /* Only what has succeeded or been given up is taken up where it stopped. */
+    const bool resumes = task->pending && task->pending->ending;
+
+    /* The watch has shown that nothing is held any more, so only the ending is news. */
+    if (task->ending && task->ending != FL_END_DISMISSED) {
+        fl_task_end(task, task->ending);
+        return;
+    }
+    if (delay >= 0 && fl_task_has_future(task))
+        snprintf(next, sizeof next, delay < 100 ? " (next try in %.3gs)" : " (next try in %.0fs)",
+                 delay);
+    fl_task_log(task, outcome == FINLUA_FAILED ? FINLUA_WARN : FINLUA_INFO, "%s%s%s%s", h.headline,
+                *h.why ? ": " : "", h.why, next);
+    fl_report_held(task, outcome, h.why);
+    fl_annotation_note(task, h.object, outcome, h.why, delay);
+    if (!resumes)
+        fl_task_forget_pending(task);
+    fl_task_rest(task, h.rest, h.delay, resumes ? task->phase : FL_PHASE_READ);
+}
+
+void fl_cleanup_wait(fl_task *task, const fl_json *object, fl_rest rest, double delay,
+                     const char *why)
+{
+    keep_key(task, (hold){rest, delay, "waiting", why, object});
+}
+
+static bool give_up(fl_run *run, const char *why)
+{
+    fl_pending *pending = run->task->pending;
+    fl_buf note = {0};
+
+    fl_explain_giving_up(&note, fl_run_owner(run), why);
+    char *message = fl_buf_take(&note);
+    if (!message)
+        return false;
+    free(pending->message);
+    pending->result.message = pending->message = message;
+    pending->ending = FL_END_ABANDONED;
+    fl_changes_clear(&pending->changes);
+    return true;
+}
+
+static void follow_policy(fl_run *run, const fl_result *result, const char *headline)
+{
+    fl_task *task = run->task;
+    const fl_reconciler_options *with = fl_task_options(task);
+    const fl_facts facts = {.age = fl_clock_wall(with->clock) - (double)task->deleted_at,
+                            .failures = task->failures,
+                            .chance = fl_clock_chance(with->clock),
+                            .dry_run = with->dry_run};
+    const fl_next next = fl_after_attempt(fl_run_owner(run), result, &facts);
+
+    task->failures = next.failures;
+    task->cause = result->cause;
+    fl_task_slot(task)->counts.faults += with->dry_run && next.action == FL_ACTION_BACK_OFF;
+    if (next.action == FL_ACTION_GIVE_UP && !give_up(run, result->message))
+        follow_policy(run, &FL_OUT_OF_MEMORY, headline);
+    else if (next.action == FL_ACTION_RELEASE || next.action == FL_ACTION_GIVE_UP)
+        fl_task_advance(task, FL_PHASE_RELEASE);
+    else
+        keep_key(task, (hold){next.action == FL_ACTION_WAIT ? FL_REST_WAIT : FL_REST_BACKOFF,
+                              next.delay, headline, result->message, run->editor.seen});
+}
+
+void fl_run_conclude(fl_run *run)
+{
+    const fl_result result = run->task->pending->result;
+    char failed[48] = "";
+
+    if (result.outcome == FINLUA_FAILED)
+        snprintf(failed, sizeof failed, "attempt %u failed", run->task->attempts);
+    if (!fl_task_options(run->task)->dry_run)
+        follow_policy(run, &result, *failed ? failed : "waiting");
+    else if (result.outcome == FINLUA_RELEASED)
+        follow_policy(run, &result, "dry run: the key would be released");
+    else
+        follow_policy(run, &result, "the key stays");
+}
+
+void fl_run_fail(fl_run *run, const char *doing, const fl_error *err)
+{
+    const fl_task *task = run->task;
+    const bool was_saving =
+        task->phase == FL_PHASE_SAVE_STATUS || task->phase == FL_PHASE_SAVE_OBJECT;
+    const fl_cause cause = err->status == FINLUA_ERR_MEMORY ? FL_CAUSE_MEMORY
+                           : was_saving                     ? FL_CAUSE_SAVE
+                                                            : FL_CAUSE_STORE;
+    fl_error told = *err;
+
+    fl_error_wrap(&told, "cannot %s", doing);
+
+    /* This attempt's changes will be dropped: the cleanup has to run again anyway, and must not
+     * wait for a write that may never pass. */
+    if (was_saving && !task->pending->ending)
+        fl_error_set(&told, told.status, "attempt %u %s: %.400s; and %s", task->attempts,
+                     task->pending->result.outcome == FINLUA_WAITING ? "waits" : "failed",
+                     task->pending->result.message, told.message);
+    follow_policy(run,
+                  &(fl_result){.outcome = FINLUA_FAILED, .cause = cause, .message = told.message},
+                  "key held");
+}
+
+bool fl_run_is_stopped_by(fl_run *run, const char *doing, fl_edit result, const fl_error *err)
+{
+    if (result == FL_EDIT_GONE)
+        fl_task_end(run->task, FL_END_OBJECT_GONE);
+    else if (result == FL_EDIT_FAILED)
+        fl_run_fail(run, doing, err);
+    return result == FL_EDIT_GONE || result == FL_EDIT_FAILED;
+}

@@ -1,0 +1,24 @@
+/* Carries out what the policy says once an attempt, or a request of the engine's own, has ended. */
+#ifndef FL_RECONCILE_RETRY_H
+#define FL_RECONCILE_RETRY_H
+
+#include "reconcile/task.h"
+
+/* The version that serves now or, if the key has lost its owner, the one that the run began with.
+ */
+const fl_finalizer *fl_run_owner(const fl_run *run);
+
+/* The pending attempt has nothing left to save: release, give up or rest. */
+void fl_run_conclude(fl_run *run);
+
+/* A request of the engine's own has failed. `doing` is such as "read the object". */
+void fl_run_fail(fl_run *run, const char *doing, const fl_error *err);
+
+/* Ends the task or fails the run if that is what the edit comes to, and says whether it did. */
+bool fl_run_is_stopped_by(fl_run *run, const char *doing, fl_edit result, const fl_error *err);
+
+/* Rests with the key still on, and says why everywhere. */
+void fl_cleanup_wait(fl_task *task, const fl_json *object, fl_rest rest, double delay,
+                     const char *why);
+
+#endif
