@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/registry.h"
+#include "script/reload/claims.h"
 
 /* What will serve if the round ends as it stands. */
 static const fl_script *planned(const entry *e)
@@ -89,12 +90,10 @@ static bool drops_key_in_transit(const fl_script_set *set, entry *e)
 
         each_entry (at, set) {
             const entry *other = ENTRY(at);
-            const char *text =
-                other->latest && other->present ? fl_buf_text(&other->latest->sources->text) : "";
 
-            for (const char *in = text; !other->accepted && (in = strstr(in, key)); in++)
-                if (strspn(in + strlen(key), "\"'") > 0)
-                    heir = other;
+            if (other->latest && other->present && !other->accepted &&
+                fl_text_claims_key(fl_buf_text(&other->latest->sources->text), key))
+                heir = other;
         }
         if (heir && !fl_round_find(set, key)) {
             fl_error_set(&err, FINLUA_ERR_SCRIPT, "%s: key \"%s\" moves to %s, which does not load",
