@@ -7,6 +7,7 @@
 #include "simulation.h"
 
 const char *const KEY[KEYS] = {"example.com/a", "example.com/b"}, *const LABEL[2] = {"x", "y"};
+const char *const ALIAS[KEYS] = {"old.example.com/a", "old.example.com/b"};
 
 void judge_fail(const world *w, const char *format, ...)
 {
@@ -66,19 +67,22 @@ static void judge_marks(const world *w, const fl_json *values, unsigned uid)
     }
 }
 
-static void judge_release(world *w, unsigned key, const fl_json *old)
+/* Invariant 1 */
+static void judge_release(world *w, unsigned key, bool is_alias, const fl_json *old)
 {
     const unsigned uid = life_of(old);
-    const effort *done = &w->writer->efforts[uid][key];
+    const char *name = is_alias ? ALIAS[key] : KEY[key];
+    effort *done = &w->writer->efforts[uid][key];
 
     w->releases++;
+    done->has_written = done->has_written || (done->is_open && w->is_awaited);
     if (!fl_meta_is_deleting(old))
-        judge_fail(w, "%s was taken from %u, which lives", KEY[key], uid);
-    if (w->gives_up && done->was_tried &&
+        judge_fail(w, "%s was taken from %u, which lives", name, uid);
+    if (w->gives_up && done->was_tried[is_alias] &&
         w->writer->latest_wall >= (double)w->lives[uid].deleted_at + GIVE_UP_SECONDS)
         return;
-    if (!done->has_succeeded)
-        judge_fail(w, "%s was released on %u before its cleanup", KEY[key], uid);
+    if (!done->has_succeeded[is_alias])
+        judge_fail(w, "%s was released on %u before a cleanup that answers for it", name, uid);
     if (w->writes_changes && !(fl_json_get(fl_meta_get(old, FL_META_annotations), KEY[key]) &&
                                fl_json_get(fl_json_get(old, "status"), KEY[key])))
         judge_fail(w, "%s was released on %u before its changes were saved", KEY[key], uid);
@@ -92,15 +96,17 @@ static void judge_engine_write(world *w, const fl_json *old, const fl_json *new)
     judge_others_work(w, old, new);
     judge_marks(w, fl_meta_get(new, FL_META_annotations), uid);
     judge_marks(w, fl_json_get(new, "status"), uid);
-    if (copies(new, ALIAS) > copies(old, ALIAS))
-        judge_fail(w, "an alias was added to %u", uid);
     for (unsigned key = 0; key < KEYS; key++) {
         const unsigned before = copies(old, KEY[key]), after = copies(new, KEY[key]);
 
         if (after > before && (after > 1 || !w->lives[uid].was_labelled))
             judge_fail(w, "%s was added to %u, which had it or was never selected", KEY[key], uid);
-        if (after < before || (key == 0 && copies(new, ALIAS) < copies(old, ALIAS)))
-            judge_release(w, key, old);
+        if (copies(new, ALIAS[key]) > copies(old, ALIAS[key]))
+            judge_fail(w, "an alias was added to %u", uid);
+        if (after < before)
+            judge_release(w, key, false, old);
+        if (copies(new, ALIAS[key]) < copies(old, ALIAS[key]))
+            judge_release(w, key, true, old);
     }
 }
 
@@ -125,39 +131,101 @@ void judge_write(void *context, fl_event_type type, const fl_json *old, const fl
     l->is_deleting = fl_meta_deleted_at(object, &l->deleted_at);
     for (unsigned i = 0; i < KEYS; i++) {
         l->has_key[i] = copies(object, KEY[i]);
-        l->is_held[i] = l->has_key[i] || (i == 0 && copies(object, ALIAS));
+        l->has_alias[i] = copies(object, ALIAS[i]);
         l->has_label[i] = fl_json_get(fl_meta_get(object, FL_META_labels), LABEL[i]);
         l->was_labelled = l->was_labelled || l->has_label[i];
     }
 }
 
-void judge_attempt(engine *e, unsigned key, unsigned version, unsigned uid)
+/* Invariant 4 */
+static void judge_company(const engine *e, unsigned key, const script *version, unsigned uid)
+{
+    unsigned running = 0;
+
+    if (e->efforts[uid][key].is_running)
+        judge_fail(e->world, "%s runs twice at once on %u", KEY[key], uid);
+    for (unsigned other = 0; other < e->world->born; other++)
+        running += e->efforts[other][key].is_running;
+    if (running >= version->concurrency)
+        judge_fail(e->world, "%s runs on %u beyond its concurrency", KEY[key], uid);
+}
+
+void judge_attempt(engine *e, unsigned key, const script *version, unsigned uid, bool is_direct)
 {
     const world *w = e->world;
     const life *l = &w->lives[uid];
-    const effort *done = &e->efforts[uid][key];
+    effort *done = &e->efforts[uid][key];
 
     if (!l->is_deleting)
         judge_fail(w, "%s cleans up %u, which nobody has deleted", KEY[key], uid);
-    if (done->is_running)
-        judge_fail(w, "%s runs twice at once on %u", KEY[key], uid);
+    judge_company(e, key, version, uid);
+    if (is_direct)
+        return; /* the host's object may be stale, and that is the host's affair */
+    done->is_open = true;
     if (e->was_told_gone[uid] && !w->rewinds)
         judge_fail(w, "%s starts on %u after its DELETED event", KEY[key], uid);
 
     /* A watch that starts over looks like a restored etcd, after which all must be done again. */
-    if (done->remembered == version && !w->loses_kind && !w->rewinds)
+    if (done->remembered == version->version && !w->loses_kind && !w->rewinds)
         judge_fail(w, "%s repeats its cleanup of %u", KEY[key], uid);
     if (w->is_ordered && key == 1 && l->exists && l->has_key[0])
         judge_fail(w, "%s runs before %s on %u", KEY[1], KEY[0], uid);
 }
 
+/* Invariant 10: the ending that is reported is the one that happened. */
+void judge_report(void *context, const fl_report *report)
+{
+    engine *e = context;
+    const world *w = e->world;
+    const unsigned key = strcmp(report->key, KEY[0]) != 0,
+                   uid = (unsigned)strtoul(report->uid, NULL, 10);
+    const bool is_off = report->ending == FL_END_RELEASED || report->ending == FL_END_ABANDONED;
+    effort *done = &e->efforts[uid][key];
+
+    if (!report->ending)
+        return;
+    if (is_off && (!done->is_open || (w->lives[uid].exists && w->lives[uid].has_key[key])) &&
+        !w->rewinds)
+        judge_fail(w, "%s is reported as off %u twice, or while it is on", report->key, uid);
+    if (report->ending == FL_END_RELEASED && !done->has_succeeded[0])
+        judge_fail(w, "%s is reported as cleaned up on %u, and never was", report->key, uid);
+    if (done->has_written && !is_off && report->ending != FL_END_DISMISSED && !w->rewinds)
+        judge_fail(w, "the engine took %s off %u, and reports: %s", report->key, uid,
+                   report->message);
+    done->is_open = done->has_written = false;
+}
+
+static bool owes_a_report(const engine *e)
+{
+    for (unsigned uid = 0; uid < e->world->born; uid++)
+        for (unsigned key = 0; key < KEYS; key++)
+            if (e->efforts[uid][key].is_open)
+                return true;
+    return false;
+}
+
 void judge_forget(engine *e)
 {
+    if (owes_a_report(e))
+        judge_fail(e->world, "a task has gone with no report");
     for (unsigned uid = 0; uid < e->world->born; uid++) {
         e->was_told_gone[uid] = false;
         for (unsigned key = 0; key < KEYS; key++)
             e->efforts[uid][key].remembered = 0;
     }
+}
+
+static bool keeps_an_unused_slot(const engine *e)
+{
+    if (!e->reconciler || fl_timer_is_running(&e->reconciler->refit))
+        return false;
+    fl_list_each (at, &e->reconciler->slots) {
+        const fl_slot *slot = FL_OWNER(at, fl_slot, link);
+
+        if (!slot->finalizer && !slot->cleanups.by_uid.count)
+            return true;
+    }
+    return false;
 }
 
 static size_t tasks_of(const engine *e)
@@ -167,9 +235,9 @@ static size_t tasks_of(const engine *e)
     if (!e->reconciler)
         return 0;
     fl_list_each (at, &e->reconciler->slots)
-        count += FL_OWNER(at, fl_slot, link)->tasks.count;
+        count += FL_OWNER(at, fl_slot, link)->cleanups.by_uid.count;
     fl_list_each (at, &e->reconciler->sources)
-        count += FL_OWNER(at, fl_source, link)->additions.count;
+        count += FL_OWNER(at, fl_source, link)->additions.by_uid.count;
     return count;
 }
 
@@ -181,6 +249,8 @@ void judge_step(const world *w)
         leaders += e->election && fl_election_leads(e->election);
         if (tasks_of(e) > (size_t)w->born * (KEYS + 1))
             judge_fail(w, "there are more tasks than objects and keys");
+        if (keeps_an_unused_slot(e))
+            judge_fail(w, "a key that has gone keeps its slot");
     }
     if (leaders > 1)
         judge_fail(w, "two engines lead");
@@ -190,7 +260,8 @@ const char *judge_unsettled(const world *w)
 {
     for (const life *l = w->lives; l < w->lives + w->born; l++) {
         for (unsigned key = 0; l->exists && key < KEYS; key++) {
-            if (l->is_deleting && l->is_held[key])
+            if (l->is_deleting &&
+                (l->has_key[key] || (l->has_alias[key] && w->scripts[key].has_alias)))
                 return "an object is stuck";
             if (!l->is_deleting && l->has_label[w->scripts[key].label] && !l->has_key[key])
                 return "an object lacks its key";

@@ -16,6 +16,7 @@ typedef struct attempt {
     const runner *runner;
     fl_json *object;
     effort *effort;
+    bool is_direct; /* the host saves nothing, so its result counts for nothing */
     fl_result_fn done;
     void *context;
 } attempt;
@@ -42,15 +43,16 @@ static void finish(fl_timer *timer)
     fl_result result = {.outcome = FINLUA_RELEASED, .message = mark, .object = a->object};
 
     snprintf(mark, sizeof mark, "step %u for %u.", (unsigned)w->steps, life_of(a->object));
-    a->effort->was_tried = true;
+    effort unsaved = {0}, *done = a->is_direct ? &unsaved : a->effort;
+    done->was_tried[0] = done->was_tried[a->runner->script.has_alias] = true;
     if (world_chance(w, w->failure_rate)) {
         result.outcome = world_chance(w, 50) ? FINLUA_FAILED : FINLUA_WAITING;
         result.wait = world_seconds(w, 5);
         if (status)
             fl_json_set_string(status, "lastTry", mark);
     } else {
-        a->effort->has_succeeded = true;
-        a->effort->remembered = a->runner->script.version;
+        done->has_succeeded[0] = done->has_succeeded[a->runner->script.has_alias] = true;
+        done->remembered = a->runner->script.version;
         if (status) {
             fl_json_set_string(status, key, mark);
             fl_json_set_string(
@@ -69,12 +71,14 @@ static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *o
     const runner *r = FL_OWNER(port, runner, port);
     world *w = r->engine->world;
     attempt *a = must(malloc(sizeof *a));
+    const bool is_direct = !facts->object_lasts;
 
-    judge_attempt(r->engine, r->key, r->script.version, life_of(object));
+    judge_attempt(r->engine, r->key, &r->script, life_of(object), is_direct);
     *a = (attempt){.call = {cancel},
                    .runner = r,
                    .object = must(fl_json_copy(object)),
                    .effort = &r->engine->efforts[life_of(object)][r->key],
+                   .is_direct = is_direct,
                    .done = done,
                    .context = context};
     a->effort->is_running = true;
@@ -108,8 +112,10 @@ fl_finalizer *scripts_load(engine *e, unsigned key)
     fl_finalizer *finalizer = must(fl_finalizer_new(KEY[key], "simulation", &r->port));
     fl_json *options =
         json_of("{\"resource\":\"services\",\"metadata_only\":%s,\"concurrency\":%u,\"timeout\":15,"
-                "\"retry\":{\"max\":20},\"aliases\":[%s]}",
-                s->metadata_only ? "true" : "false", s->concurrency, key ? "" : "\"" ALIAS "\"");
+                "\"retry\":{\"max\":20}}",
+                s->metadata_only ? "true" : "false", s->concurrency);
+    if (s->has_alias)
+        fl_json_set(options, "aliases", json_of("[\"%s\"]", ALIAS[key]));
     if (!s->has_when)
         fl_json_set_string(options, "selector", LABEL[s->label]);
     if (w->is_ordered && key == 1)

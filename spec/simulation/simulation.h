@@ -5,6 +5,7 @@
  *   users.c    what people and other controllers do to the objects
  *   wire.c     the store as an engine sees it
  *   scripts.c  cleanups that succeed, fail, wait and hang
+ *   host.c     a host that hands objects to an engine which is running
  *   judge.c    the invariants of docs/guarantees.md
  */
 #ifndef FL_SPEC_SIMULATION_H
@@ -18,25 +19,30 @@
 enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, GIVE_UP_SECONDS = 20 };
 
 extern const char *const KEY[KEYS], *const LABEL[2];
-#define ALIAS "old.example.com/a" /* of the first key */
+
+/* An alias of each key, in some versions of its script. */
+extern const char *const ALIAS[KEYS];
 
 /* One UID, as the store has it. Its UID is its index. */
 typedef struct life {
     bool exists, is_deleting, was_labelled;
-    bool has_key[KEYS], is_held[KEYS], has_label[2];
+    bool has_key[KEYS], has_alias[KEYS], has_label[2];
     int64_t deleted_at;
 } life;
 
 /* What one engine has done about one key on one UID. */
 typedef struct effort {
-    bool is_running, was_tried, has_succeeded;
+    bool is_running;
+    bool was_tried[2], has_succeeded[2]; /* by a version that answers for the key; for its alias */
+    bool is_open;        /* the reconciler has made an attempt, and reported no ending since */
+    bool has_written;    /* it has taken a name off since then */
     unsigned remembered; /* the version under which it must not run again, or 0 */
 } effort;
 
 typedef struct script {
     unsigned version; /* 0 while its file is gone */
     unsigned label, concurrency;
-    bool metadata_only, has_when;
+    bool metadata_only, has_when, has_alias;
 } script;
 
 typedef struct engine {
@@ -46,7 +52,8 @@ typedef struct engine {
     fl_store store;
     fl_election *election;
     fl_reconciler *reconciler;
-    bool is_alive;
+    fl_map tallies;
+    bool is_alive, is_called;
     double sleeps_until, latest_wall;
     effort efforts[LIVES][KEYS];
     bool was_told_gone[LIVES];
@@ -70,8 +77,9 @@ typedef struct world {
     script scripts[KEYS];
     life lives[LIVES];
     unsigned born, versions;
-    bool has_hole;  /* an event was dropped without a sign */
-    engine *writer; /* of the request that the store is carrying out, or NULL */
+    bool has_hole;   /* an event was dropped without a sign */
+    engine *writer;  /* of the request that the store is carrying out, or NULL */
+    bool is_awaited; /* that request has not been cancelled */
     uint64_t writes, steps, releases;
 } world;
 
@@ -81,13 +89,24 @@ void world_run(world *w, uint64_t seed, bool is_traced);
 unsigned world_pick(world *w, unsigned count);
 bool world_chance(world *w, unsigned percent);
 double world_seconds(world *w, double most);
+
+/* Moves time on to the next timer, and at most to `limit`. */
+void world_step(world *w, double limit);
 void world_trace(const world *w, const char *format, ...) FL_PRINTF(2);
 
 /* Stands for an allocation that the simulation itself cannot do without. */
 void *must(void *made);
 fl_json *json_of(const char *format, ...) FL_PRINTF(1);
 
+/* host.c */
+
+/* Gives the keys their turn on some object, and saves nothing. */
+void host_call(engine *e);
+
 /* users.c */
+
+/* NULL if the name that it picks has no object. */
+fl_json *users_read_any(world *w);
 
 /* Does anything at all, to the object of that name or, with NULL, to any. */
 void users_act(world *w, const char *target);
@@ -111,10 +130,11 @@ fl_finalizer *scripts_load(engine *e, unsigned key);
 unsigned life_of(const fl_json *object);
 _Noreturn void judge_fail(const world *w, const char *format, ...) FL_PRINTF(2);
 void judge_write(void *world, fl_event_type type, const fl_json *old, const fl_json *object);
-void judge_attempt(engine *e, unsigned key, unsigned version, unsigned uid);
+void judge_attempt(engine *e, unsigned key, const script *version, unsigned uid, bool is_direct);
+void judge_report(void *engine, const fl_report *report);
 void judge_step(const world *w);
 
-/* The engine may now do again what it has done. */
+/* Its reconciler has gone, so the engine may now do again what it has done. */
 void judge_forget(engine *e);
 
 /* What still has to happen, or NULL. */

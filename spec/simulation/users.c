@@ -18,6 +18,11 @@ static fl_json *ask(world *w, fl_verb verb, const char *name, fl_json *body)
     return reply;
 }
 
+fl_json *users_read_any(world *w)
+{
+    return ask(w, FL_GET, NAME[world_pick(w, NAMES)], NULL);
+}
+
 static void seed(world *w, const fl_json *object)
 {
     const fl_kind *kind;
@@ -29,7 +34,7 @@ static void seed(world *w, const fl_json *object)
 
 static void create(world *w, const char *name)
 {
-    const char *const keys[] = {FOREIGN[0], KEY[0], KEY[1], ALIAS, FOREIGN[1], KEY[0]};
+    const char *const keys[] = {FOREIGN[0], KEY[0], KEY[1], ALIAS[0], ALIAS[1], FOREIGN[1], KEY[0]};
 
     if (w->born == LIVES)
         return;

@@ -229,6 +229,7 @@ static void carry_out(message *m)
     }
     request.limit = 0;
     w->writer = m->engine;
+    w->is_awaited = !m->is_cancelled;
     m->reply = request.continue_token ? json_of("%s", request.continue_token)
                                       : fl_memory_execute(w->memory, &request, &m->err);
     w->writer = NULL;

@@ -99,8 +99,11 @@ static void heed_election(engine *e)
         e->reconciler = NULL;
         judge_forget(e);
     } else if (leads && !e->reconciler) {
-        e->reconciler = must(fl_reconciler_new(
-            &(fl_reconciler_options){.clock = &e->clock, .log = &e->log, .store = &e->store}));
+        e->reconciler = must(fl_reconciler_new(&(fl_reconciler_options){.clock = &e->clock,
+                                                                        .log = &e->log,
+                                                                        .store = &e->store,
+                                                                        .report = judge_report,
+                                                                        .context = e}));
         for (unsigned key = 0; key < KEYS; key++)
             serve(e, key);
     }
@@ -136,8 +139,9 @@ static void reload(world *w, unsigned key, bool removes)
     s->concurrency = world_chance(w, 30) ? 1 : 32;
     s->metadata_only = world_chance(w, 60);
     s->has_when = world_chance(w, 20);
-    world_trace(w, "reload: %s, version %u, label %s, metadata_only %d, when %d", KEY[key],
-                s->version, LABEL[s->label], s->metadata_only, s->has_when);
+    s->has_alias = world_chance(w, 60);
+    world_trace(w, "reload: %s, version %u, label %s, metadata_only %d, when %d, alias %d",
+                KEY[key], s->version, LABEL[s->label], s->metadata_only, s->has_when, s->has_alias);
     each_engine (e, w)
         if (e->reconciler)
             serve(e, key);
@@ -145,7 +149,7 @@ static void reload(world *w, unsigned key, bool removes)
 
 /* Time */
 
-static void step(world *w, double limit)
+void world_step(world *w, double limit)
 {
     double next = w->clock.first ? fmin(limit, w->clock.first->due) : limit;
 
@@ -161,7 +165,8 @@ static void step(world *w, double limit)
     each_engine (e, w) {
         if (e->sleeps_until <= w->clock.virtual_now) {
             fl_clock_fire(&e->clock);
-            heed_election(e);
+            if (!e->is_called)
+                heed_election(e);
         }
     }
     judge_step(w);
@@ -172,7 +177,7 @@ static void step(world *w, double limit)
 static void pass(world *w, double seconds)
 {
     for (const double end = w->clock.virtual_now + seconds; w->clock.virtual_now < end;)
-        step(w, end);
+        world_step(w, end);
 }
 
 /* One run */
@@ -193,6 +198,8 @@ static void disturb(world *w)
         e->clock.virtual_epoch = EPOCH - 4000 + world_seconds(w, 8000);
     } else if (choice < 20) {
         reload(w, key, choice < 13);
+    } else if (choice < 26) {
+        host_call(e);
     } else {
         users_act(w, NULL);
     }
