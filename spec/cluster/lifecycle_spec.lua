@@ -156,15 +156,30 @@ cluster.suite(describe, pending)("an object's life", function()
   end)
 
   it("gets the key once when two engines race", function()
-    stage:start()
-    stage:start()
-    for i = 1, 50 do
-      stage:create("a" .. i)
+    local proxy = cluster.proxy()
+    function proxy.intercept(request)
+      return request.method == "PATCH" and #proxy.patches() <= 2
     end
-    stage:catch_up()
-    for i = 1, 50 do
-      stage:has_keys("a" .. i, { K })
+    local first, second = stage:start(nil, proxy.kubeconfig), stage:start(nil, proxy.kubeconfig)
+    stage:create "a"
+    eventually(function()
+      return #proxy.patches() == 2
+    end)
+
+    -- Both writes were planned from the same state. The second meets the first's key.
+    local replies = {}
+    for i, request in ipairs(proxy.patches()) do
+      proxy.forward(request, function(reply, deliver)
+        replies[i] = reply:match "^%S+ (%d+)"
+        deliver()
+      end)
+      eventually(function()
+        return replies[i]
+      end)
     end
+    first.stop()
+    second.stop()
+    assert.same({ { "200", "409" }, { K }, 2 }, { replies, stage:keys "a", #proxy.patches() })
   end)
 
   it("has a key from each of two engines, which leave each other's alone and then rest", function()

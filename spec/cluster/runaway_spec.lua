@@ -14,6 +14,11 @@ cluster.suite(describe, pending)("beside", function()
     return stage:start({ body = "return true" }, nil, "--script-cpu", cpu or "30")
   end
 
+  -- It has no labels, or the other script could add its key between the create and the delete.
+  local function doom_bad(name)
+    stage:doom(name, { BAD }, { metadata = {} })
+  end
+
   local function still_releases()
     stage:doom "good"
     stage:is_gone "good"
@@ -28,7 +33,7 @@ cluster.suite(describe, pending)("beside", function()
     local name, body, reason, other_reason = table.unpack(runaway)
     it(name .. " another script's object is released", function()
       local engine = start({ body = body .. " return true" }, reason == "of CPU" and "0.2")
-      stage:doom("bad", { BAD })
+      doom_bad("bad")
       local message = support.eventually(function()
         return engine:log():match "attempt 1 failed: ([^\n]*)\n"
       end)
@@ -44,7 +49,7 @@ cluster.suite(describe, pending)("beside", function()
   it("32 long computations the other script does not wait for them", function()
     local engine = start { body = 'print "spinning" while true do end' }
     for i = 1, 32 do
-      stage:doom("bad" .. i, { BAD })
+      doom_bad("bad" .. i)
     end
     engine:logs("spinning", 32)
     still_releases()
@@ -87,7 +92,7 @@ cluster.suite(describe, pending)("beside", function()
       request.client:write("HTTP/1.1 200 OK\r\n\r\n", more)
     end)
     local engine = start {}
-    stage:doom("bad", { BAD })
+    doom_bad("bad")
     engine:logs "larger than the limit of 16777216 bytes"
     still_releases()
   end)
@@ -95,7 +100,7 @@ cluster.suite(describe, pending)("beside", function()
   it("a request that hangs, the attempt times out and the request is cancelled", function()
     stage.service:hold()
     local engine = start { extra = "timeout = 0.3" }
-    stage:doom("bad", { BAD })
+    doom_bad("bad")
     engine:logs "the attempt timed out after 0.3s"
     support.eventually(function()
       return stage.service.requests[1]:is_abandoned()
