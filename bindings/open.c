@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "bindings/bindings.h"
-#include "core/finalizer.h"
+#include "core/options.h"
 #include "script/outcome.h"
 #include "script/script.h"
 
@@ -85,6 +85,17 @@ static int use_setting(lua_State *L)
     return 0;
 }
 
+/* ready_options() -> the rule of each option that a ready-made finalizer passes on, by name */
+static int ready_options(lua_State *L)
+{
+    lua_newtable(L);
+    for (const fl_option *option = FL_OPTIONS; option->name; option++) {
+        lua_pushstring(L, option->rule);
+        lua_setfield(L, -2, option->name);
+    }
+    return 1;
+}
+
 /* key() -> the key whose attempt is running, or nil */
 static int running_key(lua_State *L)
 {
@@ -118,10 +129,15 @@ static int load_module(lua_State *L)
 
 void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
 {
-    static const luaL_Reg functions[] = {{"config", config},     {"key", running_key},
-                                         {"position", position}, {"sources", sources},
-                                         {"unknown", unknown},   {"use_setting", use_setting},
-                                         {"wait", wait_for},     {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"config", config},
+                                         {"key", running_key},
+                                         {"position", position},
+                                         {"sources", sources},
+                                         {"unknown", unknown},
+                                         {"use_setting", use_setting},
+                                         {"wait", wait_for},
+                                         {"ready_options", ready_options},
+                                         {NULL, NULL}};
 
     luaL_getsubtable(L, LUA_REGISTRYINDEX, LUA_PRELOAD_TABLE);
     lua_newtable(L);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/documents.h"
+#include "core/options.h"
 #include "object/names.h"
 #include "store/memory.h"
 

@@ -32,10 +32,6 @@ fl_finalizer *fl_finalizer_new(const char *key, const char *origin, fl_runner *r
 fl_finalizer *fl_finalizer_retain(fl_finalizer *finalizer);
 void fl_finalizer_release(fl_finalizer *finalizer);
 
-/* Sets one of the options of finlua.register that are data. */
-bool fl_finalizer_set(fl_finalizer *finalizer, const char *option, const fl_json *value,
-                      fl_error *err);
-
 /* Once all options are set: are they complete, and do they agree? */
 bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err);
 

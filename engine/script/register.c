@@ -5,15 +5,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "core/options.h"
 #include "core/registry.h"
 #include "object/names.h"
 #include "script/script.h"
 #include "script/value.h"
-
-static const char *const OPTIONS[] = {
-    "resource", "selector",      "when",          "all",   "namespaces",
-    "finalize", "metadata_only", "timeout",       "retry", "concurrency",
-    "after",    "aliases",       "give_up_after", "uses",  NULL};
 
 enum { KEY = 1, TABLE, FUNCTIONS, POSITION };
 
@@ -69,7 +65,7 @@ static void refuse_option(call *c, const char *option, fl_error *err)
 
 static void refuse_unknown(call *c, const char *option)
 {
-    const char *closest = fl_text_closest(option, OPTIONS);
+    const char *closest = fl_option_closest(option);
     fl_error err;
 
     fl_error_set(&err, FINLUA_ERR_INPUT, "unknown option \"%s\" for key \"%s\"%s%s%s", option,
@@ -89,9 +85,9 @@ static void set_option(call *c, fl_finalizer *finalizer)
         fl_error_set(&err, FINLUA_ERR_INPUT,
                      "every option needs a name, as in finalize = function(obj) ... end");
         refuse_option(c, NULL, &err);
-    } else if (!fl_text_among(option, OPTIONS)) {
+    } else if (!fl_option_find(option)) {
         refuse_unknown(c, option);
-    } else if (strcmp(option, "when") == 0 || strcmp(option, "finalize") == 0) {
+    } else if (!fl_option_find(option)->set) {
         fl_error_set(&err, FINLUA_ERR_INPUT, "%s must be a function, not a %s", option,
                      luaL_typename(L, -1));
         if (!lua_isfunction(L, -1))

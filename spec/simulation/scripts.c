@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/options.h"
 #include "simulation.h"
 
 typedef struct runner {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/documents.h"
+#include "core/options.h"
 #include "core/policy.h"
 #include "test.h"
 

@@ -25,21 +25,7 @@ local ready = { raise = check.raise, label = check.label }
 ---Each says how `--set` gives it: a list with commas, a table as YAML or JSON.
 ---@alias finlua.ReadyRule "text"|"boolean"|"number"|"list"|"table"|"function"|"any"
 
----@type table<string, finlua.ReadyRule>
-local SHARED = {
-  after = "list",
-  aliases = "list",
-  all = "boolean",
-  concurrency = "number",
-  give_up_after = "number",
-  namespaces = "list",
-  resource = "list",
-  retry = "table",
-  selector = "any",
-  timeout = "number",
-  uses = "table",
-  when = "function",
-}
+local SHARED = native.ready_options()
 
 ---Splits the options into those for `finlua.register` and the finalizer's own, which it checks. A
 ---list may be given as its one item.

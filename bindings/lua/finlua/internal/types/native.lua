@@ -43,6 +43,7 @@
 ---@field memory? fun(rows: userdata?): userdata Only in a plain Lua program.
 ---@field harness? finlua.harness Only in a plain Lua program.
 ---@field key fun(): string?
+---@field ready_options fun(): table<string, finlua.ReadyRule>
 ---@field sources fun(): table<string, string>
 ---@field decode_document fun(name: string, text: string): any
 ---@field deleted_at fun(obj: table): integer?
