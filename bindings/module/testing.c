@@ -101,6 +101,29 @@ static fl_json *take_json(lua_State *L, int index)
     return value;
 }
 
+/* expect(harness, { number, method, url, times }) */
+static int expect(lua_State *L)
+{
+    fl_harness *harness = check_harness(L);
+
+    return fl_json_append(harness->replies, take_json(L, 2)) ? 0 : fl_raise_no_memory(L);
+}
+
+/* match(harness, method, url) -> the number of the reply that answers, or 0 */
+static int match(lua_State *L)
+{
+    lua_pushinteger(
+        L, fl_harness_match(check_harness(L), luaL_checkstring(L, 2), luaL_checkstring(L, 3)));
+    return 1;
+}
+
+/* uncovered(harness) -> for each key, the set of warnings about what its `uses` lacks */
+static int uncovered(lua_State *L)
+{
+    fl_value_push(L, check_harness(L)->trace.warned);
+    return 1;
+}
+
 /* answer(harness, id, answer) */
 static int answer(lua_State *L)
 {
@@ -125,8 +148,9 @@ static int refuse(lua_State *L)
 void fl_bind_testing(lua_State *L, fl_link *harnesses)
 {
     static const luaL_Reg functions[] = {
-        {"new", new_harness}, {"start", start},   {"kill", kill_engine}, {"put", put},
-        {"run", run},         {"answer", answer}, {"refuse", refuse},    {NULL, NULL}};
+        {"new", new_harness}, {"start", start},         {"kill", kill_engine}, {"put", put},
+        {"run", run},         {"answer", answer},       {"refuse", refuse},    {"expect", expect},
+        {"match", match},     {"uncovered", uncovered}, {NULL, NULL}};
 
     lua_newtable(L);
     lua_pushlightuserdata(L, harnesses);

@@ -8,6 +8,7 @@
 #include "core/registry.h"
 #include "core/uses.h"
 #include "offline/manifests.h"
+#include "offline/match.h"
 #include "store/memory.h"
 
 static fl_clock *clock_of(const fl_harness *h)
@@ -109,6 +110,14 @@ static fl_call *send_http(fl_http *http, const fl_http_request *request, fl_http
     fl_json_add(entry, "body",
                 fl_json_new_text(request->body ? request->body : "", request->body_size));
     return &x->call;
+}
+
+int64_t fl_harness_match(fl_harness *harness, const char *method, const char *url)
+{
+    const fl_http_request request = {.method = method, .url = url};
+
+    return fl_json_get_int(fl_match_answer(harness->replies, FL_MATCH_AS_STUBS, &request),
+                           "number");
 }
 
 static void deliver(fl_timer *timer)
@@ -254,7 +263,8 @@ bool fl_harness_open(fl_harness *harness, fl_workbench bench, fl_error *err)
     *harness = (fl_harness){.port = {.resolve = resolve, .send = send_own},
                             .bench = bench,
                             .http = {.send = send_http},
-                            .journal = fl_json_new_array()};
+                            .journal = fl_json_new_array(),
+                            .replies = fl_json_new_array()};
     fl_list_init(&harness->requests);
     if (!fl_trace_start(&harness->trace, bench, false, err))
         return false;
@@ -269,6 +279,7 @@ void fl_harness_close(fl_harness *harness)
     fl_harness_kill(harness);
     fl_trace_stop(&harness->trace);
     fl_json_free(harness->journal);
+    fl_json_free(harness->replies);
     fl_json_free(harness->refusals);
     harness->journal = NULL;
 }

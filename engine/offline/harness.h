@@ -21,6 +21,7 @@ typedef struct fl_harness {
     fl_link requests;
     int64_t last_id;
     fl_json *journal;
+    fl_json *replies;  /* [{number, method, url, times}], which the test has given */
     fl_json *refusals; /* [{resource, verb, code}], which the engine and its scripts get */
     bool is_own, is_asked;
 } fl_harness;
@@ -46,6 +47,9 @@ bool fl_harness_tick(fl_harness *harness);
 
 /* Lets time pass, and gives the seconds that are left: a request stops it early. */
 double fl_harness_run(fl_harness *harness, double seconds);
+
+/* The `number` of the reply that answers this request, or 0. */
+int64_t fl_harness_match(fl_harness *harness, const char *method, const char *url);
 
 /* `answer` has a `delay`, and `status`, `headers` and `body`, or `error`. It is taken over. */
 void fl_harness_answer(fl_harness *harness, int64_t id, fl_json *answer);

@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/documents.h"
 #include "base/list.h"
 #include "base/text.h"
+#include "offline/match.h"
 
 static bool check_type(const fl_json *answer, const char *key, fl_json_type type, fl_error *err)
 {
@@ -71,55 +71,6 @@ static bool add_document(void *answers, fl_json *document, fl_error *err)
         ok = ok && add_answer(answers, fl_json_detach(document, answer), err);
     fl_json_free(document);
     return ok;
-}
-
-/* Only * is special. */
-static bool glob_matches(const char *pattern, const char *text)
-{
-    const char *star = NULL, *resume = text;
-
-    while (*text) {
-        if (*pattern == '*') {
-            star = ++pattern;
-            resume = text;
-        } else if (*pattern == *text) {
-            pattern++;
-            text++;
-        } else if (star) {
-            pattern = star;
-            text = ++resume;
-        } else {
-            return false;
-        }
-    }
-    return !pattern[strspn(pattern, "*")];
-}
-
-static bool matches(const fl_json *answer, const fl_http_request *request)
-{
-    const char *method = fl_json_get_string(answer, "method"),
-               *url = fl_json_get_string(answer, "url");
-    const char *host = strstr(request->url, "://"), *path = host ? strchr(host + 3, '/') : NULL;
-
-    return (!*method || strcasecmp(method, request->method) == 0) &&
-           (!*url || glob_matches(url, *url == '/' && path ? path : request->url));
-}
-
-/* The first match that is not used up, and otherwise the last match. */
-static const fl_json *choose(const fl_replies *replies, const fl_http_request *request)
-{
-    const fl_json *last = NULL;
-
-    fl_json_each (answer, replies->answers) {
-        const int64_t used = fl_json_get_int(answer, "used");
-
-        if (!matches(answer, request))
-            continue;
-        last = answer;
-        if (!used || used < fl_json_get_int(answer, "times"))
-            return fl_json_set(answer, "used", fl_json_new_int(used + 1)) ? answer : NULL;
-    }
-    return last;
 }
 
 typedef struct exchange {
@@ -219,7 +170,7 @@ static fl_call *send(fl_http *http, const fl_http_request *request, fl_http_hand
                                                          .data = handler.data ? on_data : NULL,
                                                          .context = x});
     } else {
-        fill(x, choose(replies, request));
+        fill(x, fl_match_answer(replies->answers, FL_MATCH_IN_TURN, request));
         fl_timer_start(replies->clock, &x->timer, 0, answer);
     }
     if ((replies->live && !x->inner) || x->headers.failed || x->body.failed) {

@@ -258,10 +258,9 @@ Test.assert_waiting = assertion "waiting"
 ---Fails if a script has made a request that its `uses` does not cover.
 function Test:assert_covered()
   self:advance()
-  for _, line in ipairs(self.logs) do
-    if line.message:find "^uses does not cover" then
-      check.raise("[%s] %s", line.key, line.message)
-    end
+  local uncovered = harness.uncovered(self.core)
+  for _, key in ipairs(check.sorted_keys(uncovered)) do
+    check.raise("[%s] %s", key, table.concat(check.sorted_keys(uncovered[key]), "; "))
   end
 end
 
@@ -280,7 +279,7 @@ function testing.new(options)
       return core
     end),
     scripts = type(given.scripts) == "table" and given.scripts or { given.scripts },
-    replies = Replies.new(),
+    replies = Replies.new(core),
     refusals = {},
     requests = {},
     logs = {},

@@ -4,6 +4,8 @@
 local native = ...
 local check = require "finlua.internal.check"
 
+local harness = assert(native.harness)
+
 ---@class finlua.Request
 ---@field method string
 ---@field url string
@@ -42,13 +44,15 @@ local REPLY =
   check.merged(ANSWER, { method = "text", url = "text", times = "positive", handler = "function" })
 
 ---@class finlua.Replies
+---@field private core userdata
 ---@field private list finlua.Reply[]
 local Replies = {}
 Replies.__index = Replies
 
+---@param core userdata The harness, which chooses among the replies.
 ---@return finlua.Replies
-function Replies.new()
-  return setmetatable({ list = {} }, Replies)
+function Replies.new(core)
+  return setmetatable({ core = core, list = {} }, Replies)
 end
 
 ---@param entry table From the journal.
@@ -83,18 +87,9 @@ end
 
 ---@param reply finlua.Reply|integer
 function Replies:add(reply)
-  table.insert(self.list, read_reply(reply, REPLY))
-end
-
----@param reply finlua.Reply
----@param request finlua.Request
----@return boolean
-local function matches(reply, request)
-  local url = reply.url or "*"
-  local pattern = "^" .. url:gsub("%p", "%%%0"):gsub("%%%*", ".*") .. "$"
-  return reply.times ~= 0
-    and (reply.method or request.method):upper() == request.method
-    and (url:find "^/" and request.path or request.url):find(pattern) ~= nil
+  local own = read_reply(reply, REPLY)
+  table.insert(self.list, own)
+  harness.expect(self.core, { number = #self.list, method = own.method, url = own.url, times = own.times })
 end
 
 ---@param answer finlua.Answer
@@ -127,16 +122,10 @@ end
 ---@param request finlua.Request
 ---@return table? # for `harness.answer`
 function Replies:answer(request)
-  local chosen
-  for _, reply in ipairs(self.list) do
-    if not (chosen and chosen.times) and matches(reply, request) then
-      chosen = reply
-    end
-  end
+  local chosen = self.list[harness.match(self.core, request.method, request.url)]
   if not chosen then
     return nil
   end
-  chosen.times = chosen.times and chosen.times - 1
   return encode(chosen.handler and read_reply(chosen.handler(request), ANSWER) or chosen, request)
 end
 

@@ -16,6 +16,9 @@
 ---@field put fun(harness: userdata, name: string, text: string): table[]
 ---@field run fun(harness: userdata, seconds: number): table[], number, number
 ---@field answer fun(harness: userdata, id: integer, answer: table)
+---@field expect fun(harness: userdata, reply: table)
+---@field match fun(harness: userdata, method: string, url: string): integer
+---@field uncovered fun(harness: userdata): table<string, table<string, any>>
 ---@field refuse fun(harness: userdata, rules: table[])
 
 ---@class finlua.embedded

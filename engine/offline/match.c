@@ -1,0 +1,57 @@
+#include "offline/match.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Only * is special. */
+static bool glob_matches(const char *pattern, const char *text)
+{
+    const char *star = NULL, *resume = text;
+
+    while (*text) {
+        if (*pattern == '*') {
+            star = ++pattern;
+            resume = text;
+        } else if (*pattern == *text) {
+            pattern++;
+            text++;
+        } else if (star) {
+            pattern = star;
+            text = ++resume;
+        } else {
+            return false;
+        }
+    }
+    return !pattern[strspn(pattern, "*")];
+}
+
+static bool matches(const fl_json *answer, const fl_http_request *request)
+{
+    const char *method = fl_json_get_string(answer, "method"),
+               *url = fl_json_get_string(answer, "url");
+    const char *scheme_end = strstr(request->url, "://"),
+               *authority = scheme_end ? scheme_end + 3 : "";
+    const char *path = authority + strcspn(authority, "/?");
+
+    return (!*method || strcasecmp(method, request->method) == 0) &&
+           (!*url || glob_matches(url, *url == '/' ? path : request->url));
+}
+
+const fl_json *fl_match_answer(fl_json *answers, fl_match_rule rule, const fl_http_request *request)
+{
+    const fl_json *standing = NULL;
+
+    fl_json_each (answer, answers) {
+        const int64_t used = fl_json_get_int(answer, "used"),
+                      given = fl_json_get_int(answer, "times");
+        const int64_t times = given || rule == FL_MATCH_AS_STUBS ? given : 1;
+
+        if (!matches(answer, request))
+            continue;
+        if (used < times)
+            return fl_json_set(answer, "used", fl_json_new_int(used + 1)) ? answer : NULL;
+        if (rule == FL_MATCH_IN_TURN || !times)
+            standing = answer;
+    }
+    return standing;
+}
