@@ -1,5 +1,6 @@
 /* Under the commands that are written in Lua. */
 #include "base/documents.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "bindings/bindings.h"
 #include "object/names.h"
@@ -100,15 +101,39 @@ static int printable(lua_State *L)
     return fl_transform(L, fl_text_printable);
 }
 
+/* table(rows) -> lines with the cells in columns */
+static int format_table(lua_State *L)
+{
+    fl_box *box = fl_box_new(L);
+
+    luaL_checktype(L, 1, LUA_TTABLE);
+    box->json = fl_json_new_array();
+    for (int row = 1; lua_rawgeti(L, 1, row) == LUA_TTABLE; row++, lua_pop(L, 1)) {
+        const char *cells[FL_MOST_COLUMNS];
+        size_t count = 0;
+
+        for (; count < FL_MOST_COLUMNS && lua_rawgeti(L, 3, (int)count + 1) == LUA_TSTRING;
+             count++) {
+            cells[count] = lua_tostring(L, -1); /* the row keeps it alive */
+            lua_pop(L, 1);
+        }
+        lua_settop(L, 3);
+        if (!fl_table_add_row(box->json, cells, count))
+            return fl_raise_no_memory(L);
+    }
+    fl_table_write(&box->buf, box->json);
+    if (box->buf.failed)
+        return fl_raise_no_memory(L);
+    lua_pushlstring(L, fl_buf_text(&box->buf), box->buf.size);
+    return 1;
+}
+
 void fl_bind_commands(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"inventory", inventory},
-                                         {"kinds", kinds},
-                                         {"refuse", refuse},
-                                         {"check_key", check_key},
-                                         {"encode_yaml", encode_yaml},
-                                         {"printable", printable},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"inventory", inventory}, {"kinds", kinds},
+                                         {"refuse", refuse},       {"table", format_table},
+                                         {"check_key", check_key}, {"encode_yaml", encode_yaml},
+                                         {"printable", printable}, {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
 }

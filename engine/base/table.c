@@ -4,12 +4,12 @@
 
 #include "base/text.h"
 
-enum { MOST_COLUMNS = 8, GAP = 2 };
+enum { GAP = 2 };
 
 bool fl_table_add_row(fl_json *rows, const char *const *cells, size_t count)
 {
     fl_json *row = fl_json_new_array();
-    bool ok = count <= MOST_COLUMNS;
+    bool ok = count <= FL_MOST_COLUMNS;
 
     for (size_t i = 0; ok && i < count; i++) {
         fl_buf safe = {0};
@@ -32,7 +32,7 @@ static int width_of(const fl_json *cell)
 
 void fl_table_write(fl_buf *out, const fl_json *rows)
 {
-    int widths[MOST_COLUMNS] = {0};
+    int widths[FL_MOST_COLUMNS] = {0};
 
     fl_json_each (row, rows) {
         int *width = widths;

@@ -4,7 +4,9 @@
 
 #include "base/json.h"
 
-/* Adds a row of at most 8 cells, whose control characters become escapes. */
+enum { FL_MOST_COLUMNS = 8 };
+
+/* Control characters in the cells become escapes. */
 bool fl_table_add_row(fl_json *rows, const char *const *cells, size_t count);
 
 void fl_table_write(fl_buf *out, const fl_json *rows);

@@ -204,19 +204,8 @@ end
 
 ---@param rows string[][] The first is the heading.
 function shared.print_table(rows)
-  local widths = {}
-  for _, row in ipairs(rows) do
-    for i, cell in ipairs(row) do
-      row[i] = native.printable(cell)
-      widths[i] = math.max(widths[i] or 0, utf8.len(row[i]) or #row[i])
-    end
-  end
-  for _, row in ipairs(rows) do
-    for i = 1, #row - 1 do
-      row[i] = row[i] .. (" "):rep(widths[i] + 2 - (utf8.len(row[i]) or #row[i]))
-    end
-    local line = table.concat(row)
-    print(line:sub(1, line:match "^.*()[^ ]" or 0))
+  for line in native.table(rows):gmatch "([^\n]*)\n" do
+    print(line)
   end
 end
 

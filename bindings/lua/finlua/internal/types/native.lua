@@ -61,6 +61,7 @@
 ---@field kinds fun(cluster: userdata?, name: string?): any, finlua.Failure?
 ---@field check_key fun(key: string, may_be_bare: boolean): string?
 ---@field encode_yaml fun(value: any): string
+---@field table fun(rows: string[][]): string
 ---@field printable fun(text: string): string
 ---@field claim fun(): userdata
 ---@field unclaim fun(claim: userdata)
