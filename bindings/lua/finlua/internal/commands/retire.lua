@@ -7,33 +7,8 @@ local log = require "finlua.log"
 local shared = require "finlua.internal.commands.shared"
 local time = require "finlua.time"
 
-local MOST_TRIES = 16
+local PUT_BACK = "the key is being put back: stop its engine or admission policy, and run this again"
 local SAMPLE = 20 -- live objects that are looked at again
-
----@param name string
----@return string
-local function pointer(name)
-  return (name:gsub("[~/]", { ["~"] = "~0", ["/"] = "~1" }))
-end
-
----A patch that takes the key off this very object, and fails if its list has changed.
----@param obj finlua.Object
----@param key string
----@return table
-local function patch_for(obj, key)
-  local rest, annotation = json.array(), shared.annotation_name(key)
-  for _, other in ipairs(obj:get_finalizers()) do
-    rest[#rest + 1] = other ~= key and other or nil
-  end
-  return {
-    { op = "test", path = "/metadata/uid", value = obj:get_uid() },
-    { op = "test", path = "/metadata/finalizers", value = obj:get_finalizers() },
-    { op = "replace", path = "/metadata/finalizers", value = rest },
-    obj:get_annotations()[annotation]
-        and { op = "remove", path = "/metadata/annotations/" .. pointer(annotation) }
-      or nil,
-  }
-end
 
 ---@param kind finlua.Kind
 ---@param obj finlua.Object
@@ -47,19 +22,11 @@ end
 ---@param obj finlua.Object
 ---@param key string
 local function remove(kind, obj, key)
-  local client = shared.client(kind, obj:get_namespace())
-  for try = 1, MOST_TRIES do
-    local ok, err =
-      pcall(client.patch, client, obj:get_name(), patch_for(obj, key), { type = "json" })
-    local now = not ok and reread(kind, obj)
-    if not now or not now:has_finalizer(key) then
-      return
-    elseif
-      try == MOST_TRIES or json.encode(patch_for(now, key)) == json.encode(patch_for(obj, key))
-    then
-      error(type(err) == "table" and err.message or err, 0)
-    end
-    obj = now
+  local resource =
+    native.resource_name { group = kind.group, version = kind.version, resource = kind.resource }
+  local is_off, failure = native.retire(resource, obj, key)
+  if not is_off then
+    error(failure and failure.message or PUT_BACK, 0)
   end
 end
 
@@ -176,7 +143,7 @@ return function(command)
     log.info(("removed %s from %d objects"):format(key, #entries - failed))
   end
   if comes_back(sample, key) then
-    error("the key is being put back: stop its engine or admission policy, and run this again", 0)
+    error(PUT_BACK, 0)
   elseif failed > 0 then
     error(("%d objects keep the key"):format(failed), 0)
   end

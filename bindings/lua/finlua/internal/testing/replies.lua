@@ -89,7 +89,10 @@ end
 function Replies:add(reply)
   local own = read_reply(reply, REPLY)
   table.insert(self.list, own)
-  harness.expect(self.core, { number = #self.list, method = own.method, url = own.url, times = own.times })
+  harness.expect(
+    self.core,
+    { number = #self.list, method = own.method, url = own.url, times = own.times }
+  )
 end
 
 ---@param answer finlua.Answer

@@ -62,6 +62,7 @@
 ---@field check_key fun(key: string, may_be_bare: boolean): string?
 ---@field encode_yaml fun(value: any): string
 ---@field table fun(rows: string[][]): string
+---@field retire fun(resource: string, obj: table, key: string): boolean?, finlua.Failure?
 ---@field printable fun(text: string): string
 ---@field claim fun(): userdata
 ---@field unclaim fun(claim: userdata)
