@@ -199,7 +199,8 @@ cluster.suite(describe, pending)("a script's changes", function()
           local stage, proxy, release = Stage.new(), cluster.proxy(), nil
           function proxy.intercept(request)
             release = release or request.body:find '"finalizers":null' and request
-            return release and request.method == "PATCH" -- the annotation would make ours conflict
+            -- Later writes are held too, since the annotation would make the release conflict.
+ return release and request.method == "PATCH" and request.path == release.path
           end
           extra = extra or "timeout = 60"
           local script = { body = body, extra = extra .. ", retry = { min = 3600 }" }

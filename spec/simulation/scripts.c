@@ -83,6 +83,8 @@ static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *o
                    .done = done,
                    .context = context};
     a->effort->is_running = true;
+    if (w->is_fickle && world_chance(w, 50))
+        world_edit_soon(w, r->key);
     fl_timer_start(&r->engine->clock, &a->timer,
                    world_chance(w, w->failure_rate / 4) ? facts->timeout : world_seconds(w, 1),
                    finish);

@@ -70,7 +70,10 @@ typedef struct world {
     /* What this seed is like. The rates are in percent, and fall to 0 when the faults stop. */
     unsigned engine_count, fault_rate, drop_rate, meddling_rate, failure_rate;
     bool elects, rewinds, loses_kind, gives_up, is_ordered, writes_changes;
-    bool is_hot; /* somebody writes just before each write of an engine */
+    bool is_hot;    /* somebody writes just before each write of an engine */
+    bool is_fickle; /* a script is often reloaded while one of its attempts runs */
+    fl_timer edit;  /* does that */
+    unsigned edited_key;
     double latency;
 
     engine engines[ENGINES];
@@ -92,6 +95,7 @@ double world_seconds(world *w, double most);
 
 /* Moves time on to the next timer, and at most to `limit`. */
 void world_step(world *w, double limit);
+void world_edit_soon(world *w, unsigned key);
 void world_trace(const world *w, const char *format, ...) FL_PRINTF(2);
 
 /* Stands for an allocation that the simulation itself cannot do without. */

@@ -147,6 +147,19 @@ static void reload(world *w, unsigned key, bool removes)
             serve(e, key);
 }
 
+static void edit(fl_timer *timer)
+{
+    world *w = FL_OWNER(timer, world, edit);
+
+    reload(w, w->edited_key, false);
+}
+
+void world_edit_soon(world *w, unsigned key)
+{
+    w->edited_key = key;
+    fl_timer_start(&w->clock, &w->edit, world_seconds(w, 1), edit);
+}
+
 /* Time */
 
 void world_step(world *w, double limit)
@@ -229,6 +242,7 @@ static void create(world *w)
     w->rewinds = world_chance(w, 20);
     w->loses_kind = world_chance(w, 10);
     w->is_hot = world_chance(w, 20);
+    w->is_fickle = world_chance(w, 20);
     w->gives_up = world_chance(w, 20);
     w->is_ordered = world_chance(w, 30);
     w->writes_changes = world_chance(w, 40);
@@ -264,6 +278,8 @@ static void settle(world *w)
 
     world_trace(w, "the faults stop");
     w->fault_rate = w->meddling_rate = w->failure_rate = w->drop_rate = 0;
+    w->is_fickle = false;
+    fl_timer_stop(&w->clock, &w->edit);
     for (unsigned key = 0; key < KEYS; key++)
         if (!w->scripts[key].version)
             reload(w, key, false);
