@@ -146,7 +146,7 @@ static void judge_company(const engine *e, unsigned key, const script *version, 
         judge_fail(e->world, "%s runs twice at once on %u", KEY[key], uid);
     for (unsigned other = 0; other < e->world->born; other++)
         running += e->efforts[other][key].is_running;
-    if (running >= version->concurrency)
+    if (running >= version->concurrency && version->version == e->world->scripts[key].version)
         judge_fail(e->world, "%s runs on %u beyond its concurrency", KEY[key], uid);
 }
 
