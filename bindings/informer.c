@@ -12,7 +12,7 @@ enum { CLUSTER_VALUE = 1, CALLBACK_VALUE };
 typedef struct informer {
     fl_informer *core;
     fl_platform *platform;
-    fl_link waiting; /* operations, until it syncs or fails */
+    fl_link waiting; /* the operations that wait until it syncs or fails */
     bool stopped;
     fl_complaint complaint;
 } informer;

@@ -9,7 +9,7 @@
 
 typedef struct pass {
     fl_pass core;
-    unsigned waits; /* of the scope, when the current cleanup began */
+    unsigned waits; /* the scope's count of waits when the current cleanup began */
 } pass;
 
 static int dispose_registry(lua_State *L)

@@ -66,7 +66,7 @@ fl_workbench fl_engine_workbench(finlua_engine *engine)
                           .engine = engine};
 }
 
-/* Engines of different releases must agree on this. */
+/* The default name is a stored format: engines of different releases must share one Lease. */
 void fl_engine_write_name(const finlua_engine *engine, fl_buf *out)
 {
     fl_json *keys = fl_script_set_list(&engine->scripts);

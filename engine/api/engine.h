@@ -12,9 +12,9 @@
 #include "offline/workbench.h"
 #include "script/reload/set.h"
 
-/* How it is to run, and how that stands. */
+/* The settings and the state of a run. */
 typedef struct fl_service {
-    finlua_operation how; /* without its strings */
+    finlua_operation how; /* its strings are NULL; the fields below own them */
     char *listen, *name;
     fl_election *election;
     fl_listener *listener;
@@ -32,11 +32,11 @@ struct finlua_engine {
     void *outcome_context;
     fl_service service;
     fl_reconciler *serving; /* NULL unless it runs, and does not stand by */
-    fl_map tallies;         /* of finlua_engine_finalize */
+    fl_map tallies;         /* attempts and failures over calls of finlua_engine_finalize */
     atomic_int stops, reloads;
     bool has_host_store;
     bool busy;  /* inside a call, so any caller is inside a callback */
-    bool tried; /* its store and clock are a trial's */
+    bool tried; /* finlua_engine_try has replaced its store and clock */
 };
 
 /* A public call that can log or run Lua stands between these two. */

@@ -9,7 +9,7 @@
 struct finlua_registry {
     fl_registry core;
     fl_callback *callbacks; /* by index */
-    atomic_uint passes;     /* under way */
+    atomic_uint passes;     /* how many calls of finlua_registry_finalize are running */
 };
 
 struct finlua_result {

@@ -12,9 +12,9 @@ enum {
 
 /* A zeroed one is empty. It must not move. */
 typedef struct fl_secrets {
-    fl_link *buckets; /* by their first bytes */
-    fl_link by_age;   /* those that are not pinned */
-    size_t bytes;     /* that those take */
+    fl_link *buckets; /* the secrets, hashed by their first bytes */
+    fl_link by_age;   /* the secrets that may be forgotten, oldest first */
+    size_t bytes;     /* the size of the secrets in `by_age` */
 } fl_secrets;
 
 /* Masks each line of the value from now on, also in its URL, JSON and base64 forms. A pinned one is

@@ -48,7 +48,7 @@ static fl_json *add(fl_sketch *sketch, fl_json *parent, const char *key, int typ
     if (node) {
         node->string = (char *)key;
         cJSON_AddItemToArray(parent, node);
-        parent->valueint++; /* as json_items.c counts */
+        parent->valueint++; /* json/items.c keeps the number of items here */
     }
     return node;
 }

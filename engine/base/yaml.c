@@ -11,7 +11,7 @@ typedef struct reading {
     const fl_documents *reader;
     yaml_parser_t parser;
     fl_json *anchors;
-    size_t copied; /* by anchors and aliases, in this document */
+    size_t copied; /* how much anchors and aliases have copied in this document */
     fl_error *err;
 } reading;
 

@@ -12,13 +12,13 @@ enum { LEASE_SECONDS = 15, RENEW_DEADLINE = 10, RETRY_SECONDS = 2 };
 
 struct fl_election {
     fl_election_options with;
-    fl_reflector reflector; /* once the kind is known */
+    fl_reflector reflector; /* watches the Lease, once its kind is known */
     fl_call *call;
     fl_timer timer, deadline;
     fl_json *lease;    /* as last seen; NULL if there is none */
-    double changed_at; /* when it was first seen like that */
+    double changed_at; /* when the Lease's spec was last seen to change */
     double sent_at, leads_until;
-    bool is_known; /* `lease` is worth writing on */
+    bool is_known; /* `lease` is fresh enough to base a write on */
     bool is_healthy, is_resigning, has_resigned;
     fl_complaint complaint;
     fl_buf texts, selector;

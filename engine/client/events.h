@@ -1,4 +1,5 @@
-/* Kubernetes Events. One that repeats is counted on the first, whose name comes from its content.
+/* Kubernetes Events. An Event's name is a hash of its content, so a repeat adds to the count of the
+ * first.
  */
 #ifndef FL_CLIENT_EVENTS_H
 #define FL_CLIENT_EVENTS_H

@@ -15,7 +15,7 @@ struct fl_informer {
     fl_informer_events events;
     char *resource, *namespace, *default_namespace, *labels, *fields;
     fl_call *resolving;
-    fl_timer timer; /* resolves, or lets go after a stop */
+    fl_timer timer; /* looks the resource up, or frees the cache after a stop */
     unsigned failures;
     fl_error failure;
     fl_map entries;

@@ -22,7 +22,7 @@ typedef struct fl_release {
     /* `err` comes with FL_RELEASE_FAILED. It may be called before fl_release_start returns. */
     void (*done)(struct fl_release *release, fl_released result, const fl_error *err);
 
-    bool removes_annotations; /* the write under way does */
+    bool removes_annotations; /* the write under way removes an annotation too */
 
     /* A policy refused to remove our annotations, so release the keys without touching them. */
     bool spares_annotations;

@@ -117,7 +117,8 @@ void fl_changes_clear(fl_changes *changes)
     *changes = (fl_changes){0};
 }
 
-/* A Secret may well hold "True" or "2026", and these fields would be refused without it. */
+/* A condition's type, status and reason, and timestamps, are never masked: a Secret may well hold
+ * "True" or "2026", and the server would refuse "[secret]" there. */
 static bool is_vocabulary(const fl_json *parent, const fl_json *item)
 {
     static const char *const keys[] = {"type", "status", "reason", NULL};

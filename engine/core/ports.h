@@ -69,7 +69,9 @@ typedef struct fl_request {
     const char *resource_version, *resource_version_match, *continue_token;
     int64_t limit, timeout_seconds;
     bool bookmarks;
-    bool skips_unusable; /* items of a list; not where an absence could release a key */
+
+    /* A list drops items that cannot be read. Never set it where an absence could release a key. */
+    bool skips_unusable;
 
     const char *field_manager;
     bool force, dry_run;
@@ -128,7 +130,9 @@ typedef struct fl_attempt {
     unsigned number;  /* from 1 */
     double timeout;   /* the runner fails the attempt after this many seconds */
     bool selected;
-    bool object_lasts;           /* past the call, so the result needs none if it is unchanged */
+
+    /* The object outlives the call, so a result may leave it out if it is unchanged. */
+    bool object_lasts;
     const char *selection_error; /* why `selected` is not known, or NULL */
 } fl_attempt;
 

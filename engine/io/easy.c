@@ -25,7 +25,7 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
         easy->has_headers = status >= 200;
         easy->progress(easy);
     } else if (end > 5 && memcmp(line, "HTTP/", 5) == 0) {
-        fl_buf_free(&easy->headers); /* those of a 1xx */
+        fl_buf_free(&easy->headers); /* drop the headers of an earlier 1xx reply */
     } else if (colon && !memchr(line, '\0', end)) {
         fl_text_lower(&easy->headers, line, (size_t)(colon - line));
         fl_buf_add(&easy->headers, colon, (size_t)(line + end - colon));

@@ -23,10 +23,10 @@ typedef struct client {
     CURLM *multi;
     fl_timer timer;
     fl_link sockets;
-    fl_link pending;   /* transfers with something to tell */
+    fl_link pending;   /* transfers whose handler has yet to be called */
     double dropped_at; /* when a connection was last found silent, or negative */
-    unsigned waiting;  /* transfers that are not streams */
-    double latency;    /* of those, lately */
+    unsigned waiting;  /* how many transfers await a reply, streams aside */
+    double latency;    /* how long such transfers have taken lately */
 } client;
 
 typedef struct watched {

@@ -21,11 +21,11 @@ struct fl_discovery {
     fl_clock *clock;
     fl_session *session;
     fl_catalog catalog;
-    fl_buf unavailable; /* group versions, for messages */
+    fl_buf unavailable; /* the group versions that did not answer, for messages */
     bool trusted;
 
     fl_link fetches; /* of the round under way, in the order of preference */
-    fl_link asked;   /* look-ups that came before it began */
+    fl_link asked;   /* the look-ups that this round will answer */
     fl_link queued;  /* look-ups for the next round */
     fl_timer timer;
     double ended_at;

@@ -15,12 +15,12 @@ struct fl_session {
     fl_session_options with;
     char *user_agent;
     fl_access access;
-    unsigned generation; /* of the credentials */
+    unsigned generation; /* goes up whenever the credentials change */
 
     fl_json *credential; /* from the plugin */
     double expires;
     fl_call *plugin;
-    fl_link waiting; /* exchanges, for the plugin */
+    fl_link waiting; /* the exchanges that wait for the credential plugin */
 
     double paid_until;  /* when the requests so far would have been sent at the steady rate */
     double quiet_until; /* a Retry-After that outlasted its own request */

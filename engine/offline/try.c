@@ -10,7 +10,7 @@ enum { DEFAULT_ATTEMPTS = 10 };
 
 typedef struct seeding {
     fl_try_report *report;
-    size_t subjects; /* still to come */
+    size_t subjects; /* how many of the objects still to be seeded are to be deleted */
 } seeding;
 
 static bool on_seeded(void *context, const fl_json *object, const fl_kind *kind, fl_error *err)

@@ -135,7 +135,7 @@ static void fail(fl_run *run, const fl_error *err)
     const fl_subject about = {fl_json_string(fl_json_first(run->keys)), run->label.data};
     char cause[32];
 
-    /* What refuses one object tends to refuse them all, each in its own words. */
+    /* One fault tends to refuse every object with a different message, so go by its status. */
     snprintf(cause, sizeof cause, "%d %d", (int)err->status, err->code);
     const bool due = fl_complaint_is_due(&source->adding_complaint, with->clock, cause);
     fl_logf(with->log, due ? FINLUA_ERROR : FINLUA_DEBUG, about,

@@ -14,7 +14,7 @@ enum {
     FORMAT = 1,
     MESSAGE_LIMIT = 512,
     NEWS_SECONDS = 5,    /* between writes that say something new */
-    REPEAT_SECONDS = 60, /* between those that do not */
+    REPEAT_SECONDS = 60, /* between writes that repeat the last message */
     LONG_WAIT_SECONDS = 60,
     MOST_NOTES = 5, /* different Events of one key on one object */
 
@@ -164,7 +164,7 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
     fl_text_copy(message, sizeof message, fl_buf_text(&masked));
     fl_buf_free(&masked);
 
-    /* What counts is how old the annotation would be by the next chance to write it. */
+    /* Skip this write if the annotation will still be fresh enough after the next attempt. */
     const uint32_t hash = (uint32_t)fl_hash(message) + outcome;
     const double next = now + (delay < 0 ? REPEAT_SECONDS : delay);
     if (next - task->annotated_at < (hash == task->annotated ? REPEAT_SECONDS : NEWS_SECONDS))
@@ -184,7 +184,7 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
     task->annotated = hash;
     task->annotated_at = now;
 
-    /* One that has to wait reads its object when its turn comes. */
+    /* Only a write that can start now keeps a copy of the object. The others read it again. */
     if (reconciler->annotator_count++ < WRITES_AT_ONCE)
         fl_object_trim(r->editor.seen = fl_json_copy(object));
     fl_ticket_schedule(&r->ticket, 0);

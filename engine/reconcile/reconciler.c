@@ -282,7 +282,8 @@ static void warn_of_excluded(const fl_reconciler_options *with, const fl_finaliz
                     fl_json_string(name));
 }
 
-/* Out of memory, only a warning is lost. */
+/* Remembers the resources that the key serves now. Without memory for that, only a warning is lost.
+ */
 static void note_former(fl_slot *slot)
 {
     if (!slot->former)
@@ -328,7 +329,8 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
     warn_of_excluded(&reconciler->with, finalizer);
     warn_of_abandoned(slot);
 
-    /* At once, so that no task of a resource it has given up can start on the new version. */
+    /* Refit now, or a task on a resource that the key has given up could start on the new version.
+     */
     refit(&reconciler->refit);
     return true;
 }

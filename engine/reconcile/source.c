@@ -8,7 +8,7 @@
 #include "reconcile/add_keys.h"
 #include "reconcile/cleanup.h"
 
-/* Engines of different releases must agree on this. */
+/* The hash is a stored format: shards of different releases run side by side. */
 static bool is_in_shard(const fl_reconciler_options *with, const char *uid)
 {
     return with->shard_count < 2 || (fl_hash(uid) >> 32) % with->shard_count == with->shard;
@@ -124,7 +124,7 @@ static void announce(fl_source *source)
     fl_buf_free(&where);
 }
 
-/* A backoff that grew while the server was away must not outlast that. */
+/* The server is back, so a task that backed off because of it need not wait any longer. */
 static void revive(fl_task *task)
 {
     if (task->cause != FL_CAUSE_STORE && task->cause != FL_CAUSE_SAVE)
@@ -239,7 +239,7 @@ bool fl_source_refit(fl_source *source)
 
     each_task(source, NULL, drop_unserved);
     fl_list_each (at, &source->bindings) {
-        /* The list that it needs waits for the answer, which has the sources refitted. */
+        /* Do not list before the rights are known. Their answer brings us here again. */
         if (FL_OWNER(at, fl_binding, in_source)->permit == FL_PERMIT_UNKNOWN)
             return true;
         whole = whole || FL_OWNER(at, fl_binding, in_source)->slot->finalizer->runner->when;

@@ -24,8 +24,8 @@ typedef struct fl_stats_visitor {
 
 typedef struct fl_stats {
     size_t starting; /* resources that are still being looked for, or listed */
-    size_t unknown;  /* that the store does not have */
-    size_t denied;   /* on which rights are missing */
+    size_t unknown;  /* resources that the store does not have */
+    size_t denied;   /* resources on which rights are missing */
     size_t adding;   /* objects that wait for keys */
     bool is_busy;    /* more can happen without an event */
 } fl_stats;

@@ -58,7 +58,9 @@ typedef struct fl_slot {
     char *key;
     fl_finalizer *finalizer; /* NULL once the key has no owner */
     fl_link bindings;
-    fl_json *former; /* resources of earlier versions, until the bindings show which remain */
+
+    /* The resources of earlier versions, kept to warn of those that the new one gives up. */
+    fl_json *former;
     fl_lane lane;
     fl_tasks cleanups;
     fl_call *review; /* the access review for `uses` */
@@ -78,7 +80,7 @@ typedef struct fl_source {
     bool whole;     /* a `when` needs whole objects */
     bool must_list; /* what is selected has changed */
     bool lost;      /* the server no longer has the resource */
-    bool announced; /* since the last failure */
+    bool announced; /* the log has said "watching" since the last failure */
     bool broken;    /* a watch has failed, and none has opened since */
     fl_complaint complaint, adding_complaint;
 } fl_source;
@@ -96,7 +98,7 @@ typedef struct fl_binding {
     unsigned failures;
     bool repeats; /* another name has the same resource */
     bool asked;   /* the store has answered about it at least once */
-    bool unknown; /* and has no such resource */
+    bool unknown; /* the store has said that it has no such resource */
     fl_complaint complaint;
     char name[];
 } fl_binding;

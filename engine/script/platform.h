@@ -1,5 +1,5 @@
-/* What the Lua modules stand on. A state is either a script's sandbox, where waiting suspends the
- * attempt, or somebody's own Lua program, where waiting turns the loop.
+/* The platform: what the Lua modules stand on. A state is either a script's sandbox, where waiting
+ * suspends the attempt, or somebody's own Lua program, where waiting turns the loop.
  *
  * Functions marked "throws" may longjmp: hold no C resource across them.
  */

@@ -11,7 +11,7 @@ typedef struct fl_setting {
     char *path;    /* of a file that it is read from again, or NULL */
     uint64_t seen; /* a hash of what that held at the last look */
     bool is_secret;
-    bool is_used; /* by a builtin */
+    bool is_used; /* a ready-made finalizer has taken it as an option */
     char name[];
 } fl_setting;
 
@@ -31,7 +31,7 @@ typedef struct fl_services {
     fl_setting *settings;
     const char *default_namespace;
     fl_tracer *tracer;  /* may be NULL; with one, errors also log a traceback */
-    double *rest_until; /* for the scripts that have held the loop too long */
+    double *rest_until; /* when scripts that have held the loop too long may run again */
 
     /* A store for another cluster, from the options of kube.connect. Only a trusted caller may
      * name a kubeconfig, which can read files and run programs. */

@@ -41,16 +41,16 @@ typedef struct fl_vm {
     /* The run under way */
     bool may_suspend;
     double entered_at, cpu_left, stall;
-    bool has_cpu_mark;            /* its slice is over */
-    double cpu_mark;              /* the thread's CPU time at its start */
+    bool has_cpu_mark;            /* the run has used up its slice */
+    double cpu_mark;              /* the thread's CPU time when the run began */
     char verdict[512];            /* why the run must stop, or "" */
     char verdict_at[256];         /* "file:line: " where that was first raised, or "" */
     int closing;                  /* calls of coroutine.close, one inside the other */
     double cpu_read, cpu_read_at; /* a recent reading of the thread's CPU time, and the real time */
 
-    double held;       /* seconds, in this turn of the loop */
-    fl_timer turn;     /* fires in the next */
-    double slow_until; /* it takes part in rests until then */
+    double held;       /* seconds that the state has run in this turn of the loop */
+    fl_timer turn;     /* fires in the next turn, and resets `held` */
+    double slow_until; /* until then it counts as slow, and rests whenever a slow state must */
 
     /* Attempts that can go on */
     fl_link runnable;

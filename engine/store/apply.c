@@ -13,7 +13,7 @@ typedef struct place {
     fl_json *parent, *item; /* `item` is NULL where there is nothing yet */
     fl_buf token;
     int depth;           /* of `parent` */
-    size_t copied;       /* the weight of all that was put anywhere */
+    size_t copied;       /* the size of all the values that the patch has copied */
     const char *problem; /* the limit that was met */
 } place;
 

@@ -37,7 +37,7 @@ typedef struct fl_memory {
     fl_store store;
     fl_clock *clock;
     fl_backing backing; /* zeroed unless the host keeps the rows */
-    fl_log *log;        /* with a backing */
+    fl_log *log;        /* set only with a backing */
     fl_catalog catalog;
     fl_table *tables;
     int64_t version, forgotten; /* the newest, and the newest that has left the history */

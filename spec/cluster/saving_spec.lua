@@ -200,7 +200,7 @@ cluster.suite(describe, pending)("a script's changes", function()
           function proxy.intercept(request)
             release = release or request.body:find '"finalizers":null' and request
             -- Later writes are held too, since the annotation would make the release conflict.
- return release and request.method == "PATCH" and request.path == release.path
+            return release and request.method == "PATCH" and request.path == release.path
           end
           extra = extra or "timeout = 60"
           local script = { body = body, extra = extra .. ", retry = { min = 3600 }" }

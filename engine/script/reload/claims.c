@@ -47,7 +47,7 @@ static bool is(const char *at, const char *end, const char *text)
 
 bool fl_text_claims_key(const char *text, const char *key)
 {
-    bool is_assigned = false, is_named = false; /* a string here would be */
+    bool is_assigned = false, is_named = false; /* what a string at this place would be */
 
     for (const char *at = text, *end; *at; at = end) {
         end = past_token(at);

@@ -10,8 +10,8 @@ typedef struct entry {
     fl_script *serving; /* may be NULL */
     fl_script *latest;  /* what the file holds, if that is not serving */
     bool present;       /* the file is there */
-    bool is_counted;    /* among the refusals */
-    bool is_given;      /* by the host, and not a file */
+    bool is_counted;    /* `latest` has been counted among the set's refusals */
+    bool is_given;      /* the host gave it as text or in C, and it has no file */
     bool accepted; /* in this round: `latest` is to serve or, if the file has gone, nothing is */
     char *problem; /* the first reason why `latest` does not serve */
     bool told;     /* the log has said why `latest` does not serve */

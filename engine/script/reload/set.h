@@ -14,11 +14,13 @@ typedef struct fl_script_set {
     const fl_script_options *options;
     fl_json *roots; /* each path given, to whether it is a folder */
     bool follows;
-    uint64_t reloads, refusals; /* while they serve */
+    uint64_t reloads, refusals; /* new versions that were loaded and refused while serving */
     fl_link entries;
     fl_reconciler *reconciler; /* NULL until they serve */
     fl_timer timer;
-    uint64_t seen, applied; /* hashes of everything on disk */
+
+    /* Hashes of all the files: at the last look, and when they were last loaded. */
+    uint64_t seen, applied;
     fl_complaint complaint;
 } fl_script_set;
 

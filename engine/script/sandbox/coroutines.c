@@ -134,7 +134,7 @@ static int guard_close(lua_State *L)
     if (thread && *fl_thread_mark_of(thread) != FL_THREAD_SCRIPT)
         return fail_with(L, AS_RESUME, "cannot close a coroutine that is running or was stopped");
     if (!thread || (lua_status(thread) == LUA_OK && lua_getstack(thread, 0, &frame)))
-        return fl_sandbox_original(L); /* which raises for these, and for no other */
+        return fl_sandbox_original(L); /* Lua's own function raises the right error */
     if (vm->closing == DEEPEST)
         return fl_raise(L, "coroutine.close is nested more than %d deep", DEEPEST);
     vm->closing++;

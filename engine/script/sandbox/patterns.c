@@ -3,6 +3,9 @@
  * A search that could be long is first rehearsed here, step for step, by a matcher that polls the
  * budget. Only if that ends in time does Lua's own function run, so results and error messages are
  * always Lua's. The rehearsal just stops at a malformed pattern, where Lua will too.
+ *
+ * The matcher follows the algorithm of lstrlib.c in Lua 5.4 (MIT licence), because it has to
+ * backtrack exactly where Lua does.
  */
 #include <ctype.h>
 #include <lauxlib.h>
@@ -48,7 +51,7 @@ static bool escape_has(unsigned char escape, unsigned char c)
                                         ispunct, isspace, isupper, isalnum, isxdigit};
     const char *letter = isalpha(escape) ? strchr(letters, tolower(escape)) : NULL;
 
-    if ((escape | 0x20) == 'z') /* gone from the manual, and still in Lua */
+    if ((escape | 0x20) == 'z') /* %z is no longer in the manual, but Lua still has it */
         return !c == (escape == 'z');
     if (!letter)
         return c == escape;
