@@ -2,6 +2,7 @@
 # For ./dev: building earlier releases from the git history, to test and measure today's against.
 
 # Oldest first.
+# shellcheck disable=SC2034 # the scripts that source this one read it
 RELEASES=(7ce10fc)
 
 has_release() { git cat-file -e "$1^{commit}" 2>/dev/null; }
