@@ -49,6 +49,7 @@ static int send_request(lua_State *L)
                                .aws = {.scope = fl_field_text(L, 1, "aws_scope"),
                                        .access_key = fl_field_text(L, 1, "aws_access_key"),
                                        .secret_key = fl_field_text(L, 1, "aws_secret_key")},
+                               .allowance = platform->allowance,
                                .about = platform->scope->about};
     lua_getfield(L, 1, "body");
     request.body = lua_tolstring(L, -1, &request.body_size);
@@ -68,6 +69,48 @@ static int send_request(lua_State *L)
               http->send(http, &request, (fl_http_handler){.done = on_done, .context = operation})))
         return fl_raise_no_memory(L);
     return fl_operation_await(L, lua_gettop(L), answered);
+}
+
+/* The running key and the origin at index 1. NULL outside an attempt, where nothing rests. */
+static const char *push_who(lua_State *L)
+{
+    const char *key = fl_platform_of(L)->scope->about.key;
+
+    return key ? lua_pushfstring(L, "%s %s", key, luaL_checkstring(L, 1)) : NULL;
+}
+
+/* rest(origin, status, header lines) heeds the Retry-After of a reply that the script raises. */
+static int begin_rest(lua_State *L)
+{
+    const fl_platform *platform = fl_platform_of(L);
+    const fl_clock *clock = platform->services->clock;
+    const fl_http_reply reply = {(int)luaL_checkinteger(L, 2), luaL_checkstring(L, 3), NULL};
+    const double seconds = fl_http_retry_after(&reply, fl_clock_wall(clock));
+    const char *who = push_who(L);
+
+    if (who && seconds > 0) {
+        fl_rests_begin(platform->services->rests, who, reply.status, fl_clock_now(clock), seconds);
+        platform->scope->rest = seconds;
+    }
+    return 0;
+}
+
+/* resting(origin) -> the status that began its rest and the seconds that are left, or nothing */
+static int check_rest(lua_State *L)
+{
+    const fl_platform *platform = fl_platform_of(L);
+    const fl_services *services = platform->services;
+    const char *who = push_who(L);
+    int status;
+    const double left =
+        who ? fl_rests_left(services->rests, who, fl_clock_now(services->clock), &status) : 0;
+
+    if (left <= 0)
+        return 0;
+    platform->scope->rest = left;
+    lua_pushinteger(L, status);
+    lua_pushnumber(L, left);
+    return 2;
 }
 
 static void redact(fl_buf *out, const char *url, size_t size)
@@ -94,6 +137,8 @@ static int base64(lua_State *L)
 void fl_bind_http(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"http", send_request},
+                                         {"rest", begin_rest},
+                                         {"resting", check_rest},
                                          {"url_escape", url_escape},
                                          {"url_redact", url_redact},
                                          {"base64", base64},

@@ -165,15 +165,18 @@ static fl_operation *start(lua_State *L)
     if (lua_getfield(L, REQUEST_ARGUMENT, "body") != LUA_TNIL)
         request.body = fl_check_json(L, -1, "body")->json;
 
+    request.allowance = fl_platform_of(L)->allowance;
     fl_operation *operation = fl_operation_new(L);
     lua_pushvalue(L, CLUSTER_ARGUMENT);
     lua_setiuservalue(L, -2, 1);
     if (!store)
         fl_raise(L, "there is no cluster");
-    operation->call = fl_client_send(
-        operation->clock, store, &request,
-        (fl_handler){
-            .done = on_done, .opened = on_opened, .event = on_event, .context = operation});
+    operation->call = fl_client_send(operation->clock, store, &request,
+                                     (fl_handler){.done = on_done,
+                                                  .opened = on_opened,
+                                                  .event = on_event,
+                                                  .context = operation,
+                                                  .queued = fl_operation_queued});
     if (!operation->call)
         fl_raise_no_memory(L);
     return operation;

@@ -10,6 +10,15 @@ static int now(lua_State *L)
     return 1;
 }
 
+/* cluster_now() -> the same by the API server's clock, which deletion timestamps go by */
+static int cluster_now(lua_State *L)
+{
+    const fl_services *services = fl_platform_of(L)->services;
+
+    lua_pushnumber(L, fl_store_now(services->store, services->clock));
+    return 1;
+}
+
 /* parse_time(text) -> whole seconds, or nothing */
 static int parse_time(lua_State *L)
 {
@@ -68,6 +77,7 @@ static int sleep_for(lua_State *L)
 void fl_bind_time(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"now", now},
+                                         {"cluster_now", cluster_now},
                                          {"parse_time", parse_time},
                                          {"format_time", format_time},
                                          {"deleted_at", deleted_at},

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "object/meta.h"
 
-enum { PAGE_SIZE = 500 };
+enum { OBJECTS_A_PAGE = 500 };
 
 #define IN_CALLBACK "a client cannot be used from inside one of its callbacks"
 
@@ -199,7 +199,7 @@ finlua_status finlua_client_each(finlua_client *client, const finlua_request *as
         return fl_api_misuse(error, "the callback is NULL");
     bool ok = fl_client_read_request(client, asked, FL_LIST, &own, &request, &err);
     if (ok && !request.limit)
-        request.limit = PAGE_SIZE;
+        request.limit = OBJECTS_A_PAGE;
     while (ok) {
         finlua_object *last = page;
 

@@ -19,18 +19,19 @@ static bool names_kind(fl_direct *direct, const char *resource)
 
 static bool turn(fl_direct *direct)
 {
-    const finlua_engine *engine = FL_OWNER(direct, call, direct)->engine;
+    finlua_engine *engine = FL_OWNER(direct, call, direct)->engine;
 
     if (engine->stops)
         return false;
     fl_loop_turn(engine->runtime.loop);
+    fl_engine_heed_lost_lease(engine);
     return true;
 }
 
 static bool take_turns(finlua_engine *engine, fl_pass *pass, bool *was_stopped, fl_error *err)
 {
     call c = {.direct = {.with = fl_engine_options(engine),
-                         .serving = engine->serving,
+                         .serving = &engine->serving,
                          .keys = fl_script_set_keys(&engine->scripts),
                          .tallies = &engine->tallies,
                          .names_kind = names_kind,

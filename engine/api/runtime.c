@@ -108,6 +108,7 @@ bool fl_runtime_open(fl_runtime *runtime, finlua_log_fn log, void *context, finl
         .scripts.services = {.clock = &runtime->clock,
                              .log = &runtime->log,
                              .http = &runtime->outbound.http,
+                             .rests = &runtime->rests,
                              .rest_until = &runtime->rest_until,
                              .connect = connect_for_lua}};
     fl_clock_init(&runtime->clock);
@@ -138,6 +139,7 @@ void fl_runtime_close(fl_runtime *runtime)
     fl_outbound_free(&runtime->outbound);
     fl_loop_free(runtime->loop);
     fl_log_free(&runtime->log);
+    fl_rests_free(&runtime->rests);
     fl_json_free(runtime->request_counts);
     free(runtime->own_namespace);
 }

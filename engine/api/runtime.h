@@ -17,6 +17,7 @@ typedef struct fl_runtime {
     fl_script_options scripts; /* its services' store and settings belong to the runtime */
     char *own_namespace;       /* the engine's own, as given or as its Pod has it; may be NULL */
     fl_json *request_counts;   /* to its own cluster; see fl_session_options */
+    fl_rests rests;
     double rest_until;
 } fl_runtime;
 

@@ -167,14 +167,22 @@ void fl_engine_heed_reload(finlua_engine *engine)
     fl_script_set_reload(&engine->scripts);
 }
 
+static bool leads(const finlua_engine *engine)
+{
+    return !engine->service.election || fl_election_leads(engine->service.election);
+}
+
+void fl_engine_heed_lost_lease(finlua_engine *engine)
+{
+    if (engine->serving && !leads(engine))
+        drop_work(engine);
+}
+
 /* False if the work cannot be taken up. */
 static bool heed_election(finlua_engine *engine)
 {
-    const bool leads = !engine->service.election || fl_election_leads(engine->service.election);
-
-    if (!leads && engine->serving)
-        drop_work(engine);
-    if (!leads || engine->serving || engine->service.is_ending)
+    fl_engine_heed_lost_lease(engine);
+    if (!leads(engine) || engine->serving || engine->service.is_ending)
         return true;
     engine->reloads = 1; /* a standby does not follow its files */
     fl_engine_heed_reload(engine);
@@ -246,10 +254,9 @@ static bool heed(finlua_engine *engine)
         fl_engine_heed_reload(engine);
         return true;
     }
-    const unsigned running = engine->serving ? fl_reconciler_running(engine->serving) : 0;
+    const unsigned running = engine->serving ? fl_reconciler_drain(engine->serving) : 0;
     if (!service->is_ending && engine->serving) {
         fl_script_set_leave(&engine->scripts);
-        fl_reconciler_drain(engine->serving);
         if (running && engine->stops < 2)
             fl_logf(log, FINLUA_INFO, FL_NO_SUBJECT,
                     "stopping once the work under way (%u) has finished", running);

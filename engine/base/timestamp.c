@@ -58,6 +58,21 @@ bool fl_timestamp_parse(const char *text, int64_t *seconds)
            normal.tm_hour == given.tm_hour && normal.tm_min == given.tm_min;
 }
 
+bool fl_timestamp_parse_http(const char *text, int64_t *seconds)
+{
+    static const char months[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
+    char rfc3339[FL_TIMESTAMP_SIZE];
+
+    if (strlen(text) != strlen("Sun, 06 Nov 1994 08:49:37 GMT") || !fl_text_ends(text, " GMT"))
+        return false;
+    size_t month = 0;
+    while (month < 12 && memcmp(text + 8, months + 3 * month, 3) != 0)
+        month++;
+    snprintf(rfc3339, sizeof rfc3339, "%.4s-%02zu-%.2sT%.8sZ", text + 12, month + 1, text + 5,
+             text + 17);
+    return fl_timestamp_parse(rfc3339, seconds);
+}
+
 bool fl_timestamp_format(char text[FL_TIMESTAMP_SIZE], int64_t seconds)
 {
     const time_t time = (time_t)seconds;

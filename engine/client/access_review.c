@@ -16,7 +16,8 @@ typedef struct review {
     const fl_json *use, *namespace, *verb;
     const fl_kind *kind;
     fl_buf verbs, missing;
-    void (*done)(void *context, const char *missing);
+    fl_json *denied;
+    fl_reviewed_fn done;
     void *context;
 } review;
 
@@ -27,6 +28,7 @@ static void cancel(fl_call *call)
     fl_call_cancel(&r->inner);
     fl_timer_stop(r->clock, &r->timer);
     fl_json_free(r->uses);
+    fl_json_free(r->denied);
     fl_buf_free(&r->verbs);
     fl_buf_free(&r->missing);
     free(r);
@@ -51,6 +53,8 @@ static void note_missing(review *r)
             r->missing.size ? "; " : "", r->kind->group, r->kind->resource, *subresource ? "/" : "",
             subresource, r->verbs.data, r->namespace ? "in namespace " : "in a ClusterRole",
             fl_json_string(r->namespace));
+    if (r->verbs.size)
+        fl_json_append(r->denied, fl_json_new_string(fl_json_string(r->namespace)));
     fl_buf_free(&r->verbs);
 }
 
@@ -81,6 +85,7 @@ static void ask(review *r)
                                      "resourceAttributes", FL_JSON_OBJECT);
     const fl_request request = {.resource = "selfsubjectaccessreviews.v1.authorization.k8s.io",
                                 .verb = FL_CREATE,
+                                .priority = FL_PRIORITY_KEYS,
                                 .body = body};
 
     if (fl_json_set_string(wanted, "group", r->kind->group) &&
@@ -115,7 +120,7 @@ static void begin_use(fl_timer *timer)
     review *r = FL_OWNER(timer, review, timer);
 
     if (!r->use) {
-        r->done(r->context, fl_buf_text(&r->missing));
+        r->done(r->context, fl_buf_text(&r->missing), r->denied);
         cancel(&r->call);
     } else if (!(r->inner = r->store->resolve(r->store, fl_json_get_string(r->use, "resource"),
                                               on_resolved, r))) {
@@ -124,7 +129,7 @@ static void begin_use(fl_timer *timer)
 }
 
 fl_call *fl_access_review(fl_clock *clock, fl_store *store, const fl_json *uses,
-                          void (*done)(void *context, const char *missing), void *context)
+                          fl_reviewed_fn done, void *context)
 {
     review *r = malloc(sizeof *r);
 
@@ -134,10 +139,11 @@ fl_call *fl_access_review(fl_clock *clock, fl_store *store, const fl_json *uses,
                   .clock = clock,
                   .store = store,
                   .uses = fl_json_copy(uses),
+                  .denied = fl_json_new_array(),
                   .done = done,
                   .context = context};
-    if (!r->uses) {
-        free(r);
+    if (!r->uses || !r->denied) {
+        cancel(&r->call);
         return NULL;
     }
     r->use = fl_json_first(r->uses);

@@ -4,10 +4,13 @@
 
 #include "core/ports.h"
 
-/* `uses` is a list as fl_uses_read gives it. `missing` names the rules that are lacking, and is ""
- * for none. What the server does not answer counts as allowed, since the request itself will tell.
- */
+/* `missing` names the rules that are lacking, and is "" for none. `denied` lists the namespaces in
+ * which they are, with "" for the whole cluster. */
+typedef void (*fl_reviewed_fn)(void *context, const char *missing, const fl_json *denied);
+
+/* `uses` is a list as fl_uses_read gives it. What the server does not answer counts as allowed,
+ * since the request itself will tell. */
 fl_call *fl_access_review(fl_clock *clock, fl_store *store, const fl_json *uses,
-                          void (*done)(void *context, const char *missing), void *context);
+                          fl_reviewed_fn done, void *context);
 
 #endif

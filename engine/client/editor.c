@@ -27,6 +27,7 @@ static fl_request request_for(const fl_editor *e, fl_verb verb)
                         .kind = e->kind,
                         .namespace = *e->namespace ? e->namespace : NULL,
                         .name = e->name,
+                        .priority = e->priority,
                         .metadata_only = !e->whole};
 }
 

@@ -34,7 +34,8 @@ struct fl_editor {
     fl_json *seen;   /* owned; NULL makes a write read first */
     bool seen_whole; /* not metadata alone */
     fl_detail reply; /* how much of a write's reply is needed */
-    void *context;   /* for the plan and `done` */
+    fl_priority priority;
+    void *context; /* for the plan and `done` */
 
     fl_call *call;
     bool whole;

@@ -1,5 +1,6 @@
 #include "client/election.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +9,13 @@
 #include "client/reflector.h"
 #include "object/meta.h"
 
-enum { LEASE_SECONDS = 15, RENEW_DEADLINE = 10, RETRY_SECONDS = 2 };
+enum {
+    LEASE_SECONDS = 15, /* longer while the server is slow */
+    MARGIN_SECONDS = 5, /* a leader stands by this long before its Lease runs out */
+    RETRY_SECONDS = 2,
+    PATIENCE_SECONDS = 5, /* with one request, at least */
+    MOST_LATENCY = 15
+};
 
 struct fl_election {
     fl_election_options with;
@@ -18,7 +25,9 @@ struct fl_election {
     fl_json *lease;    /* as last seen; NULL if there is none */
     double changed_at; /* when the Lease's spec was last seen to change */
     double sent_at, leads_until;
-    bool is_known; /* `lease` is fresh enough to base a write on */
+    double latency;   /* of the last request that was answered or given up */
+    int64_t duration; /* that the last write asked for */
+    bool is_known;    /* `lease` is fresh enough to base a write on */
     bool is_healthy, is_resigning, has_resigned;
     fl_complaint complaint;
     fl_buf texts, selector;
@@ -91,11 +100,23 @@ static void fail(fl_election *e, const fl_error *err)
     act_in(e, err->code == 409 ? 0.05 : 1);
 }
 
+static void note_latency(fl_election *e)
+{
+    e->latency = fmin(fl_clock_now(e->with.clock) - e->sent_at, MOST_LATENCY);
+}
+
+static void lead_until(fl_election *e, double until)
+{
+    e->leads_until = until;
+    fl_timer_start(e->with.clock, &e->deadline, until - fl_clock_now(e->with.clock), on_deadline);
+}
+
 static void on_read(void *context, const fl_error *err, fl_json *body)
 {
     fl_election *e = context;
 
     e->call = NULL;
+    note_latency(e);
     if (err && err->status != FINLUA_ERR_NOT_FOUND) {
         fl_json_free(body);
         fail(e, err);
@@ -114,6 +135,7 @@ static void on_written(void *context, const fl_error *err, fl_json *body)
     fl_election *e = context;
 
     e->call = NULL;
+    note_latency(e);
     if (err) {
         fl_json_free(body);
         fail(e, err);
@@ -121,15 +143,13 @@ static void on_written(void *context, const fl_error *err, fl_json *body)
     }
     see(e, body);
     e->is_healthy = true;
-    act_in(e, e->is_resigning ? 0 : RETRY_SECONDS);
+    act_in(e, e->is_resigning ? 0 : fmax(0, RETRY_SECONDS - e->latency));
     if (e->is_resigning)
         return;
     if (!fl_election_leads(e))
         fl_logf(e->with.log, FINLUA_INFO, FL_NO_SUBJECT, "leading, with the Lease %s/%s",
                 e->with.namespace, e->with.name);
-    e->leads_until = e->sent_at + RENEW_DEADLINE;
-    fl_timer_start(e->with.clock, &e->deadline, e->leads_until - fl_clock_now(e->with.clock),
-                   on_deadline);
+    lead_until(e, e->sent_at + (double)e->duration - MARGIN_SECONDS);
 }
 
 /* With the UID and version that were read, so that the write fails if another has been made. */
@@ -147,7 +167,7 @@ static fl_json *next_lease(const fl_election *e)
         spec && fl_meta_set_string(lease, FL_META_name, e->with.name, &ignored) &&
             fl_json_set_string(spec, "holderIdentity", e->is_resigning ? "" : e->with.identity) &&
             fl_json_set(spec, "leaseDurationSeconds",
-                        fl_json_new_int(e->is_resigning ? 1 : LEASE_SECONDS)) &&
+                        fl_json_new_int(e->is_resigning ? 1 : e->duration)) &&
             fl_json_set_string(spec, "renewTime", now) &&
             (is_ours(e) ||
              (fl_json_set_string(spec, "acquireTime", now) &&
@@ -156,15 +176,31 @@ static fl_json *next_lease(const fl_election *e)
                   fl_json_new_int(e->lease && transitions < INT32_MAX ? transitions + 1 : 0)))));
 }
 
-/* A request that hangs is given up when the next is due. */
+/* The Lease must outlast this write and the next, and a read between them should one fail. If the
+ * server has become quicker, the shorter Lease counts from now: the write may land with no reply.
+ */
+static void choose_duration(fl_election *e)
+{
+    e->duration = LEASE_SECONDS + 3 * (int64_t)e->latency;
+
+    const double until = fl_clock_now(e->with.clock) + (double)e->duration - MARGIN_SECONDS;
+    if (until < e->leads_until)
+        lead_until(e, until);
+}
+
+/* A request that hangs is given up, and the next gets twice as long. */
 static void send(fl_election *e, fl_verb verb)
 {
+    if (verb != FL_GET)
+        choose_duration(e);
+
     fl_json *lease = verb == FL_GET ? NULL : next_lease(e);
     const fl_request request = {.verb = verb,
                                 .kind = e->reflector.scope.kind,
                                 .namespace = e->with.namespace,
                                 .name = verb == FL_CREATE ? NULL : e->with.name,
-                                .body = lease};
+                                .body = lease,
+                                .priority = FL_PRIORITY_LEASE};
 
     e->sent_at = fl_clock_now(e->with.clock);
     e->is_known = false;
@@ -173,7 +209,7 @@ static void send(fl_election *e, fl_verb verb)
             e->with.store->send(e->with.store, &request,
                                 (fl_handler){.done = lease ? on_written : on_read, .context = e});
     fl_json_free(lease);
-    act_in(e, RENEW_DEADLINE / 2.0);
+    act_in(e, fmax(PATIENCE_SECONDS, 2 * e->latency));
 }
 
 /* An event may be older than our own write, so a leader only takes it as a reason to read. */
@@ -215,12 +251,14 @@ static void on_resolved(void *context, const fl_error *err, const fl_kind *kind)
         fail(e, err);
         return;
     }
-    e->reflector = (fl_reflector){
-        .clock = e->with.clock,
-        .store = e->with.store,
-        .scope = {.kind = kind, .namespace = e->with.namespace, .field_selector = e->selector.data},
-        .events = &events,
-        .context = e};
+    e->reflector = (fl_reflector){.clock = e->with.clock,
+                                  .store = e->with.store,
+                                  .scope = {.kind = kind,
+                                            .namespace = e->with.namespace,
+                                            .field_selector = e->selector.data,
+                                            .priority = FL_PRIORITY_LEASE},
+                                  .events = &events,
+                                  .context = e};
     fl_reflector_start(&e->reflector);
     act_in(e, 0);
 }
@@ -233,6 +271,8 @@ static void act(fl_timer *timer)
         (double)fl_json_get_int(fl_json_get(e->lease, "spec"), "leaseDurationSeconds") -
         fl_clock_now(e->with.clock);
 
+    if (e->call && e->reflector.scope.kind)
+        note_latency(e);
     fl_call_cancel(&e->call);
     if (!e->reflector.scope.kind) {
         if (!(e->call = e->with.store->resolve(e->with.store, "leases.v1.coordination.k8s.io",

@@ -8,7 +8,7 @@
 #include "object/meta.h"
 
 enum {
-    PAGE_SIZE = 500,
+    OBJECTS_A_PAGE = 500,
 
     /* Silence proves nothing, so a watch is short: its clean end shows the connection works. */
     WATCH_SECONDS = 20,
@@ -42,8 +42,10 @@ static void fail(fl_reflector *r, const fl_error *err)
         forget_place(r);
     r->synced = false;
     retry(r);
-    if (!expired || r->failures > 3)
-        r->events->fails(r, err);
+    if (expired && r->failures <= 3)
+        return;
+    r->was_broken = true;
+    r->events->fails(r, err);
 }
 
 static void fail_for_memory(fl_reflector *r)
@@ -81,6 +83,7 @@ static void on_opened(void *context)
     r->synced = true;
     if (r->events->watching)
         r->events->watching(r);
+    r->was_broken = false;
 }
 
 static void watch(fl_reflector *r);
@@ -175,7 +178,7 @@ static void list_page(fl_reflector *r, const char *continue_token)
     fl_request request = r->scope;
 
     request.verb = FL_LIST;
-    request.limit = PAGE_SIZE;
+    request.limit = OBJECTS_A_PAGE;
     request.continue_token = continue_token;
     send(r, &request, (fl_handler){.done = on_page});
 }

@@ -33,7 +33,8 @@ struct fl_reflector {
     const fl_reflector_events *events;
     void *context;
 
-    bool synced; /* the last list is complete, and nothing has failed or stalled since */
+    bool synced;     /* the last list is complete, and nothing has failed or stalled since */
+    bool was_broken; /* `fails` has been called since `watching` last returned */
 
     fl_call *call;
     fl_timer timer;

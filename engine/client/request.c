@@ -74,6 +74,14 @@ static void on_event(void *context, fl_event_type type, const fl_json *object)
     p->handler.event(p->handler.context, type, object);
 }
 
+static void on_queued(void *context, bool is_queued)
+{
+    const pending *p = context;
+
+    if (p->handler.queued)
+        p->handler.queued(p->handler.context, is_queued);
+}
+
 static bool complete(pending *p, const fl_kind *kind, fl_error *err)
 {
     fl_request *request = &p->request;
@@ -104,9 +112,12 @@ static void on_resolved(void *context, const fl_error *failure, const fl_kind *k
 
     p->inner = NULL;
     if (!failure && complete(p, kind, &err)) {
-        p->inner = p->store->send(
-            p->store, &p->request,
-            (fl_handler){.done = on_done, .opened = on_opened, .event = on_event, .context = p});
+        p->inner = p->store->send(p->store, &p->request,
+                                  (fl_handler){.done = on_done,
+                                               .opened = on_opened,
+                                               .event = on_event,
+                                               .context = p,
+                                               .queued = on_queued});
         if (p->inner)
             return;
         fl_error_no_memory(&err);

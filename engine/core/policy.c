@@ -22,8 +22,9 @@ fl_decision fl_decide(const fl_finalizer *finalizer, const fl_json *object, cons
 /* give_up_after is for a cleanup that does not succeed, and not for a fault of the engine's. */
 static bool may_give_up(const fl_result *result)
 {
-    return result->outcome == FINLUA_WAITING || result->cause == FL_CAUSE_SCRIPT ||
-           result->cause == FL_CAUSE_SAVE;
+    return result->outcome == FINLUA_WAITING
+               ? result->cause != FL_CAUSE_CROWDED
+               : result->cause == FL_CAUSE_SCRIPT || result->cause == FL_CAUSE_SAVE;
 }
 
 fl_next fl_after_attempt(const fl_finalizer *finalizer, const fl_result *result,
@@ -41,13 +42,14 @@ fl_next fl_after_attempt(const fl_finalizer *finalizer, const fl_result *result,
         return (fl_next){.action = FL_ACTION_RELEASE, .failures = facts->failures};
     if (patience <= 0 && may_give_up(result))
         return (fl_next){.action = FL_ACTION_GIVE_UP, .failures = facts->failures};
-    if (!failed)
+    if (!failed && result->cause != FL_CAUSE_CROWDED)
         return (fl_next){FL_ACTION_WAIT, fmin(fmax(result->wait, FL_SHORTEST_WAIT), latest), 0};
 
     const unsigned failures = facts->failures + 1;
     const double backoff =
         fl_backoff(finalizer->retry_min, finalizer->retry_max, failures, facts->chance);
-    return (fl_next){FL_ACTION_BACK_OFF, fmin(backoff, latest), failures};
+    return (fl_next){failed ? FL_ACTION_BACK_OFF : FL_ACTION_WAIT,
+                     fmin(fmax(backoff, result->wait), latest), failures};
 }
 
 void fl_explain_giving_up(fl_buf *note, const fl_finalizer *finalizer, const char *message)

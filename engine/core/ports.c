@@ -1,9 +1,11 @@
 #include "core/ports.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "base/timestamp.h"
 #include "object/names.h"
 
 void fl_call_cancel(fl_call **call)
@@ -60,6 +62,17 @@ bool fl_request_check(const fl_request *request, fl_error *err)
     return true;
 }
 
+double fl_store_now(const fl_store *store, const fl_clock *clock)
+{
+    enum { TOLERANCE = 2 }; /* a server tells whole seconds, so ours is the better if they agree */
+    const fl_sighting *seen = store ? store->time : NULL;
+    const double ours = fl_clock_wall(clock);
+    const double theirs =
+        seen && seen->wall > 0 ? seen->wall + fl_clock_now(clock) - seen->at : ours;
+
+    return fabs(theirs - ours) > TOLERANCE ? theirs : ours;
+}
+
 void fl_http_header(const fl_http_reply *reply, const char *name, char *value, size_t size)
 {
     const size_t length = strlen(name);
@@ -73,6 +86,21 @@ void fl_http_header(const fl_http_reply *reply, const char *name, char *value, s
             return;
         }
     }
+}
+
+double fl_http_retry_after(const fl_http_reply *reply, double now)
+{
+    char text[64];
+    int64_t seconds, sent;
+
+    fl_http_header(reply, "retry-after", text, sizeof text);
+    if (fl_text_to_int(text, &seconds))
+        return fmin((double)seconds, FL_LONGEST_REST);
+    if (!fl_timestamp_parse_http(text, &seconds))
+        return -1;
+    fl_http_header(reply, "date", text, sizeof text);
+    const double from = fl_timestamp_parse_http(text, &sent) ? (double)sent : now;
+    return fmin(fmax(0, (double)seconds - from), FL_LONGEST_REST);
 }
 
 void fl_url_redact(fl_buf *out, const char *url)

@@ -54,6 +54,19 @@ typedef struct fl_sieve {
     void *context;
 } fl_sieve;
 
+/* Whose request it is, where requests must wait for a rate limit. */
+typedef enum fl_priority {
+    FL_PRIORITY_CLEANUP, /* and all that has no other */
+    FL_PRIORITY_KEYS,    /* adding them */
+    FL_PRIORITY_WATCH,   /* the engine's own lists and watches */
+    FL_PRIORITY_LEASE    /* never waits */
+} fl_priority;
+
+/* Bytes that replies on their way in may take together. It must outlive their calls. */
+typedef struct fl_allowance {
+    size_t used, limit;
+} fl_allowance;
+
 /* NULL and 0 mean "not given". */
 typedef struct fl_request {
     fl_verb verb;
@@ -75,6 +88,9 @@ typedef struct fl_request {
 
     const char *field_manager;
     bool force, dry_run;
+
+    fl_priority priority;
+    fl_allowance *allowance;
 
     /* For fl_client_send, which finds the kind. A store ignores them. */
     const char *resource;
@@ -103,6 +119,9 @@ typedef struct fl_handler {
     void (*opened)(void *context);
     void (*event)(void *context, fl_event_type type, const fl_json *object);
     void *context;
+
+    /* Optional: the request has begun to wait for the engine's own rate limit, or is now sent. */
+    void (*queued)(void *context, bool is_queued);
 } fl_handler;
 
 typedef void (*fl_resolved_fn)(void *context, const fl_error *err, const fl_kind *kind);
@@ -121,7 +140,17 @@ struct fl_store {
 
     /* Its watches can go silent, so they must be renewed. */
     bool is_remote;
+
+    const struct fl_sighting *time; /* NULL if its clock is ours */
 };
+
+/* The time that a server last told, and when that was by fl_clock_now. Zeroed until it has. */
+typedef struct fl_sighting {
+    double wall, at;
+} fl_sighting;
+
+/* Seconds since 1970 by the store's clock, which deletion timestamps go by. `store` may be NULL. */
+double fl_store_now(const fl_store *store, const fl_clock *clock);
 
 /* The runner: the code behind one key */
 
@@ -143,6 +172,7 @@ typedef enum fl_cause {
     FL_CAUSE_STORE,        /* the engine could not read the object, or write its keys */
     FL_CAUSE_MEMORY,       /* the machine has run out of it */
     FL_CAUSE_MEMORY_LIMIT, /* the script has reached --script-memory */
+    FL_CAUSE_CROWDED,      /* it has, with other attempts running; that is a wait and no failure */
     FL_CAUSE_DRY_RUN,      /* the attempt was about to change something */
     FL_CAUSE_TOO_EARLY,    /* `when` needs an informer that has not listed yet */
     FL_CAUSE_USAGE         /* a command was given something that it cannot use */
@@ -151,7 +181,7 @@ typedef enum fl_cause {
 typedef struct fl_result {
     finlua_outcome outcome; /* failed, waiting or released */
     fl_cause cause;         /* of a failure */
-    double wait;
+    double wait;            /* asked for; after a failure, the least that a service has asked for */
     const char *message;
     fl_json *object; /* as the attempt left it, or NULL; the callee's */
 } fl_result;
@@ -199,9 +229,10 @@ typedef struct fl_http_request {
     const char *headers; /* lines of "Name: value\n" */
     const char *body;    /* NULL for none */
     size_t body_size;
-    double timeout;    /* for the whole exchange */
-    size_t body_limit; /* of the reply; for a stream, of what may wait unread */
-    const char *proxy; /* NULL leaves it to the environment; "" means none */
+    double timeout;          /* for the whole exchange */
+    size_t body_limit;       /* of the reply; for a stream, of what may wait unread */
+    fl_allowance *allowance; /* may be NULL */
+    const char *proxy;       /* NULL leaves it to the environment; "" means none */
     fl_tls tls;
     fl_aws aws;
     fl_subject about; /* who asks, for a port that shows requests; it outlives the call */
@@ -216,6 +247,12 @@ typedef struct fl_http_reply {
 /* Copies the value of the first header of that lower-case name; "" if there is none. */
 void fl_http_header(const fl_http_reply *reply, const char *name, char *value, size_t size);
 
+/* The seconds that a reply's Retry-After asks for, in either form, and at most FL_LONGEST_REST.
+ * Negative without one. A date goes by the reply's own Date header if it has one, or else by `now`.
+ */
+enum { FL_LONGEST_REST = 300 };
+double fl_http_retry_after(const fl_http_reply *reply, double now);
+
 typedef struct fl_http_handler {
     /* Either `err` or `reply` is NULL. Any status is a reply. */
     void (*done)(void *context, const fl_error *err, const fl_http_reply *reply);
@@ -223,6 +260,7 @@ typedef struct fl_http_handler {
     /* Optional: the headers, or more of the body, have come. The callee consumes what it reads. */
     void (*data)(void *context, const fl_http_reply *reply);
     void *context;
+    void (*queued)(void *context, bool is_queued); /* as in fl_handler */
 } fl_http_handler;
 
 /* Redirects are not followed. */

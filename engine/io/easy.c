@@ -42,6 +42,12 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
     (void)one;
     if ((easy->too_large = easy->body.size + size > easy->body_limit))
         return 0;
+    if (easy->allowance) {
+        easy->allowance->used += size;
+        easy->charged += size;
+        if ((easy->is_over = easy->allowance->used > easy->allowance->limit))
+            return 0;
+    }
     fl_buf_add(&easy->body, bytes, size);
     easy->progress(easy);
     return easy->body.failed ? 0 : size;
@@ -156,6 +162,7 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
     bool ok = fl_route_plan(&route, request, err);
 
     easy->body_limit = request->body_limit;
+    easy->allowance = request->allowance;
     if (ok &&
         !((easy->curl = curl_easy_init()) && SET(URL, route.url.data) && SET(PATH_AS_IS, 1L) &&
           SET(PROXY, route.proxy.data) && SET(NOPROXY, "") && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
@@ -172,8 +179,16 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
     return ok;
 }
 
+void fl_easy_settle(fl_easy *easy)
+{
+    if (easy->allowance)
+        easy->allowance->used -= easy->charged;
+    easy->allowance = NULL;
+}
+
 void fl_easy_close(fl_easy *easy)
 {
+    fl_easy_settle(easy);
     curl_easy_cleanup(easy->curl);
     curl_slist_free_all(easy->request_headers);
     curl_slist_free_all(easy->connect_to);
@@ -199,6 +214,11 @@ void fl_easy_explain(const fl_easy *easy, CURLcode code, fl_error *err)
     curl_easy_getinfo(easy->curl, CURLINFO_OS_ERRNO, &number);
     if (code == CURLE_OUT_OF_MEMORY || easy->body.failed || easy->headers.failed)
         fl_error_no_memory(err);
+    else if (easy->is_over)
+        fl_error_set(err, FINLUA_ERR_MEMORY,
+                     "not enough memory: the replies to a script may take %zu MiB together "
+                     "(--script-memory)",
+                     easy->allowance->limit >> 20);
     else if (easy->too_large && easy->has_headers)
         fl_error_set(err, FINLUA_ERR_NETWORK, "the reply is larger than the limit of %zu bytes",
                      easy->body_limit);

@@ -11,7 +11,9 @@ typedef struct fl_easy {
     struct curl_slist *request_headers, *connect_to;
     fl_buf headers, body; /* of the reply */
     size_t body_limit;
-    bool has_headers, too_large;
+    fl_allowance *allowance; /* may be NULL */
+    size_t charged;          /* to that */
+    bool has_headers, too_large, is_over;
     void (*progress)(struct fl_easy *easy); /* something has come; called from inside libcurl */
     char problem[CURL_ERROR_SIZE];
 } fl_easy;
@@ -19,6 +21,9 @@ typedef struct fl_easy {
 /* The easy must be zeroed, and must not move. Close it whatever happens. */
 bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err);
 void fl_easy_close(fl_easy *easy);
+
+/* Gives back what it has taken of the allowance, and lets go of that. */
+void fl_easy_settle(fl_easy *easy);
 
 fl_http_reply fl_easy_reply(fl_easy *easy);
 

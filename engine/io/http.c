@@ -5,6 +5,7 @@
 #include <math.h>
 #include <netinet/in.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/list.h"
@@ -68,6 +69,7 @@ static void count_waiting(const transfer *t, bool has_begun)
 static void halt(transfer *t)
 {
     t->cancelled = true;
+    fl_easy_settle(&t->easy);
     fl_list_remove(&t->link);
     fl_timer_stop(t->client->clock, &t->deadline);
     if (t->added) {
@@ -317,6 +319,16 @@ static void free_client(fl_http *http)
     curl_global_cleanup();
 }
 
+/* Idle connections must leave most descriptors to those that are needed. */
+static long connections_to_keep(void)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur / 4 < KEPT_CONNECTIONS
+               ? (long)(limit.rlim_cur / 4)
+               : KEPT_CONNECTIONS;
+}
+
 fl_http *fl_curl_new(fl_loop *loop)
 {
     client *c = malloc(sizeof *c);
@@ -338,7 +350,7 @@ fl_http *fl_curl_new(fl_loop *loop)
     }
 
     /* By default it keeps four for each transfer, so a lull closes even the API server's. */
-    curl_multi_setopt(c->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
+    curl_multi_setopt(c->multi, CURLMOPT_MAXCONNECTS, connections_to_keep());
     curl_multi_setopt(c->multi, CURLMOPT_SOCKETFUNCTION, set_socket);
     curl_multi_setopt(c->multi, CURLMOPT_SOCKETDATA, c);
     curl_multi_setopt(c->multi, CURLMOPT_TIMERFUNCTION, set_timer);

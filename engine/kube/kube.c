@@ -103,6 +103,14 @@ static void on_data(void *context, const fl_http_reply *reply)
     deliver_events(context, reply);
 }
 
+static void on_queued(void *context, bool is_queued)
+{
+    const operation *op = context;
+
+    if (op->handler.queued)
+        op->handler.queued(op->handler.context, is_queued);
+}
+
 static void on_done(void *context, const fl_error *failure, const fl_http_reply *reply)
 {
     operation *op = context;
@@ -215,6 +223,8 @@ static fl_exchange describe(const fl_request *request)
     const fl_verb verb = request->verb;
     fl_exchange exchange = {
         .method = methods[verb],
+        .priority = request->priority,
+        .allowance = verb == FL_WATCH ? NULL : request->allowance,
         .is_final = fl_text_equal(request->subresource, "eviction"),
         .accept = request->subresource ? "application/json, */*" : "application/json",
         .content_type = verb == FL_PATCH ? patch_types[request->patch_type] : "application/json"};
@@ -248,7 +258,8 @@ static bool start(operation *op, const fl_request *request)
             fl_session_send(op->kube->session, &exchange,
                             (fl_http_handler){.done = on_done,
                                               .data = request->verb == FL_WATCH ? on_data : NULL,
-                                              .context = op});
+                                              .context = op,
+                                              .queued = on_queued});
     free(body);
     fl_buf_free(&path);
     return op->exchange != NULL;
@@ -329,7 +340,8 @@ fl_store *fl_kube_new(const fl_session_options *options, fl_json *profile, fl_er
                           .send = send,
                           .free = free_kube,
                           .catalog = fl_discovery_catalog(discovery),
-                          .is_remote = true},
+                          .is_remote = true,
+                          .time = fl_session_time(session)},
                 .clock = options->clock,
                 .log = options->log,
                 .session = session,

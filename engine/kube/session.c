@@ -7,9 +7,11 @@
 
 #include "base/list.h"
 #include "base/text.h"
+#include "base/timestamp.h"
+#include "client/limiter.h"
 #include "kube/plugin.h"
 
-enum { DEFAULT_TIMEOUT = 30, MOST_RETRIES = 10, LONGEST_RETRY_AFTER = 300 };
+enum { DEFAULT_TIMEOUT = 30, MOST_RETRIES = 10 };
 
 struct fl_session {
     fl_session_options with;
@@ -22,8 +24,8 @@ struct fl_session {
     fl_call *plugin;
     fl_link waiting; /* the exchanges that wait for the credential plugin */
 
-    double paid_until;  /* when the requests so far would have been sent at the steady rate */
-    double quiet_until; /* a Retry-After that outlasted its own request */
+    fl_limiter limiter;
+    fl_sighting time;
     fl_complaint warning;
 };
 
@@ -31,6 +33,8 @@ typedef struct exchange {
     fl_call call;
     fl_link link;
     fl_timer timer;
+    fl_waiter waiter;
+    fl_allowance *allowance;
     fl_session *session;
     fl_http_handler handler;
     fl_call *transfer;
@@ -38,7 +42,7 @@ typedef struct exchange {
     char *url, *headers, *body;
     double timeout;
     unsigned retries, generation;
-    bool renewed, is_final;
+    bool renewed, is_final, is_open;
 } exchange;
 
 static void cancel(fl_call *call)
@@ -48,6 +52,7 @@ static void cancel(fl_call *call)
     fl_call_cancel(&x->transfer);
     fl_timer_stop(x->session->with.clock, &x->timer);
     fl_list_remove(&x->link);
+    fl_limiter_leave(&x->session->limiter, &x->waiter);
     free(x->url);
     free(x->headers);
     free(x->body);
@@ -70,26 +75,30 @@ static void fail_for_memory(exchange *x)
     finish(x, &err, NULL);
 }
 
-static void proceed(fl_timer *timer);
+static void proceed(exchange *x);
 
-/* How long a request must wait for its turn: a token bucket, kept as one time. */
-static double take_turn(fl_session *s, bool counts)
+static void on_turn(fl_waiter *waiter)
 {
-    const double now = fl_clock_now(s->with.clock);
-    double start = now;
+    exchange *x = FL_OWNER(waiter, exchange, waiter);
 
-    if (counts && s->with.qps > 0) {
-        s->paid_until = fmax(s->paid_until, now) + 1 / s->with.qps;
-        start = s->paid_until - s->with.burst / s->with.qps;
-    }
-    return fmax(0, fmax(start, s->quiet_until) - now);
+    if (x->handler.queued)
+        x->handler.queued(x->handler.context, false);
+    proceed(x);
+}
+
+static void ask_for_turn(fl_timer *timer)
+{
+    exchange *x = FL_OWNER(timer, exchange, timer);
+
+    if (fl_limiter_admit(&x->session->limiter, &x->waiter))
+        proceed(x);
+    else if (x->handler.queued)
+        x->handler.queued(x->handler.context, true);
 }
 
 static void schedule(exchange *x, double delay)
 {
-    fl_session *s = x->session;
-
-    fl_timer_start(s->with.clock, &x->timer, fmax(delay, take_turn(s, !x->handler.data)), proceed);
+    fl_timer_start(x->session->with.clock, &x->timer, delay, ask_for_turn);
 }
 
 /* After a 401: whether other credentials than the refused ones can be had. */
@@ -111,16 +120,11 @@ static bool renew(exchange *x)
 static double retry_delay(const exchange *x, const fl_http_reply *reply)
 {
     fl_clock *clock = x->session->with.clock;
-    char text[32];
-    int64_t seconds;
 
     if (reply->status == 429 ? x->is_final : reply->status < 500 || reply->status == 504)
         return -1;
-    fl_http_header(reply, "retry-after", text, sizeof text);
-    if (!fl_text_to_int(text, &seconds) || seconds < 0)
-        return -1;
-    return fmin((double)seconds, LONGEST_RETRY_AFTER) +
-           fl_clock_backoff(clock, 0.05, 1, x->retries + 1);
+    const double seconds = fl_http_retry_after(reply, fl_clock_wall(clock));
+    return seconds < 0 ? -1 : seconds + fl_clock_backoff(clock, 0.05, 1, x->retries + 1);
 }
 
 static void pass_on_warning(fl_session *s, const fl_http_reply *reply)
@@ -144,17 +148,35 @@ static void count(const exchange *x, int status)
         fl_json_set(by_status, code, fl_json_new_int(fl_json_get_int(by_status, code) + 1));
 }
 
+/* The server has answered, or with a NULL reply never will. A watch's headers are fresh only once.
+ */
+static void note_answer(exchange *x, const fl_http_reply *reply)
+{
+    fl_session *s = x->session;
+    char text[64] = "";
+    int64_t seconds;
+
+    fl_limiter_leave(&s->limiter, &x->waiter);
+    if (reply && !x->is_open)
+        fl_http_header(reply, "date", text, sizeof text);
+    if (fl_timestamp_parse_http(text, &seconds))
+        s->time = (fl_sighting){(double)seconds, fl_clock_now(s->with.clock)};
+    x->is_open = true;
+}
+
 static void on_done(void *context, const fl_error *err, const fl_http_reply *reply)
 {
     exchange *x = context;
     fl_session *s = x->session;
 
     x->transfer = NULL;
+    note_answer(x, reply);
     count(x, err ? 0 : reply->status);
     if (err) {
         fl_error told = *err;
 
-        fl_error_wrap(&told, "no answer from the API server at %s", s->access.shown);
+        if (err->status != FINLUA_ERR_MEMORY)
+            fl_error_wrap(&told, "no answer from the API server at %s", s->access.shown);
         finish(x, &told, NULL);
         return;
     }
@@ -166,7 +188,7 @@ static void on_done(void *context, const fl_error *err, const fl_http_reply *rep
         schedule(x, delay);
     } else {
         if (delay >= 0)
-            s->quiet_until = fl_clock_now(s->with.clock) + delay;
+            s->limiter.quiet_until = fl_clock_now(s->with.clock) + delay;
         pass_on_warning(s, reply);
         finish(x, NULL, reply);
     }
@@ -174,8 +196,9 @@ static void on_done(void *context, const fl_error *err, const fl_http_reply *rep
 
 static void on_data(void *context, const fl_http_reply *reply)
 {
-    const exchange *x = context;
+    exchange *x = context;
 
+    note_answer(x, reply);
     if (reply->status / 100 == 2)
         x->handler.data(x->handler.context, reply);
 }
@@ -205,6 +228,7 @@ static void transmit(exchange *x)
         .body_size = x->body ? strlen(x->body) : 0,
         .timeout = x->timeout,
         .body_limit = FL_REPLY_LIMIT,
+        .allowance = x->allowance,
         .proxy = *proxy ? proxy : NULL,
         .tls = {.ca = access->ca.data,
                 .certificate = credential(s, "clientCertificateData", &access->certificate),
@@ -213,6 +237,7 @@ static void transmit(exchange *x)
                 .insecure =
                     fl_json_is_true(fl_json_get(access->cluster, "insecure-skip-tls-verify"))}};
     x->generation = s->generation;
+    x->is_open = false;
     if (!headers.failed)
         x->transfer = s->with.http->send(s->with.http, &request,
                                          (fl_http_handler){.done = on_done,
@@ -245,9 +270,8 @@ static void on_plugin_exit(void *context, const fl_error *failure, const fl_buf 
     }
 }
 
-static void proceed(fl_timer *timer)
+static void proceed(exchange *x)
 {
-    exchange *x = FL_OWNER(timer, exchange, timer);
     fl_session *s = x->session;
 
     s->generation += fl_access_refresh(&s->access, fl_clock_now(s->with.clock), false);
@@ -275,14 +299,17 @@ fl_call *fl_session_send(fl_session *session, const fl_exchange *given, fl_http_
     fl_buf_printf(&headers, "User-Agent: %s\nAccept: %s\n", session->user_agent, given->accept);
     if (given->body)
         fl_buf_printf(&headers, "Content-Type: %s\n", given->content_type);
-    *x = (exchange){.call = {cancel},
-                    .session = session,
-                    .handler = handler,
-                    .method = given->method,
-                    .is_final = given->is_final,
-                    .url = fl_buf_take(&url),
-                    .headers = fl_buf_take(&headers),
-                    .timeout = given->timeout > 0 ? given->timeout : DEFAULT_TIMEOUT};
+    *x = (exchange){
+        .call = {cancel},
+        .waiter = {.priority = given->priority, .is_free = handler.data != NULL, .go = on_turn},
+        .allowance = given->allowance,
+        .session = session,
+        .handler = handler,
+        .method = given->method,
+        .is_final = given->is_final,
+        .url = fl_buf_take(&url),
+        .headers = fl_buf_take(&headers),
+        .timeout = given->timeout > 0 ? given->timeout : DEFAULT_TIMEOUT};
     if (!x->url || !x->headers || !fl_text_replace(&x->body, given->body)) {
         cancel(&x->call);
         return NULL;
@@ -302,7 +329,8 @@ fl_session *fl_session_new(const fl_session_options *options, fl_json *profile, 
         return NULL;
     }
     s->with = *options;
-    s->with.burst = options->burst ? options->burst : (unsigned)ceil(fmin(options->qps, 1e6));
+    fl_limiter_init(&s->limiter, options->clock, options->qps,
+                    options->burst ? options->burst : (unsigned)ceil(fmin(options->qps, 1e6)));
     fl_list_init(&s->waiting);
     if (!fl_access_init(&s->access, profile, fl_clock_now(options->clock), err) ||
         (fl_access_plugin(&s->access) && !fl_plugin_check(&s->access, err))) {
@@ -320,6 +348,11 @@ fl_session *fl_session_new(const fl_session_options *options, fl_json *profile, 
     }
     fl_session_free(s);
     return NULL;
+}
+
+const fl_sighting *fl_session_time(const fl_session *session)
+{
+    return &session->time;
 }
 
 void fl_session_free(fl_session *session)

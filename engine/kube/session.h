@@ -26,6 +26,8 @@ typedef struct fl_exchange {
     const char *body; /* may be NULL */
     bool is_final;    /* a 429 is its answer, and says nothing of the server's load */
     double timeout;   /* 0 for the default */
+    fl_priority priority;
+    fl_allowance *allowance;
 } fl_exchange;
 
 typedef struct fl_session fl_session;
@@ -33,6 +35,9 @@ typedef struct fl_session fl_session;
 /* Takes the profile over, also on failure. */
 fl_session *fl_session_new(const fl_session_options *options, fl_json *profile, fl_error *err);
 void fl_session_free(fl_session *session);
+
+/* What the server's replies have said of its clock. It lasts as long as the session. */
+const fl_sighting *fl_session_time(const fl_session *session);
 
 /* `data` hears only of a reply with a 2xx status. */
 fl_call *fl_session_send(fl_session *session, const fl_exchange *exchange, fl_http_handler handler);

@@ -5,8 +5,12 @@
 
 #include "core/policy.h"
 #include "object/meta.h"
+#include "reconcile/fights.h"
 #include "reconcile/rbac.h"
 #include "reconcile/report.h"
+
+/* Objects of one resource that are given keys at a time, in all and in one namespace. */
+enum { AT_ONCE = 64, AT_ONCE_IN_A_NAMESPACE = 16 };
 
 static void report_when(fl_slot *slot, const fl_json *object, const fl_error *err)
 {
@@ -65,15 +69,16 @@ static void remember_essentials(fl_task *task, const fl_json *object)
 
 bool fl_add_keys_observe(fl_source *source, const fl_json *object, bool wanted)
 {
-    fl_task *task = wanted ? fl_task_for(source, &source->additions, object)
-                           : fl_task_find(&source->additions, fl_meta_string(object, FL_META_uid));
+    fl_task *known = fl_task_find(&source->additions, fl_meta_string(object, FL_META_uid));
 
+    if (known && !wanted)
+        fl_task_cancel(known, FL_END_DISMISSED);
+    fl_task *task = wanted ? fl_task_for(source, &source->additions, object) : NULL;
     if (!task)
         return !wanted;
-    if (!wanted) {
-        fl_task_cancel(task, FL_END_DISMISSED);
-        return true;
-    }
+    const double delay = known ? 0 : fl_fight_delay(task);
+    if (delay > 0)
+        fl_task_rest(task, FL_REST_BACKOFF, delay, FL_PHASE_ADD);
     task->again = task->run != NULL;
     if (!source->whole && !task->failures)
         remember_essentials(task, object);
@@ -95,7 +100,7 @@ static fl_json *plan_keys(fl_editor *editor, fl_error *err)
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
 
         /* A `when` that came with a reload waits for the list that follows it. */
-        if (!ok || FL_OWNER(at, fl_binding, in_source)->permit != FL_PERMIT_GRANTED ||
+        if (!ok || !fl_rbac_may_add(FL_OWNER(at, fl_binding, in_source), run->task->namespace) ||
             (slot->finalizer->runner->when && !editor->seen_whole) ||
             !fl_slot_wants(slot, editor->seen, &run->must_ask_again))
             continue;
@@ -144,9 +149,18 @@ static void fail(fl_run *run, const fl_error *err)
         tell(run, fl_json_string(key), FINLUA_FAILED, err->message);
     if (due && err->code == 403)
         fl_list_each (at, &source->bindings)
-            fl_rbac_check(FL_OWNER(at, fl_binding, in_source));
+            fl_rbac_check(FL_OWNER(at, fl_binding, in_source), run->task->namespace);
     run->task->cause = FL_CAUSE_STORE;
     back_off(run->task);
+}
+
+/* An event came during the write, and may have shown the key taken off again. */
+static void look_again(fl_task *task)
+{
+    const double delay = fl_fight_delay(task);
+
+    task->again = delay == 0;
+    fl_task_rest(task, FL_REST_BACKOFF, delay, FL_PHASE_ADD);
 }
 
 static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
@@ -159,6 +173,8 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
         fail(run, err);
         return;
     }
+    if (result == FL_EDIT_WRITTEN)
+        fl_fight_note_added(run, fl_json_string(fl_json_first(run->keys)));
     fl_json_each (item, result == FL_EDIT_WRITTEN ? run->keys : NULL) {
         const char *key = fl_json_string(item);
 
@@ -179,7 +195,7 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
     if (result != FL_EDIT_GONE && run->must_ask_again)
         back_off(task);
     else if (result != FL_EDIT_GONE && task->again)
-        fl_task_rest(task, FL_REST_TURN, 0, FL_PHASE_ADD);
+        look_again(task);
     else
         fl_task_discard(task, result == FL_EDIT_GONE ? FL_END_OBJECT_GONE : FL_END_ADDED);
 }
@@ -196,7 +212,7 @@ static bool is_served(const fl_task *task)
 
 static void prepare(fl_run *run)
 {
-    (void)run;
+    run->editor.priority = FL_PRIORITY_KEYS;
 }
 
 static fl_phase reconsider(fl_task *task)
@@ -210,9 +226,20 @@ static void report(fl_task *task, fl_ending ending)
     (void)task, (void)ending;
 }
 
-const fl_task_kind FL_ADD_KEYS = {.first = FL_PHASE_ADD,
-                                  .phases = {[FL_PHASE_ADD] = add},
-                                  .is_served = is_served,
-                                  .prepare = prepare,
-                                  .reconsider = reconsider,
-                                  .report = report};
+static const fl_task_kind ADD_KEYS = {.first = FL_PHASE_ADD,
+                                      .phases = {[FL_PHASE_ADD] = add},
+                                      .is_served = is_served,
+                                      .prepare = prepare,
+                                      .reconsider = reconsider,
+                                      .report = report};
+
+void fl_add_keys_init(fl_source *source)
+{
+    fl_lane *lane = &source->additions.lane;
+
+    source->additions.kind = &ADD_KEYS;
+    fl_lane_init(lane, &source->reconciler->queue,
+                 source->kind->namespaced ? AT_ONCE : AT_ONCE_IN_A_NAMESPACE);
+    lane->spare = source->kind->namespaced ? AT_ONCE - AT_ONCE_IN_A_NAMESPACE : 0;
+    lane->goes_last = true;
+}

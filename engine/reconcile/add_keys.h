@@ -4,7 +4,7 @@
 
 #include "reconcile/task.h"
 
-extern const fl_task_kind FL_ADD_KEYS;
+void fl_add_keys_init(fl_source *source);
 
 /* Whether the object lacks the slot's key and is selected. `later` is set if `when` could not be
  * asked just now; its other failures are reported here. */

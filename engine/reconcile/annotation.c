@@ -20,7 +20,7 @@ enum {
 
     /* So that a mass of failures neither crowds out the cleanups nor fills the memory. What finds
      * no room waits for its object's next attempt. */
-    WRITES_AT_ONCE = 16,
+    WRITES_AT_ONCE = 16, /* in one namespace; twice as many in all */
     MOST_WRITES = 4096,
     MOST_EVENTS = 64
 };
@@ -40,7 +40,7 @@ void fl_annotation_cancel(fl_task *task)
     if (!task->annotator)
         return;
     fl_editor_close(&task->annotator->editor);
-    fl_ticket_withdraw(&task->annotator->ticket);
+    fl_ticket_leave(&task->annotator->ticket);
     task->source->reconciler->annotator_count--;
     free(task->annotator);
     task->annotator = NULL;
@@ -145,7 +145,8 @@ static void start(fl_ticket *ticket)
 void fl_annotation_init(fl_reconciler *reconciler)
 {
     fl_queue_init(&reconciler->annotations, reconciler->with.clock, start);
-    fl_lane_init(&reconciler->annotation_lane, &reconciler->annotations, WRITES_AT_ONCE);
+    fl_lane_init(&reconciler->annotation_lane, &reconciler->annotations, 2 * WRITES_AT_ONCE);
+    reconciler->annotation_lane.spare = WRITES_AT_ONCE;
 }
 
 void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome outcome,
@@ -153,7 +154,7 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
 {
     fl_reconciler *reconciler = task->source->reconciler;
     const fl_reconciler_options *with = &reconciler->with;
-    const double now = fl_clock_wall(with->clock);
+    const double now = fl_reconciler_now(reconciler);
     char message[MESSAGE_LIMIT + 1];
     fl_buf masked = {0};
 
@@ -170,16 +171,20 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
     if (next - task->annotated_at < (hash == task->annotated ? REPEAT_SECONDS : NEWS_SECONDS))
         return;
     fl_annotation_cancel(task);
-    fl_annotator *r = task->annotator = malloc(sizeof *r + strlen(message) + 1);
+    fl_annotator *r = malloc(sizeof *r + strlen(message) + 1);
     if (!r)
         return;
-    *r = (fl_annotator){.ticket.lane = &reconciler->annotation_lane,
-                        .editor = fl_task_editor(task),
+    *r = (fl_annotator){.editor = fl_task_editor(task),
                         .task = task,
                         .outcome = outcome,
                         .attempts = task->attempts,
                         .at = now,
                         .delay = delay};
+    if (!fl_ticket_join(&r->ticket, &reconciler->annotation_lane, task->namespace)) {
+        free(r);
+        return;
+    }
+    task->annotator = r;
     memcpy(r->message, message, strlen(message) + 1);
     task->annotated = hash;
     task->annotated_at = now;
@@ -187,5 +192,5 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
     /* Only a write that can start now keeps a copy of the object. The others read it again. */
     if (reconciler->annotator_count++ < WRITES_AT_ONCE)
         fl_object_trim(r->editor.seen = fl_json_copy(object));
-    fl_ticket_schedule(&r->ticket, 0);
+    fl_ticket_schedule(&r->ticket, FL_TURN_FIRST, 0);
 }

@@ -6,6 +6,7 @@
 #include "core/policy.h"
 #include "object/meta.h"
 #include "reconcile/annotation.h"
+#include "reconcile/pace.h"
 #include "reconcile/release.h"
 #include "reconcile/report.h"
 #include "reconcile/retry.h"
@@ -88,8 +89,9 @@ const fl_task *fl_cleanup_find_running(const fl_reconciler *reconciler, const fl
 {
     fl_list_each (at, &reconciler->slots) {
         const fl_slot *slot = FL_OWNER(at, fl_slot, link);
-        const fl_task *task =
-            slot != except && slot->lane.running ? fl_task_find(&slot->cleanups, uid) : NULL;
+        const fl_task *task = slot != except && slot->cleanups.lane.running
+                                  ? fl_task_find(&slot->cleanups, uid)
+                                  : NULL;
 
         if (task && task->run && task->phase != FL_PHASE_READ &&
             share_a_name(task->run->finalizer, finalizer))
@@ -162,6 +164,7 @@ static void on_attempted(void *context, const fl_result *given)
     result->message = pending->message ? pending->message : *result->message ? "out of memory" : "";
     fl_counts_attempt(&fl_task_slot(task)->counts, result->outcome,
                       fl_clock_now(with->clock) - run->attempted_at);
+    fl_pace_note(fl_task_slot(task), result, task->failures > 0);
     if (with->dry_run)
         fl_changes_clear(&pending->changes);
     else if (result->outcome == FINLUA_RELEASED)

@@ -141,7 +141,7 @@ static void on_attempted(void *context, const fl_result *given)
     fl_mask_status(with->log, t->pass->object, &result);
     fl_pass_take_changes(t->pass, &result, &err);
     if (fl_meta_deleted_at(t->pass->object, &deleted_at))
-        facts.age = fl_clock_wall(with->clock) - (double)deleted_at;
+        facts.age = fl_store_now(with->store, with->clock) - (double)deleted_at;
 
     const fl_next next = fl_after_attempt(t->finalizer, &result, &facts);
     t->tally->failures = next.failures;
@@ -189,7 +189,7 @@ static void attempt(turn *t)
 
 static void clean_up(turn *t)
 {
-    fl_reconciler *serving = t->direct->serving;
+    fl_reconciler *const *serving = t->direct->serving;
     char *uid = strdup(fl_meta_string(t->pass->object, FL_META_uid));
     fl_loan_state loan;
 
@@ -198,8 +198,8 @@ static void clean_up(turn *t)
         free(uid);
         return;
     }
-    fl_loan_begin(serving, t->finalizer, uid);
-    while ((loan = fl_loan_check(serving)) == FL_LOAN_BUSY && t->direct->turn(t->direct))
+    fl_loan_begin(*serving, t->finalizer, uid);
+    while ((loan = fl_loan_check(*serving)) == FL_LOAN_BUSY && t->direct->turn(t->direct))
         continue;
     switch (loan) {
     case FL_LOAN_GRANTED:
@@ -218,7 +218,7 @@ static void clean_up(turn *t)
         fl_pass_note(t->pass, t->finalizer->key, FINLUA_RELEASED, "");
         break;
     }
-    fl_loan_end(serving);
+    fl_loan_end(*serving);
     free(uid);
 }
 

@@ -9,8 +9,8 @@
 #include "reconcile/reconciler.h"
 
 typedef struct fl_direct {
-    fl_reconciler_options with; /* its clock, log, own namespace and report */
-    fl_reconciler *serving;     /* the engine's, if it runs */
+    fl_reconciler_options with;    /* its clock, log, own namespace and report */
+    fl_reconciler *const *serving; /* the engine's, which a turn may free and set to NULL */
     fl_keys keys;
     fl_map *tallies;     /* of attempts and failures, kept from call to call */
     const fl_kind *kind; /* the object's */

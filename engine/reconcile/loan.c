@@ -13,7 +13,7 @@ void fl_loan_begin(fl_reconciler *reconciler, const fl_finalizer *finalizer, con
 
         if (strcmp(slot->key, finalizer->key) == 0) {
             reconciler->loan = (fl_loan){.slot = slot, .finalizer = finalizer, .uid = uid};
-            fl_lane_reserve(&slot->lane);
+            fl_lane_reserve(&slot->cleanups.lane);
         }
     }
 }
@@ -34,7 +34,8 @@ fl_loan_state fl_loan_check(const fl_reconciler *reconciler)
         return task->phase == FL_PHASE_RELEASE ? FL_LOAN_NEEDLESS : FL_LOAN_SAVING;
     if (loan->ending == FL_END_RELEASED && (!task || task->phase == FL_PHASE_DONE))
         return FL_LOAN_NEEDLESS;
-    return loan->slot->lane.running > loan->slot->lane.limit ? FL_LOAN_BUSY : FL_LOAN_GRANTED;
+    return loan->slot->cleanups.lane.running > loan->slot->cleanups.lane.limit ? FL_LOAN_BUSY
+                                                                               : FL_LOAN_GRANTED;
 }
 
 void fl_loan_end(fl_reconciler *reconciler)
@@ -49,7 +50,7 @@ void fl_loan_end(fl_reconciler *reconciler)
         if (task && task->rest == FL_REST_LOAN)
             fl_task_wake(task);
     }
-    fl_lane_give_back(&reconciler->loan.slot->lane);
+    fl_lane_give_back(&reconciler->loan.slot->cleanups.lane);
     if (!reconciler->loan.slot->finalizer)
         fl_refit_later(reconciler, 0);
     reconciler->loan.slot = NULL;

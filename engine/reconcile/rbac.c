@@ -22,7 +22,7 @@ static bool narrow(fl_json *uses, const fl_json *namespaces)
 
 static void check_again(fl_timer *timer)
 {
-    fl_rbac_check(FL_OWNER(timer, fl_binding, timer));
+    fl_rbac_check(FL_OWNER(timer, fl_binding, timer), NULL);
 }
 
 static void check_later(fl_binding *binding)
@@ -31,35 +31,58 @@ static void check_later(fl_binding *binding)
                    check_again);
 }
 
-static void on_binding_reviewed(void *context, const char *missing)
+static void on_binding_reviewed(void *context, const char *missing, const fl_json *denied)
 {
     fl_binding *binding = context;
     fl_reconciler *reconciler = binding->slot->reconciler;
     const fl_reconciler_options *with = &reconciler->with;
     const fl_subject about = {binding->slot->key, NULL};
+    fl_json *copy = fl_json_copy(denied);
 
     binding->review = NULL;
     if (*missing && fl_complaint_is_due(&binding->complaint, with->clock, missing))
         fl_logf(with->log, FINLUA_ERROR, about,
                 "the key is not added until the engine has the rule %s", missing);
-    if (*missing)
+    if (fl_json_first(denied) || !copy)
         check_later(binding);
-    if (!*missing && binding->permit == FL_PERMIT_DENIED) {
-        fl_logf(with->log, FINLUA_INFO, about, "the engine now has its rights on %s",
-                binding->source->kind->name);
+    if (!copy)
+        return;
+    fl_json_each (name, binding->denied) {
+        const char *namespace = fl_json_string(name);
+
+        if (fl_json_has_string(denied, namespace))
+            continue;
+        fl_logf(with->log, FINLUA_INFO, about, "the engine now has its rights on %s%s%s",
+                binding->source->kind->name, *namespace ? " in " : "", namespace);
         binding->source->must_list = true;
     }
-    binding->permit = *missing ? FL_PERMIT_DENIED : FL_PERMIT_GRANTED;
+    fl_json_free(binding->denied);
+    binding->denied = copy;
     fl_refit_later(reconciler, 0);
 }
 
-void fl_rbac_check(fl_binding *binding)
+/* Once the rights are known, only the namespaces in doubt are asked about again. */
+static bool narrow_to_doubts(fl_json *use, const fl_binding *binding, const char *suspect)
+{
+    const bool by_namespace = binding->source->kind->namespaced &&
+                              fl_json_first(binding->slot->reconciler->with.namespaces);
+
+    if (!binding->denied || !by_namespace || (!suspect && !fl_json_first(binding->denied)))
+        return true;
+    return fl_json_add(use, "namespaces", fl_json_copy(binding->denied)) &&
+           (!suspect || fl_json_has_string(binding->denied, suspect) ||
+            fl_json_append(fl_json_get(use, "namespaces"), fl_json_new_string(suspect)));
+}
+
+void fl_rbac_check(fl_binding *binding, const char *suspect)
 {
     static const char *const verbs[] = {"get", "list", "watch", "patch"};
     const fl_reconciler_options *with = &binding->slot->reconciler->with;
 
     if (!is_checked(with)) {
-        binding->permit = FL_PERMIT_GRANTED;
+        if (!binding->denied && !(binding->denied = fl_json_new_array()))
+            check_later(binding);
+        fl_refit_later(binding->slot->reconciler, 0);
         return;
     }
     fl_call_cancel(&binding->review);
@@ -69,7 +92,7 @@ void fl_rbac_check(fl_binding *binding)
     for (size_t i = 0; i < FL_COUNT(verbs); i++)
         ok = ok && fl_json_append(fl_json_ensure(use, "verbs", FL_JSON_ARRAY),
                                   fl_json_new_string(verbs[i]));
-    if (ok && narrow(uses, with->namespaces))
+    if (ok && narrow_to_doubts(use, binding, suspect) && narrow(uses, with->namespaces))
         binding->review =
             fl_access_review(with->clock, with->store, uses, on_binding_reviewed, binding);
     fl_json_free(uses);
@@ -77,10 +100,17 @@ void fl_rbac_check(fl_binding *binding)
         check_later(binding);
 }
 
-static void on_uses_reviewed(void *context, const char *missing)
+bool fl_rbac_may_add(const fl_binding *binding, const char *namespace)
+{
+    return binding->denied && !fl_json_has_string(binding->denied, "") &&
+           !fl_json_has_string(binding->denied, namespace);
+}
+
+static void on_uses_reviewed(void *context, const char *missing, const fl_json *denied)
 {
     fl_slot *slot = context;
 
+    (void)denied;
     slot->review = NULL;
     if (*missing)
         fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){slot->key, NULL},

@@ -1,12 +1,15 @@
-/* Checks a key's rights on a remote store. Without those on its own resource it is not added, since
- * nobody could remove it. Those of `uses` only earn a warning. */
+/* Checks a key's rights on a remote store. Without those on its own resource in a namespace it is
+ * not added there, since nobody could remove it. Those of `uses` only earn a warning. */
 #ifndef FL_RECONCILE_RBAC_H
 #define FL_RECONCILE_RBAC_H
 
 #include "reconcile/work.h"
 
-/* Sets the permit of a binding that has its source, and then has the sources refitted. */
-void fl_rbac_check(fl_binding *binding);
+/* Sets `denied` in a binding that has its source, and then has the sources refitted. `suspect` is a
+ * namespace in which a request was just forbidden, or NULL. */
+void fl_rbac_check(fl_binding *binding, const char *suspect);
+
+bool fl_rbac_may_add(const fl_binding *binding, const char *namespace);
 
 void fl_rbac_check_uses(fl_slot *slot);
 

@@ -4,11 +4,10 @@
 
 #include "reconcile/annotation.h"
 #include "reconcile/cleanup.h"
+#include "reconcile/pace.h"
 #include "reconcile/rbac.h"
 #include "reconcile/report.h"
 #include "reconcile/source.h"
-
-enum { ADDITIONS_AT_ONCE = 16 };
 
 static void resolve(fl_timer *timer);
 
@@ -93,7 +92,7 @@ static void bind_to(fl_binding *binding, const fl_error *err, const fl_kind *kin
     fl_list_append(&binding->source->bindings, &binding->in_source);
     binding->source->must_list = true;
     warn_of_reach(binding->slot, kind);
-    fl_rbac_check(binding);
+    fl_rbac_check(binding, NULL);
     fl_refit_later(reconciler, 0);
 }
 
@@ -121,7 +120,8 @@ static void unbind(fl_binding *binding)
 {
     fl_call_cancel(&binding->call);
     fl_call_cancel(&binding->review);
-    binding->permit = FL_PERMIT_UNKNOWN;
+    fl_json_free(binding->denied);
+    binding->denied = NULL;
     fl_timer_stop(binding->slot->reconciler->with.clock, &binding->timer);
     fl_list_remove(&binding->in_source);
     binding->source = NULL;
@@ -140,6 +140,7 @@ static void free_slot(fl_slot *slot)
     fl_list_remove(&slot->link);
     fl_finalizer_release(slot->finalizer);
     fl_map_free(&slot->cleanups.by_uid);
+    fl_lane_free(&slot->cleanups.lane);
     fl_json_free(slot->former);
     fl_call_cancel(&slot->review);
     free(slot->key);
@@ -183,9 +184,7 @@ fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options)
     fl_list_init(&reconciler->sources);
     fl_list_init(&reconciler->events);
     fl_queue_init(&reconciler->queue, options->clock, fl_task_start);
-    fl_lane_init(&reconciler->additions, &reconciler->queue, ADDITIONS_AT_ONCE);
     fl_annotation_init(reconciler);
-    reconciler->queue.last = &reconciler->additions;
     return reconciler;
 }
 
@@ -201,6 +200,7 @@ void fl_reconciler_free(fl_reconciler *reconciler)
         fl_source_free(FL_OWNER(at, fl_source, link));
     fl_list_drain (at, &reconciler->slots)
         free_slot(FL_OWNER(at, fl_slot, link));
+    fl_lane_free(&reconciler->annotation_lane);
     fl_reconciler_drop_events(reconciler);
     fl_timer_stop(reconciler->with.clock, &reconciler->refit);
     free(reconciler);
@@ -224,8 +224,8 @@ static fl_slot *add_slot(fl_reconciler *reconciler, const char *key)
     }
     slot->reconciler = reconciler;
     fl_list_init(&slot->bindings);
-    slot->cleanups = (fl_tasks){.kind = &FL_CLEANUP, .lane = &slot->lane};
-    fl_lane_init(&slot->lane, &reconciler->queue, 0);
+    slot->cleanups.kind = &FL_CLEANUP;
+    fl_lane_init(&slot->cleanups.lane, &reconciler->queue, 0);
     fl_list_append(&reconciler->slots, &slot->link);
     return slot;
 }
@@ -255,8 +255,9 @@ static void inherit(fl_binding *binding, bool selects_alike)
             binding->source = source;
             fl_list_append(&source->bindings, &binding->in_source);
             source->must_list = source->must_list || !selects_alike;
-            if ((binding->permit = FL_OWNER(at, fl_binding, in_slot)->permit) != FL_PERMIT_GRANTED)
-                fl_rbac_check(binding);
+            binding->denied = fl_json_copy(FL_OWNER(at, fl_binding, in_slot)->denied);
+            if (!binding->denied || fl_json_first(binding->denied))
+                fl_rbac_check(binding, NULL);
             return;
         }
     }
@@ -324,7 +325,7 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
     slot->finalizer = fl_finalizer_retain(finalizer);
     if (!uses_alike)
         fl_rbac_check_uses(slot);
-    fl_lane_set_limit(&slot->lane, finalizer->concurrency);
+    fl_pace_reset(slot);
     fl_map_each(&slot->cleanups.by_uid, hurry, NULL);
     warn_of_excluded(&reconciler->with, finalizer);
     warn_of_abandoned(slot);
@@ -347,13 +348,21 @@ void fl_reconciler_remove(fl_reconciler *reconciler, const char *key)
     refit(&reconciler->refit);
 }
 
-void fl_reconciler_drain(fl_reconciler *reconciler)
+unsigned fl_reconciler_drain(fl_reconciler *reconciler)
 {
-    fl_queue_pause(&reconciler->queue);
-}
+    unsigned cleanups = 0;
 
-unsigned fl_reconciler_running(const fl_reconciler *reconciler)
-{
+    fl_list_each (at, &reconciler->slots) {
+        fl_lane *lane = &FL_OWNER(at, fl_slot, link)->cleanups.lane;
+
+        if (!lane->is_paused) {
+            lane->is_paused = true;
+            fl_lane_refresh(lane);
+        }
+        cleanups += lane->running;
+    }
+    if (!cleanups)
+        fl_queue_pause(&reconciler->queue);
     return reconciler->queue.running;
 }
 

@@ -55,9 +55,9 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
 /* Stops serving a key. It stays on the objects that have it. */
 void fl_reconciler_remove(fl_reconciler *reconciler, const char *key);
 
-/* Starts nothing more; what is running goes on. */
-void fl_reconciler_drain(fl_reconciler *reconciler);
-unsigned fl_reconciler_running(const fl_reconciler *reconciler);
+/* Starts no more cleanups, and gives how many tasks still run. Keys are added for as long as a
+ * cleanup does, since no other replica may add them meanwhile. Call it until it gives 0. */
+unsigned fl_reconciler_drain(fl_reconciler *reconciler);
 
 /* Whether every known resource is listed and no object waits for anything. */
 bool fl_reconciler_is_idle(const fl_reconciler *reconciler);

@@ -73,7 +73,8 @@ static void follow_policy(fl_run *run, const fl_result *result, const char *head
 {
     fl_task *task = run->task;
     const fl_reconciler_options *with = fl_task_options(task);
-    const fl_facts facts = {.age = fl_clock_wall(with->clock) - (double)task->deleted_at,
+    const fl_facts facts = {.age = fl_reconciler_now(task->source->reconciler) -
+                                   (double)task->deleted_at,
                             .failures = task->failures,
                             .chance = fl_clock_chance(with->clock),
                             .dry_run = with->dry_run};

@@ -7,6 +7,7 @@
 #include "object/meta.h"
 #include "reconcile/add_keys.h"
 #include "reconcile/cleanup.h"
+#include "reconcile/rbac.h"
 
 /* The hash is a stored format: shards of different releases run side by side. */
 static bool is_in_shard(const fl_reconciler_options *with, const char *uid)
@@ -26,7 +27,8 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
     fl_list_each (at, &source->bindings) {
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
         const bool may_add = !deleted && (!slot->finalizer->runner->when || source->whole) &&
-                             FL_OWNER(at, fl_binding, in_source)->permit == FL_PERMIT_GRANTED;
+                             fl_rbac_may_add(FL_OWNER(at, fl_binding, in_source),
+                                             fl_meta_string(object, FL_META_namespace));
 
         ok = fl_cleanup_observe(source, slot, object, deleted) && ok;
         if (may_add && with->dry_run)
@@ -138,9 +140,8 @@ static void on_watching(fl_reflector *reflector)
 {
     fl_source *source = reflector->context;
 
-    if (source->broken)
-        each_task(source, NULL, revive);
-    source->broken = false;
+    if (reflector->was_broken)
+        each_task(source, reflector->scope.namespace, revive);
     if (source->announced || !fl_source_is_synced(source))
         return;
     source->announced = true;
@@ -162,7 +163,6 @@ static void on_failure(fl_reflector *reflector, const fl_error *err)
     fl_complaint *complaint =
         err->status == FINLUA_ERR_NETWORK ? &reconciler->complaint : &source->complaint;
 
-    source->broken = true;
     if (err->status == FINLUA_ERR_UNKNOWN_KIND) {
         source->lost = true;
         fl_refit_later(reconciler, 0);
@@ -190,7 +190,7 @@ fl_source *fl_source_for(fl_reconciler *reconciler, const fl_kind *kind)
         return NULL;
     source->reconciler = reconciler;
     source->kind = kind;
-    source->additions = (fl_tasks){.kind = &FL_ADD_KEYS, .lane = &reconciler->additions};
+    fl_add_keys_init(source);
     fl_list_init(&source->bindings);
     fl_list_append(&reconciler->sources, &source->link);
     return source;
@@ -222,6 +222,7 @@ static bool start(fl_source *source)
                            .store = with->store,
                            .scope = {.kind = source->kind,
                                      .namespace = name ? fl_json_string(name) : NULL,
+                                     .priority = FL_PRIORITY_WATCH,
                                      .skips_unusable = true,
                                      .sieve = {matters, source},
                                      .metadata_only = !source->whole,
@@ -240,7 +241,7 @@ bool fl_source_refit(fl_source *source)
     each_task(source, NULL, drop_unserved);
     fl_list_each (at, &source->bindings) {
         /* Do not list before the rights are known. Their answer brings us here again. */
-        if (FL_OWNER(at, fl_binding, in_source)->permit == FL_PERMIT_UNKNOWN)
+        if (!FL_OWNER(at, fl_binding, in_source)->denied)
             return true;
         whole = whole || FL_OWNER(at, fl_binding, in_source)->slot->finalizer->runner->when;
     }
@@ -264,5 +265,7 @@ void fl_source_free(fl_source *source)
     stop(source);
     each_task(source, NULL, discard);
     fl_map_free(&source->additions.by_uid);
+    fl_lane_free(&source->additions.lane);
+    free(source->recent);
     free(source);
 }

@@ -16,7 +16,7 @@ static void count_task(fl_map_node *node, void *context)
     stats->running += task->run != NULL;
     stats->queued += !task->run && task->ticket.link.next;
     stats->oldest =
-        fmax(stats->oldest, fl_clock_wall(fl_task_options(task)->clock) - (double)task->deleted_at);
+        fmax(stats->oldest, fl_reconciler_now(task->source->reconciler) - (double)task->deleted_at);
 }
 
 static void visit_bindings(const fl_slot *slot, const fl_stats_visitor *visitor, fl_stats *stats)
@@ -24,13 +24,13 @@ static void visit_bindings(const fl_slot *slot, const fl_stats_visitor *visitor,
     fl_list_each (at, &slot->bindings) {
         const fl_binding *binding = FL_OWNER(at, fl_binding, in_slot);
         const fl_source *source = binding->source;
-        const bool is_up = source && source->reflectors && fl_source_is_synced(source) &&
-                           binding->permit != FL_PERMIT_UNKNOWN;
+        const bool is_up =
+            source && source->reflectors && fl_source_is_synced(source) && binding->denied;
 
         if (binding->repeats)
             continue;
         stats->unknown += binding->unknown;
-        stats->denied += binding->permit == FL_PERMIT_DENIED;
+        stats->denied += fl_json_first(binding->denied) != NULL;
         stats->starting += !is_up && !binding->unknown;
         if (visitor && visitor->watch)
             visitor->watch(visitor->context, slot->key, source ? source->kind->name : binding->name,

@@ -46,11 +46,13 @@ static fl_task *new_task(fl_source *source, fl_tasks *group, const fl_json *obje
     task->name = name;
     task->source = source;
     task->group = group;
-    task->ticket.lane = group->lane;
     task->rest = FL_REST_SPENT;
     if (!fl_meta_deleted_at(object, &task->deleted_at))
-        task->deleted_at = (int64_t)fl_clock_wall(source->reconciler->with.clock);
-    if (!fl_map_insert(&group->by_uid, &task->node)) {
+        task->deleted_at = (int64_t)fl_reconciler_now(source->reconciler);
+    const bool has_joined = fl_ticket_join(&task->ticket, &group->lane, namespace);
+    if (!has_joined || !fl_map_insert(&group->by_uid, &task->node)) {
+        if (has_joined)
+            fl_ticket_leave(&task->ticket);
         free(task);
         return NULL;
     }
@@ -156,13 +158,14 @@ void fl_task_rest(fl_task *task, fl_rest why, double delay, fl_phase phase)
     if (task->again && is_busy(task->rest))
         fl_task_hurry(task);
     else if (delay >= 0 && !is_spent)
-        fl_ticket_schedule(&task->ticket, delay);
+        fl_ticket_schedule(&task->ticket, why == FL_REST_BACKOFF ? FL_TURN_RETRY : FL_TURN_AGAIN,
+                           delay);
 }
 
 void fl_task_wake(fl_task *task)
 {
     set_rest(task, FL_REST_TURN);
-    fl_ticket_schedule(&task->ticket, 0);
+    fl_ticket_schedule(&task->ticket, task->attempts ? FL_TURN_AGAIN : FL_TURN_FIRST, 0);
 }
 
 void fl_task_hurry(fl_task *task)
@@ -193,6 +196,7 @@ void fl_task_end(fl_task *task, fl_ending ending)
     set_rest(task, FL_REST_SPENT);
     if (is_kept)
         return;
+    fl_ticket_leave(&task->ticket);
     fl_map_remove(&task->group->by_uid, &task->node);
     if (!task->group->by_uid.count && !task->group->kind->is_served(task))
         fl_refit_later(task->source->reconciler, 0); /* its slot may be unused now */

@@ -2,11 +2,12 @@
  *
  *   reconciler.c   binds each key's resources to sources; stats.c and loan.c stand beside it
  *   source.c       turns what a resource's watch shows into tasks
- *   add_keys.c     the task that gives a live object its keys
+ *   add_keys.c     the task that gives a live object its keys; fights.c backs it off
  *   cleanup.c      the task that cleans up after a deleted one: it reads and attempts
  *   save.c         saves what the attempt changed
  *   release.c      takes the key off
  *   retry.c        carries out what the policy says after an attempt
+ *   pace.c         sets how many attempts of a key run at once, and how often it retries
  *   annotation.c   says on an object why it is held
  *   report.c       tells the log, the metrics, the cluster and the reconciler's owner
  *   rbac.c         checks the engine's rights
@@ -34,7 +35,7 @@ struct fl_reconciler {
     fl_link slots, sources;
     fl_link events;              /* Events on their way */
     fl_queue queue, annotations; /* of tasks, and of writes of annotations */
-    fl_lane additions, annotation_lane;
+    fl_lane annotation_lane;
     size_t event_count, annotator_count;
     fl_loan loan;
     fl_timer refit; /* brings the sources in line with the bindings, and frees unused slots */
@@ -47,7 +48,7 @@ struct fl_reconciler {
 typedef struct fl_tasks {
     fl_map by_uid;
     const struct fl_task_kind *kind;
-    fl_lane *lane;
+    fl_lane lane;
 } fl_tasks;
 
 /* One key. A reload gives it a new finalizer and keeps its tasks, so that two versions never run on
@@ -61,8 +62,8 @@ typedef struct fl_slot {
 
     /* The resources of earlier versions, kept to warn of those that the new one gives up. */
     fl_json *former;
-    fl_lane lane;
     fl_tasks cleanups;
+    unsigned roomy;  /* attempts in a row that had enough memory; see pace.c */
     fl_call *review; /* the access review for `uses` */
     fl_counts counts;
     fl_complaint complaint;
@@ -75,17 +76,15 @@ typedef struct fl_source {
     const fl_kind *kind;
     fl_link bindings;
     fl_tasks additions;
-    fl_reflector *reflectors; /* one for each namespace; NULL while no key is bound */
+    struct fl_recent_add *recent; /* see fights.h; NULL until a key has been added */
+    fl_reflector *reflectors;     /* one for each namespace; NULL while no key is bound */
     size_t reflector_count;
     bool whole;     /* a `when` needs whole objects */
     bool must_list; /* what is selected has changed */
     bool lost;      /* the server no longer has the resource */
     bool announced; /* the log has said "watching" since the last failure */
-    bool broken;    /* a watch has failed, and none has opened since */
-    fl_complaint complaint, adding_complaint;
+    fl_complaint complaint, adding_complaint, fight_complaint;
 } fl_source;
-
-typedef enum fl_permit { FL_PERMIT_UNKNOWN, FL_PERMIT_GRANTED, FL_PERMIT_DENIED } fl_permit;
 
 /* One of a key's resource names. */
 typedef struct fl_binding {
@@ -94,7 +93,11 @@ typedef struct fl_binding {
     fl_source *source; /* NULL until the name is found, and if it repeats another */
     fl_call *call, *review;
     fl_timer timer;
-    fl_permit permit;
+
+    /* The namespaces in which the engine lacks rights, with "" for all. NULL until that is known.
+     */
+    fl_json *denied;
+
     unsigned failures;
     bool repeats; /* another name has the same resource */
     bool asked;   /* the store has answered about it at least once */
@@ -102,6 +105,12 @@ typedef struct fl_binding {
     fl_complaint complaint;
     char name[];
 } fl_binding;
+
+/* Seconds since 1970 by the store's clock, which deletion timestamps go by. */
+static inline double fl_reconciler_now(const fl_reconciler *reconciler)
+{
+    return fl_store_now(reconciler->with.store, reconciler->with.clock);
+}
 
 static inline void fl_refit_later(fl_reconciler *reconciler, double delay)
 {

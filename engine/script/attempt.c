@@ -19,9 +19,12 @@ typedef struct attempt {
     const fl_json *original; /* or NULL */
     int thread_ref, object_ref;
     double timeout, cpu_left;
+    double time_left; /* while its deadline stands still */
+    bool is_queued;
     fl_result result;
     fl_buf message;
     bool started;
+    bool had_company; /* another attempt has run on its state at the same time */
     fl_result_fn done;
     void *context;
 } attempt;
@@ -56,6 +59,7 @@ static void cancel(fl_call *call)
     stop(a);
     luaL_unref(a->vm->L, LUA_REGISTRYINDEX, a->thread_ref);
     luaL_unref(a->vm->L, LUA_REGISTRYINDEX, a->object_ref);
+    a->vm->attempts--;
     fl_vm_release(a->vm);
     fl_script_release(a->script);
     fl_buf_free(&a->message);
@@ -67,6 +71,20 @@ static void fail(attempt *a, const char *message)
     a->result.outcome = FINLUA_FAILED;
     fl_buf_free(&a->message);
     fl_buf_puts(&a->message, message);
+}
+
+/* Other attempts had the memory that this one lacked, so it may well succeed with fewer beside it.
+ */
+static void excuse_if_crowded(attempt *a)
+{
+    const bool lacked =
+        a->scope.cause == FL_CAUSE_MEMORY || a->scope.cause == FL_CAUSE_MEMORY_LIMIT;
+
+    if (a->result.outcome != FINLUA_FAILED || !lacked || !a->had_company)
+        return;
+    fail(a, "other attempts have the script's memory (--script-memory), so fewer will run at once");
+    a->result.outcome = FINLUA_WAITING;
+    a->scope.cause = FL_CAUSE_CROWDED;
 }
 
 static void finish(attempt *a)
@@ -87,6 +105,9 @@ static void finish(attempt *a)
             fail(a, err.message);
         }
     }
+    excuse_if_crowded(a);
+    if (a->result.outcome == FINLUA_FAILED)
+        a->result.wait = a->scope.rest;
     const fl_result_fn done = a->done;
     void *context = a->context;
     fl_result result = a->result;
@@ -142,8 +163,28 @@ static void make_runnable(attempt *a)
         fl_timer_start(clock_of(vm), &vm->timer, 0, run_some);
 }
 
+static void time_out(fl_timer *timer);
+
+/* The deadline is for the cleanup and what it calls, so it stands still in the engine's own queue.
+ */
+static void set_queued(fl_scope *scope, bool is_queued)
+{
+    attempt *a = FL_OWNER(scope, attempt, scope);
+    fl_clock *clock = clock_of(a->vm);
+
+    if (is_queued && fl_timer_is_running(&a->deadline)) {
+        a->time_left = a->deadline.due - fl_clock_now(clock);
+        a->is_queued = true;
+        fl_timer_stop(clock, &a->deadline);
+    } else if (!is_queued && a->is_queued) {
+        a->is_queued = false;
+        fl_timer_start(clock, &a->deadline, a->time_left, time_out);
+    }
+}
+
 static void wake(fl_scope *scope)
 {
+    set_queued(scope, false);
     make_runnable(FL_OWNER(scope, attempt, scope));
 }
 
@@ -152,6 +193,7 @@ static void step(attempt *a)
     fl_vm *vm = a->vm;
     int results;
 
+    a->had_company = a->had_company || vm->attempts > 1;
     if (!a->thread) {
         finish(a);
         return;
@@ -277,12 +319,14 @@ fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *
                    .original = facts->object_lasts ? object : NULL,
                    .thread_ref = LUA_NOREF,
                    .object_ref = LUA_NOREF,
+                   .had_company = vm->attempts > 0,
                    .timeout = facts->timeout,
                    .cpu_left = vm->limits.cpu,
                    .done = done,
                    .context = context};
     script->references++;
     vm->references++;
+    vm->attempts++;
     fl_scope_init(&a->scope, "while its object is made ready");
     if (!fl_vm_call(vm, &a->scope, FL_STALL_SECONDS, prepare, &(preparation){a, key, facts, object},
                     &err)) {
@@ -291,6 +335,7 @@ fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *
     }
     a->scope.cannot_wait = NULL;
     a->scope.wake = wake;
+    a->scope.set_queued = set_queued;
     a->scope.about = facts->about;
     if (a->thread && facts->timeout > 0)
         fl_timer_start(clock_of(vm), &a->deadline, facts->timeout, time_out);

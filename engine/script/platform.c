@@ -137,6 +137,14 @@ void fl_operation_signal(fl_operation *operation)
     }
 }
 
+void fl_operation_queued(void *operation, bool is_queued)
+{
+    fl_scope *scope = ((fl_operation *)operation)->scope;
+
+    if (scope && scope->set_queued)
+        scope->set_queued(scope, is_queued);
+}
+
 void fl_operation_end(fl_operation *operation, const fl_error *err)
 {
     operation->call = NULL;

@@ -20,7 +20,11 @@ typedef struct fl_scope {
     const char *cannot_wait; /* such as "in when"; NULL where waiting is allowed */
     fl_operation *awaited;
     void (*wake)(struct fl_scope *scope); /* the awaited operation is ready */
-    unsigned waits;                       /* calls of finlua.wait */
+
+    /* Optional: a request has begun to wait for the engine's own rate limit, or none waits now. */
+    void (*set_queued)(struct fl_scope *scope, bool is_queued);
+    double rest;    /* seconds that a service has asked to be left alone */
+    unsigned waits; /* calls of finlua.wait */
     unsigned log_lines;
     fl_cause cause; /* of its failure, should it fail; the script's own until something says else */
 } fl_scope;
@@ -43,8 +47,9 @@ struct fl_platform {
     /* Optional: ends what is running for this reason, past any pcall. Throws. */
     void (*halt)(lua_State *L, const char *why);
 
-    bool suspending;        /* the yield under way is ours and not the script's */
-    char unset_setting[64]; /* the last name that finlua.config lacked */
+    fl_allowance *allowance; /* for the replies to its requests; NULL for no limit */
+    bool suspending;         /* the yield under way is ours and not the script's */
+    char unset_setting[64];  /* the last name that finlua.config lacked */
 };
 
 void fl_platform_attach(lua_State *L, fl_platform *platform); /* throws */
@@ -91,6 +96,9 @@ fl_operation *fl_operation_new(lua_State *L);
 
 /* Marks it ready, and wakes its scope if that waits for it. */
 void fl_operation_signal(fl_operation *operation);
+
+/* For a handler's `queued`. The context is the operation. */
+void fl_operation_queued(void *operation, bool is_queued);
 
 /* Its call has completed, with `err` or NULL. */
 void fl_operation_end(fl_operation *operation, const fl_error *err);

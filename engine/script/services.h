@@ -3,6 +3,7 @@
 #define FL_SCRIPT_SERVICES_H
 
 #include "core/ports.h"
+#include "core/rests.h"
 
 /* One value of finlua.config. */
 typedef struct fl_setting {
@@ -30,7 +31,8 @@ typedef struct fl_services {
     fl_functions *functions; /* NULL until the host defines one */
     fl_setting *settings;
     const char *default_namespace;
-    fl_tracer *tracer;  /* may be NULL; with one, errors also log a traceback */
+    fl_tracer *tracer; /* may be NULL; with one, errors also log a traceback */
+    fl_rests *rests;
     double *rest_until; /* when scripts that have held the loop too long may run again */
 
     /* A store for another cluster, from the options of kube.connect. Only a trusted caller may

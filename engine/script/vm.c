@@ -201,7 +201,7 @@ void fl_vm_explain(const fl_vm *vm, const fl_scope *scope, fl_buf *message)
 
 bool fl_vm_recover(fl_vm *vm)
 {
-    if (!vm->hit_cap)
+    if (!vm->hit_cap || vm->attempts)
         return true;
     lua_gc(vm->L, LUA_GCCOLLECT);
     vm->hit_cap = false;
@@ -312,9 +312,11 @@ fl_vm *fl_vm_new(const fl_services *services, const fl_limits *limits, struct fl
     *vm = (fl_vm){.platform = {.services = services,
                                .call = call_from_loop,
                                .admit_log = admit_log,
-                               .halt = halt},
+                               .halt = halt,
+                               .allowance = &vm->replies},
                   .references = 1,
                   .limits = *limits,
+                  .replies.limit = limits->memory,
                   .script = script};
     fl_list_init(&vm->runnable);
     if ((vm->L = lua_newstate(allocate, vm))) {

@@ -30,7 +30,9 @@ typedef struct fl_vm {
     struct fl_script *script;
 
     size_t memory;
-    bool hit_cap; /* since the last fl_vm_recover */
+    fl_allowance replies;
+    unsigned attempts; /* that have started and not ended */
+    bool hit_cap;      /* since the last fl_vm_recover */
 
     /* Allocations that failed in the run under way. Lua collects and asks once more; if it then
      * gets the memory, that refusal no longer counts. */
@@ -84,7 +86,8 @@ double fl_vm_rest(const fl_vm *vm);
 /* Has a failure's message name the limit that the scope met, if it met one. */
 void fl_vm_explain(const fl_vm *vm, const fl_scope *scope, fl_buf *message);
 
-/* Collects after the cap was hit. False if the script still holds most of its memory. */
+/* Collects after the cap was hit. False if the script holds much of its memory although no
+ * attempt runs. While one does, the state must stay: a second beside it would double the cap. */
 bool fl_vm_recover(fl_vm *vm);
 
 /* What the engine knows of a Lua thread. A new one is FL_THREAD_SCRIPT. */

@@ -36,7 +36,7 @@ void host_call(engine *e)
     fl_json *object = e->reconciler ? users_read_any(e->world) : NULL;
     fl_direct direct = {
         .with = {.clock = &e->clock, .log = &e->log, .report = ignore, .context = e},
-        .serving = e->reconciler,
+        .serving = &e->reconciler,
         .keys = {find, e},
         .tallies = &e->tallies,
         .kind = e->world->kind,

@@ -269,7 +269,7 @@ static void arrive(fl_timer *timer)
     } else if (is_watch) {
         m->reply = must(fl_json_new_array());
         m->watch = must(w->memory->store.send(&w->memory->store, &m->request,
-                                              (fl_handler){on_watch_end, wake, on_event, m}));
+                                              (fl_handler){on_watch_end, wake, on_event, m, NULL}));
     } else {
         fl_timer_start(&m->engine->clock, &m->back, lag(w), end);
     }

@@ -39,7 +39,7 @@ allow engine/core "$CORE" none
 allow engine/client "$CORE|client/" none
 allow engine/reconcile "$CORE|client/|reconcile/" none
 allow engine/store "$CORE|store/" none
-allow engine/kube "$CORE|kube/" 'pb_'
+allow engine/kube "$CORE|client/limiter|kube/" 'pb_'
 allow engine/io 'base/|core/|io/' 'curl/|ev|microhttpd'
 allow engine/script "$SCRIPT|script/sandbox/" 'lua|lauxlib' reload
 allow engine/script/reload "$SCRIPT|script/reload/|reconcile/reconciler" none

@@ -117,6 +117,11 @@ static void only_success_or_give_up_after_releases(void **state)
         {impatient, {.cause = FL_CAUSE_STORE}, {.age = 200}, {FL_ACTION_BACK_OFF, 1, 1}},
         {impatient, {.cause = FL_CAUSE_MEMORY}, {.age = 200}, {FL_ACTION_BACK_OFF, 1, 1}},
         {impatient, {.cause = FL_CAUSE_MEMORY_LIMIT}, {.age = 200}, {FL_ACTION_BACK_OFF, 1, 1}},
+        {impatient,
+         {.outcome = FINLUA_WAITING, .cause = FL_CAUSE_CROWDED},
+         {.age = 200, .failures = 1},
+         {FL_ACTION_WAIT, 2, 2}},
+        {plain, {.outcome = FINLUA_FAILED, .wait = 60}, {.age = 0}, {FL_ACTION_BACK_OFF, 60, 1}},
         {impatient, done, {.dry_run = true}, {FL_ACTION_WAIT, 0, 0}},
         {impatient, {.cause = FL_CAUSE_DRY_RUN}, {.dry_run = true}, {FL_ACTION_WAIT, 0, 0}},
         {impatient, failed, {.age = 200, .dry_run = true}, {FL_ACTION_BACK_OFF, 0, 0}}};

@@ -230,6 +230,26 @@ local function doing(request)
   return request.method .. " " .. native.url_redact(request.url)
 end
 
+---@param url string
+---@return string
+local function origin_of(url)
+  local scheme, authority = url:match "^([^:]*)://([^/?]*)"
+  return ("%s://%s"):format(scheme, authority and authority:match "[^@]*$"):lower()
+end
+
+---While a service rests, a request to it fails as the one that began the rest did, and is not sent.
+---@param request { method: string, url: string }
+local function check_rest(request)
+  local status, seconds = native.resting(origin_of(request.url))
+  if status then
+    check.fail(doing(request), {
+      code = status,
+      message = ("not sent: the service answered status %d with Retry-After"):format(status),
+      response = make_response(status, ("retry-after: %d\n"):format(math.ceil(seconds)), ""),
+    })
+  end
+end
+
 ---Raises a `finlua.Error` when there is no response, or its status is not expected.
 ---@param method string
 ---@param url string
@@ -261,12 +281,16 @@ function http.request(method, url, options)
   request.timeout, request.max_body = options.timeout or 30, options.max_body or 16 * 1024 * 1024
   request.proxy = options.proxy
 
+  check_rest(request)
   local status, lines, text = native.http(request)
   if not status then
     return check.fail(doing(request), lines --[[@as finlua.Failure]])
   end
   local response = make_response(status, lines --[[@as string]], text)
   if not accepts(status) then
+    if status == 429 or status == 503 then
+      native.rest(origin_of(request.url), status, lines --[[@as string]])
+    end
     -- An error page tends to say why. Any other body may hold a secret.
     local excerpt = status >= 400 and text:sub(1, 200):gsub("%s+", " "):match "^ ?(.-) ?$" or ""
     local message = ("status %d, expected %s"):format(status, wanted)

@@ -54,7 +54,7 @@ end
 function time.deletion_age(obj)
   check.value("the object", obj, "table")
   local since = native.deleted_at { metadata = obj.metadata }
-  return since and math.max(0, native.now() - since)
+  return since and math.max(0, native.cluster_now() - since)
 end
 
 ---Pauses the attempt, which keeps its place and its deadline. To wait long, return `finlua.wait`.

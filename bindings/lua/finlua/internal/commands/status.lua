@@ -93,7 +93,7 @@ end
 ---@param holder table
 ---@return string
 local function next_try(holder)
-  local seconds = holder.next and time.parse(holder.next) - time.now()
+  local seconds = holder.next and time.parse(holder.next) - native.cluster_now()
   if not seconds then
     return ""
   elseif seconds < -OVERDUE_SECONDS then

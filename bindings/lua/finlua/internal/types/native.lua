@@ -81,10 +81,13 @@
 ---@field log_warn fun(...: any)
 ---@field log_error fun(...: any)
 ---@field now fun(): number
+---@field cluster_now fun(): number
 ---@field parse_time fun(text: string): integer?
 ---@field format_time fun(seconds: integer): string?
 ---@field sleep fun(seconds: number)
 ---@field http fun(request: table): integer?, string|finlua.Failure, string
+---@field rest fun(origin: string, status: integer, header_lines: string)
+---@field resting fun(origin: string): integer?, number
 ---@field url_escape fun(text: string): string
 ---@field url_redact fun(url: string): string
 ---@field base64 fun(bytes: string): string
