@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "simulation.h"
 
+enum { STRAIN_EVERY = 25 }; /* seeds; such a run is a long one */
+
 static char last_words[64];
 
 static void on_crash(int number)
@@ -33,7 +35,7 @@ int main(int argc, char **argv)
 #endif
     for (int64_t seed = first; seed < first + count; seed++) {
         snprintf(last_words, sizeof last_words, "not ok 1 - seed %lld crashed\n", (long long)seed);
-        world_run(&w, (uint64_t)seed, count == 1);
+        (seed % STRAIN_EVERY ? world_run : strain_run)(&w, (uint64_t)seed, count == 1);
         steps += w.steps;
         releases += w.releases;
     }

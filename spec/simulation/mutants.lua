@@ -164,6 +164,32 @@ local MUTANTS = {
     "            free_slot(slot);",
     "            (void)0;",
   },
+  {
+    "lets the Lease wait for the rate limit",
+    "client/election.c",
+    "FL_PRIORITY_LEASE};",
+    "FL_PRIORITY_CLEANUP};",
+  },
+  {
+    "adds keys in the queue of the cleanups' requests",
+    "reconcile/add_keys.c",
+    "= FL_PRIORITY_KEYS",
+    "= FL_PRIORITY_CLEANUP",
+  },
+  {
+    "lets one namespace take every place for adding keys",
+    "reconcile/add_keys.c",
+    "? AT_ONCE - AT_ONCE_IN_A_NAMESPACE : 0",
+    "? 0 : 0",
+  },
+  { "lets one namespace take every worker", "reconcile/pace.c", "(limit + 7) / 8", "0" },
+  { "retries with no budget", "reconcile/pace.c", "RETRIES_A_SECOND = 10", "RETRIES_A_SECOND = 0" },
+  {
+    "keeps the Lease's timings on a slow server",
+    "client/election.c",
+    "MOST_LATENCY = 15",
+    "MOST_LATENCY = 0",
+  },
 }
 
 local function succeeds(command)
@@ -181,6 +207,10 @@ local function simulate()
   return succeeds(("%s/build/spec/simulate 1 %d"):format(COPY, SEEDS))
 end
 
+for _, mutant in ipairs(MUTANTS) do
+  local has_text = read("engine/" .. mutant[2]):find(mutant[3], 1, true)
+  assert(has_text, ("%s no longer has the text for: %s"):format(mutant[2], mutant[1]))
+end
 assert(os.execute(("rm -rf %s && mkdir %s"):format(COPY, COPY)))
 assert(
   succeeds(
@@ -195,7 +225,6 @@ for _, mutant in ipairs(MUTANTS) do
   local name, path = mutant[1], COPY .. "/engine/" .. mutant[2]
   local text = read(path)
   local first, last = text:find(mutant[3], 1, true)
-  assert(first, ("%s no longer has the text for: %s"):format(mutant[2], name))
   io.open(path, "w"):write(text:sub(1, first - 1), mutant[4], text:sub(last + 1)):close()
   if simulate() then
     missed = missed + 1

@@ -104,12 +104,21 @@ static void free_runner(fl_runner *port)
     free(FL_OWNER(port, runner, port));
 }
 
+void scripts_configure(const world *w, fl_finalizer *finalizer, fl_json *options)
+{
+    fl_error err;
+
+    fl_json_each (option, options)
+        if (!fl_finalizer_set(finalizer, fl_json_key(option), option, &err))
+            judge_fail(w, "cannot register: %s", err.message);
+    fl_json_free(options);
+}
+
 fl_finalizer *scripts_load(engine *e, unsigned key)
 {
     const world *w = e->world;
     const script *s = &w->scripts[key];
     runner *r = must(malloc(sizeof *r));
-    fl_error err;
 
     *r = (runner){{s->has_when ? when : NULL, start, free_runner}, e, key, *s};
     fl_finalizer *finalizer = must(fl_finalizer_new(KEY[key], "simulation", &r->port));
@@ -125,9 +134,6 @@ fl_finalizer *scripts_load(engine *e, unsigned key)
         fl_json_set(options, "after", json_of("[\"%s\"]", KEY[0]));
     if (w->gives_up)
         fl_json_set(options, "give_up_after", fl_json_new_int(GIVE_UP_SECONDS));
-    fl_json_each (option, options)
-        if (!fl_finalizer_set(finalizer, fl_json_key(option), option, &err))
-            judge_fail(w, "cannot register: %s", err.message);
-    fl_json_free(options);
+    scripts_configure(w, finalizer, options);
     return finalizer;
 }

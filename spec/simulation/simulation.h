@@ -7,6 +7,7 @@
  *   scripts.c  cleanups that succeed, fail, wait and hang
  *   host.c     a host that hands objects to an engine which is running
  *   judge.c    the invariants of docs/guarantees.md
+ *   strain.c   another kind of run, with many objects and no faults but overload
  */
 #ifndef FL_SPEC_SIMULATION_H
 #define FL_SPEC_SIMULATION_H
@@ -89,6 +90,9 @@ typedef struct world {
 /* world.c */
 
 void world_run(world *w, uint64_t seed, bool is_traced);
+
+/* An empty store, a clock and chance. */
+void world_begin(world *w, uint64_t seed, bool is_traced);
 unsigned world_pick(world *w, unsigned count);
 bool world_chance(world *w, unsigned percent);
 double world_seconds(world *w, double most);
@@ -125,9 +129,20 @@ void users_touch(world *w, const char *name);
 void wire_init(engine *e);
 void wire_drop_all(world *w);
 
+/* A request with strings and a body of its own. */
+fl_request wire_copy_request(const fl_request *request);
+void wire_free_request(fl_request *copy);
+
 /* scripts.c */
 
 fl_finalizer *scripts_load(engine *e, unsigned key);
+
+/* Takes the options over. */
+void scripts_configure(const world *w, fl_finalizer *finalizer, fl_json *options);
+
+/* strain.c */
+
+void strain_run(world *w, uint64_t seed, bool is_traced);
 
 /* judge.c */
 

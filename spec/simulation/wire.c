@@ -12,7 +12,7 @@ typedef struct message {
     fl_call call;
     fl_link link;
     engine *engine;
-    fl_request request; /* with strings and a body of its own */
+    fl_request request;
     fl_handler handler;
     fl_timer there, back;
     fl_json *reply; /* for a watch, its events so far: [{TYPE: object}] */
@@ -22,19 +22,43 @@ typedef struct message {
     bool is_cancelled, is_delivering, has_opened, has_ended;
 } message;
 
+static char *own(const char *text)
+{
+    return text ? must(strdup(text)) : NULL;
+}
+
+fl_request wire_copy_request(const fl_request *request)
+{
+    fl_request copy = *request;
+
+    copy.namespace = own(request->namespace);
+    copy.name = own(request->name);
+    copy.subresource = own(request->subresource);
+    copy.field_selector = own(request->field_selector);
+    copy.resource_version = own(request->resource_version);
+    copy.continue_token = own(request->continue_token);
+    copy.body = fl_json_copy(request->body);
+    return copy;
+}
+
+void wire_free_request(fl_request *copy)
+{
+    free((char *)copy->namespace);
+    free((char *)copy->name);
+    free((char *)copy->subresource);
+    free((char *)copy->field_selector);
+    free((char *)copy->resource_version);
+    free((char *)copy->continue_token);
+    fl_json_free((fl_json *)copy->body);
+}
+
 static void destroy(message *m)
 {
     fl_list_remove(&m->link);
     fl_timer_stop(&m->engine->world->clock, &m->there);
     fl_timer_stop(&m->engine->clock, &m->back);
     fl_call_cancel(&m->watch);
-    free((char *)m->request.namespace);
-    free((char *)m->request.name);
-    free((char *)m->request.subresource);
-    free((char *)m->request.field_selector);
-    free((char *)m->request.resource_version);
-    free((char *)m->request.continue_token);
-    fl_json_free((fl_json *)m->request.body);
+    wire_free_request(&m->request);
     fl_json_free(m->reply);
     free(m);
 }
@@ -275,11 +299,6 @@ static void arrive(fl_timer *timer)
     }
 }
 
-static char *own(const char *text)
-{
-    return text ? must(strdup(text)) : NULL;
-}
-
 static fl_call *send(fl_store *store, const fl_request *request, fl_handler handler)
 {
     engine *e = FL_OWNER(store, engine, store);
@@ -287,14 +306,8 @@ static fl_call *send(fl_store *store, const fl_request *request, fl_handler hand
     if (world_chance(e->world, e->world->fault_rate / 8))
         return NULL; /* out of memory */
     message *m = must(malloc(sizeof *m));
-    *m = (message){.call = {cancel}, .engine = e, .request = *request, .handler = handler};
-    m->request.namespace = own(request->namespace);
-    m->request.name = own(request->name);
-    m->request.subresource = own(request->subresource);
-    m->request.field_selector = own(request->field_selector);
-    m->request.resource_version = own(request->resource_version);
-    m->request.continue_token = own(request->continue_token);
-    m->request.body = fl_json_copy(request->body);
+    *m = (message){
+        .call = {cancel}, .engine = e, .request = wire_copy_request(request), .handler = handler};
     fl_list_append(&e->world->messages, &m->link);
     fl_timer_start(&e->world->clock, &m->there, lag(e->world), arrive);
     return &m->call;

@@ -229,6 +229,20 @@ static const fl_kind *serve_kind(world *w, const char *group, const char *resour
     return kind;
 }
 
+void world_begin(world *w, uint64_t seed, bool is_traced)
+{
+    *w = (world){.seed = seed,
+                 .is_traced = is_traced,
+                 .clock = {.is_virtual = true, .virtual_epoch = EPOCH, .seed = seed}};
+    w->memory = FL_OWNER(must(fl_memory_new(&w->clock)), fl_memory, store);
+    fl_catalog_free(&w->memory->catalog); /* a short one is quicker */
+    w->kind = serve_kind(w, "", "services", "Service", true);
+    w->review_kind = serve_kind(w, "authorization.k8s.io", "selfsubjectaccessreviews",
+                                "SelfSubjectAccessReview", false);
+    serve_kind(w, "coordination.k8s.io", "leases", "Lease", true);
+    serve_kind(w, "events.k8s.io", "events", "Event", true);
+}
+
 static void create(world *w)
 {
     static const unsigned rates[] = {0, 5, 15, 40};
@@ -247,13 +261,6 @@ static void create(world *w)
     w->is_ordered = world_chance(w, 30);
     w->writes_changes = world_chance(w, 40);
     w->latency = world_chance(w, 50) ? 0.02 : 0.5;
-    w->memory = FL_OWNER(must(fl_memory_new(&w->clock)), fl_memory, store);
-    fl_catalog_free(&w->memory->catalog); /* a short one is quicker */
-    w->kind = serve_kind(w, "", "services", "Service", true);
-    w->review_kind = serve_kind(w, "authorization.k8s.io", "selfsubjectaccessreviews",
-                                "SelfSubjectAccessReview", false);
-    serve_kind(w, "coordination.k8s.io", "leases", "Lease", true);
-    serve_kind(w, "events.k8s.io", "events", "Event", true);
     fl_memory_observe(&w->memory->store, judge_write, w);
     fl_list_init(&w->messages);
     for (unsigned key = 0; key < KEYS; key++)
@@ -295,9 +302,7 @@ static void settle(world *w)
 
 void world_run(world *w, uint64_t seed, bool is_traced)
 {
-    *w = (world){.seed = seed,
-                 .is_traced = is_traced,
-                 .clock = {.is_virtual = true, .virtual_epoch = EPOCH, .seed = seed}};
+    world_begin(w, seed, is_traced);
     create(w);
     for (unsigned left = 5 + world_pick(w, 35); left; left--) {
         disturb(w);
