@@ -149,9 +149,7 @@ func (p *process) awaitLines(part string, count int) {
 }
 
 func pending() {
-	script := filepath.Join(scratch, "failing.lua")
-	text := strings.Replace(string(must(os.ReadFile(ourScript()))), "http.delete(", "error(", 1)
-	check(os.WriteFile(script, []byte(text), 0o600))
+	script := variant("failing", "http.delete(", "error(")
 	for _, count := range []int{*many / 10, *many} {
 		s := sharedSpace(count, finlua)
 		versions, before := []string{finlua, released}, map[string]float64{}
