@@ -33,11 +33,16 @@ endif()
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 pkg_search_module(LUA REQUIRED lua5.4 lua-5.4 lua54 lua>=5.4)
+if(NOT LUA_VERSION MATCHES "^5\\.4(\\.|$)")
+  message(FATAL_ERROR "finlua needs Lua 5.4, and pkg-config finds only Lua ${LUA_VERSION}. Install "
+                      "Lua 5.4's development files, or add their folder to PKG_CONFIG_PATH.")
+endif()
 pkg_check_modules(CURL REQUIRED libcurl>=7.87)
 pkg_check_modules(MHD REQUIRED libmicrohttpd>=0.9.71)
 pkg_check_modules(CJSON REQUIRED libcjson>=1.7.15)
 pkg_check_modules(YAML REQUIRED yaml-0.1)
 pkg_check_modules(CRYPTO REQUIRED libcrypto)
+pkg_check_modules(ZLIB REQUIRED zlib)
 find_library(EV_LIBRARY ev REQUIRED)
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
@@ -69,7 +74,7 @@ finlua_layer(client engine/client)
 finlua_layer(reconcile engine/reconcile)
 finlua_layer(store engine/store)
 finlua_layer(kube engine/kube INCLUDES ${NANOPB_INCLUDE_DIR})
-finlua_layer(io engine/io INCLUDES ${CURL_INCLUDE_DIRS} ${MHD_INCLUDE_DIRS})
+finlua_layer(io engine/io INCLUDES ${CURL_INCLUDE_DIRS} ${MHD_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS})
 finlua_layer(script engine/script INCLUDES ${LUA_INCLUDE_DIRS})
 finlua_layer(bindings bindings INCLUDES ${LUA_INCLUDE_DIRS} SOURCES ${PROJECT_BINARY_DIR}/embedded.c)
 finlua_layer(offline engine/offline INCLUDES ${LUA_INCLUDE_DIRS})
@@ -77,7 +82,7 @@ finlua_layer(api engine/api INCLUDES ${LUA_INCLUDE_DIRS})
 
 # As plain paths and flags, so that the installed package needs no other.
 set(finlua_libraries ${CURL_LINK_LIBRARIES} ${CJSON_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES}
-                     ${CRYPTO_LINK_LIBRARIES} ${MHD_LINK_LIBRARIES}
+                     ${CRYPTO_LINK_LIBRARIES} ${MHD_LINK_LIBRARIES} ${ZLIB_LINK_LIBRARIES}
                      ${EV_LIBRARY} ${NANOPB_LIBRARY} -pthread -lm)
 set(finlua_libraries_with_lua ${LUA_LINK_LIBRARIES} ${finlua_libraries})
 

@@ -79,6 +79,14 @@ int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status)
     return 2;
 }
 
+int fl_return_text(lua_State *L, const fl_buf *text)
+{
+    if (text->failed)
+        return fl_raise_no_memory(L);
+    lua_pushlstring(L, fl_buf_text(text), text->size);
+    return 1;
+}
+
 int fl_transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, size_t size))
 {
     size_t size;
@@ -86,10 +94,7 @@ int fl_transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, siz
     fl_buf *out = &fl_box_new(L)->buf;
 
     write(out, bytes, size);
-    if (out->failed)
-        return fl_raise_no_memory(L);
-    lua_pushlstring(L, fl_buf_text(out), out->size);
-    return 1;
+    return fl_return_text(L, out);
 }
 
 void fl_end_dry_run(lua_State *L, const char *doing)

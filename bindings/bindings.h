@@ -51,6 +51,9 @@ const char *fl_field_text(lua_State *L, int index, const char *name);
 lua_Number fl_field_number(lua_State *L, int index, const char *name);
 bool fl_field_flag(lua_State *L, int index, const char *name);
 
+/* Returns the text of a box, or raises if there was no memory for it. */
+int fl_return_text(lua_State *L, const fl_buf *text);
+
 /* Returns what `write` makes of the first argument. */
 int fl_transform(lua_State *L, void (*write)(fl_buf *out, const char *bytes, size_t size));
 

@@ -122,10 +122,7 @@ static int format_table(lua_State *L)
             return fl_raise_no_memory(L);
     }
     fl_table_write(&box->buf, box->json);
-    if (box->buf.failed)
-        return fl_raise_no_memory(L);
-    lua_pushlstring(L, fl_buf_text(&box->buf), box->buf.size);
-    return 1;
+    return fl_return_text(L, &box->buf);
 }
 
 void fl_bind_commands(lua_State *L)

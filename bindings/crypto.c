@@ -71,11 +71,31 @@ static int mask(lua_State *L)
                : fl_raise_no_memory(L);
 }
 
+/* masked(text) -> the text with its secrets masked */
+static int masked(lua_State *L)
+{
+    size_t size;
+    const char *bytes = luaL_checklstring(L, 1, &size);
+    fl_buf *out = &fl_box_new(L)->buf;
+
+    fl_log_mask(fl_platform_of(L)->services->log, out, bytes, size);
+    return fl_return_text(L, out);
+}
+
+/* spared(phrase) -> the same phrase, which masking now leaves readable */
+static int spared(lua_State *L)
+{
+    fl_secrets_spare(&fl_platform_of(L)->services->log->secrets, luaL_checkstring(L, 1), false);
+    lua_settop(L, 1);
+    return 1;
+}
+
 void fl_bind_crypto(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"digest", digest},     {"hmac_sha256", hmac_sha256},
                                          {"rsa_sign", rsa_sign}, {"unbase64", unbase64},
-                                         {"mask", mask},         {NULL, NULL}};
+                                         {"mask", mask},         {"masked", masked},
+                                         {"spared", spared},     {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
 }

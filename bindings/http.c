@@ -59,7 +59,7 @@ static int send_request(lua_State *L)
         fl_buf *doing = &fl_box_new(L)->buf;
 
         fl_buf_printf(doing, "send %s ", request.method);
-        fl_url_redact(doing, request.url);
+        fl_url_redact(doing, platform->services->log, request.url);
         fl_end_dry_run(L, fl_buf_text(doing));
     }
     fl_http *http = platform->services->http;
@@ -113,12 +113,6 @@ static int check_rest(lua_State *L)
     return 2;
 }
 
-static void redact(fl_buf *out, const char *url, size_t size)
-{
-    (void)size;
-    fl_url_redact(out, url);
-}
-
 static int url_escape(lua_State *L)
 {
     return fl_transform(L, fl_text_url_escape);
@@ -126,7 +120,11 @@ static int url_escape(lua_State *L)
 
 static int url_redact(lua_State *L)
 {
-    return fl_transform(L, redact);
+    const char *url = luaL_checkstring(L, 1);
+    fl_buf *out = &fl_box_new(L)->buf;
+
+    fl_url_redact(out, fl_platform_of(L)->services->log, url);
+    return fl_return_text(L, out);
 }
 
 static int base64(lua_State *L)

@@ -6,6 +6,7 @@ local ready = require "finlua.internal.ready"
 
 ---@class finlua.InUseOptions: finlua.ReadyOptions
 ---@field users finlua.Resource|finlua.Resource[] The kinds that may use it.
+---@field optional? finlua.Resource|finlua.Resource[] Those of them that may be uninstalled.
 ---@field paths? string|string[] Where a user names it, such as "spec.volumes.configMap.name". Lists on the way are searched.
 ---@field refers? fun(user: finlua.Object, obj: finlua.Object): any In the place of `paths`.
 ---@field everywhere? boolean Looks in every namespace, and not only in the object's.
@@ -14,6 +15,7 @@ local ready = require "finlua.internal.ready"
 local in_use = {
   RULES = {
     users = "list",
+    optional = "list",
     paths = "list",
     refers = "function",
     everywhere = "boolean",
@@ -76,6 +78,23 @@ local function is_used_by(own, user, obj)
   return false
 end
 
+---@param own finlua.InUseOptions
+---@param resource finlua.Resource
+---@param obj finlua.Object
+---@return finlua.Object?
+local function find_user(own, resource, obj)
+  local client = kube.resource(resource)
+  if obj:get_namespace() ~= "" and not own.everywhere then
+    client = client:namespace(obj:get_namespace())
+  end
+  for user in client:each { page_size = 100 } do
+    if user:get_uid() ~= obj:get_uid() and is_used_by(own, user, obj) then
+      return user
+    end
+  end
+  return nil
+end
+
 ---@param key string
 ---@param options finlua.InUseOptions
 function in_use.register(key, options)
@@ -89,17 +108,15 @@ function in_use.register(key, options)
   for _, resource in ipairs(own.users) do
     ready.use(registration, resource, { "list" })
   end
+  local if_installed = ready.if_installed(own.users, own.optional)
 
   function registration.finalize(obj)
     for _, resource in ipairs(own.users) do
-      local client = kube.resource(resource)
-      if obj:get_namespace() ~= "" and not own.everywhere then
-        client = client:namespace(obj:get_namespace())
-      end
-      for user in client:each { page_size = 100 } do
-        if user:get_uid() ~= obj:get_uid() and is_used_by(own, user, obj) then
-          return finlua.wait(own.poll or 10, "in use by " .. ready.label(user))
-        end
+      local user = if_installed(resource, function()
+        return find_user(own, resource, obj)
+      end)
+      if user then
+        return finlua.wait(own.poll or 10, "in use by " .. ready.label(user))
       end
     end
     return true

@@ -35,9 +35,10 @@ function s3_archive.register(key, options)
     for segment in name:gmatch "[^/]+" do
       path[#path + 1] = "/" .. http.escape(segment)
     end
+    local body = json.encode(copy, { indent = 2 }) .. "\n"
     s3.bucket(own, own.bucket)("PUT", table.concat(path), {
-      body = json.encode(copy, { indent = 2 }) .. "\n",
-      headers = { ["Content-Type"] = "application/json" },
+      body = body,
+      headers = s3.headers_for(body, "application/json"),
       expect = 200,
     })
     return true

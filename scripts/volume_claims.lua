@@ -60,12 +60,15 @@ function volume_claims.register(key, options)
 
     -- A claim stays while a Pod uses it, and the Pods stay until this key is gone. So do not wait.
     local claims = kube.metadata("persistentvolumeclaims"):namespace(set:get_namespace())
-    local labels = set.spec.selector.matchLabels
+    local labels, own = set.spec.selector.matchLabels, {}
     for claim in claims:each { selector = labels and next(labels) and { matchLabels = labels } } do
       if belongs_to(set, claim) and not ready.is_retained(claim) then
-        claims:delete(claim)
+        own[#own + 1] = ready.handle(claim)
       end
     end
+    ready.each(own, function(claim)
+      claims:delete(claim)
+    end)
     return true
   end
   finlua.register(key, registration)

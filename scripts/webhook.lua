@@ -4,26 +4,44 @@ local crypto = require "finlua.crypto"
 local finlua = require "finlua"
 local http = require "finlua.http"
 local json = require "finlua.json"
+local log = require "finlua.log"
 local ready = require "finlua.internal.ready"
 local time = require "finlua.time"
 
 ---@class finlua.WebhookOptions: finlua.ReadyOptions
 ---@field url string
----@field secret string The signing key; after "whsec_", in base64.
+---@field secret string "whsec_" and the signing key in base64. Other text is the key itself.
 ---@field ca? string PEM text.
+---@field done_on_202? boolean For a receiver that answers 202 once the work is safely queued.
 ---@field whole_object? boolean Sends spec, status and data too.
 
-local webhook = { RULES = { url = "text", secret = "text", ca = "text", whole_object = "boolean" } }
+local webhook = {
+  RULES = {
+    url = "text",
+    secret = "text",
+    ca = "text",
+    whole_object = "boolean",
+    done_on_202 = "boolean",
+  },
+}
 
 ---@param key string
 ---@param options finlua.WebhookOptions
 function webhook.register(key, options)
   local registration, own = ready.options(options, webhook.RULES, "url", "secret")
   local secret = own.secret:find "^whsec_" and crypto.base64_decode(own.secret:sub(7)) or own.secret
+  if secret == own.secret then
+    log.warn(
+      key .. ": Standard Webhooks libraries will refuse its signatures;",
+      "write the signing key as whsec_ and its base64"
+    )
+  end
 
   registration.metadata_only = not own.whole_object
   function registration.finalize(obj)
-    local id = crypto.hex_encode(crypto.sha256(key .. "\n" .. obj:get_uid())):sub(1, 32)
+    -- A host's object may have no UID, and a receiver drops a call whose id it has seen.
+    local identity = obj:get_uid() ~= "" and obj:get_uid() or ready.label(obj)
+    local id = crypto.hex_encode(crypto.sha256(key .. "\n" .. identity)):sub(1, 32)
     local now = math.floor(time.now())
     local body = json.encode { type = "finlua.finalize", key = key, object = ready.portable(obj) }
     local signature = crypto.hmac_sha256(secret, ("%s.%d.%s"):format(id, now, body))
@@ -39,7 +57,7 @@ function webhook.register(key, options)
         ["Webhook-Signature"] = "v1," .. crypto.base64_encode(signature),
       },
     })
-    if response.status == 202 then
+    if response.status == 202 and not own.done_on_202 then
       local seconds = tonumber((response.headers["retry-after"] or ""):match "^%d+$") or 10
       return finlua.wait(math.max(1, math.min(seconds, 3600)), "the webhook is still at work")
     end

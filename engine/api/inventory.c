@@ -63,6 +63,7 @@ static bool add_finalizer(fl_json *list, const fl_finalizer *f)
                              fl_json_add(entry, "names", fl_json_copy(f->names)) &&
                              fl_json_add(entry, "resources", fl_json_copy(f->resources)) &&
                              fl_json_set_string(entry, "selector", fl_selector_text(f->selector)) &&
+                             fl_json_add(entry, "timeout", fl_json_new_double(f->timeout)) &&
                              fl_json_add(entry, "has_when", fl_json_new_bool(f->runner->when)) &&
                              (!f->namespaces ||
                               fl_json_add(entry, "namespaces", fl_json_copy(f->namespaces))) &&

@@ -6,59 +6,107 @@
 #include "base/json.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "base/unescape.h"
 
-enum { BUCKETS = 1024, LONGEST = 16 << 10 /* what is shown is cut sooner */ };
+enum {
+    BUCKETS = 1024,
+    LONGEST = 16 << 10, /* what is shown is cut sooner */
+    MOST_LAYERS = 3     /* of escapes, as of a URL in JSON that is quoted in JSON */
+};
 
-typedef struct secret {
+typedef struct phrase {
     fl_link in_bucket, in_age;
     size_t size;
     char text[];
-} secret;
+} phrase;
 
-static fl_link *bucket_of(const fl_secrets *secrets, const char *text)
+/* A form writes a space as a plus, so the two count as one. */
+static char fold(char c)
 {
-    return &secrets->buckets[fl_hash_bytes(0, text, FL_SHORTEST_SECRET) % BUCKETS];
+    return (char)(c == '+' ? ' ' : c);
 }
 
-static void unqueue(fl_secrets *secrets, secret *s)
+static size_t common_length(const phrase *p, const char *text, size_t size)
 {
-    if (s->in_age.next)
-        secrets->bytes -= sizeof *s + s->size;
-    fl_list_remove(&s->in_age);
+    size_t same = 0;
+
+    while (same < size && same < p->size && fold(p->text[same]) == fold(text[same]))
+        same++;
+    return same;
 }
 
-static secret *find(const fl_secrets *secrets, const char *text, size_t size)
+static fl_link *bucket_of(const fl_phrases *phrases, const char *text)
 {
-    fl_list_each (at, bucket_of(secrets, text)) {
-        secret *s = FL_OWNER(at, secret, in_bucket);
+    char start[FL_SHORTEST_SECRET];
 
-        if (s->size == size && memcmp(s->text, text, size) == 0)
-            return s;
+    for (size_t i = 0; i < sizeof start; i++)
+        start[i] = fold(text[i]);
+    return &phrases->buckets[fl_hash_bytes(0, start, sizeof start) % BUCKETS];
+}
+
+static void unqueue(fl_phrases *phrases, phrase *p)
+{
+    if (p->in_age.next)
+        phrases->bytes -= sizeof *p + p->size;
+    fl_list_remove(&p->in_age);
+}
+
+static phrase *find(const fl_phrases *phrases, const char *text, size_t size)
+{
+    fl_list_each (at, bucket_of(phrases, text)) {
+        phrase *p = FL_OWNER(at, phrase, in_bucket);
+
+        if (p->size == size && common_length(p, text, size) == size)
+            return p;
     }
     return NULL;
 }
 
-static bool remember(fl_secrets *secrets, const char *text, size_t size, bool pinned)
+static bool open_table(fl_phrases *phrases)
+{
+    if (phrases->buckets || !(phrases->buckets = calloc(BUCKETS, sizeof *phrases->buckets)))
+        return phrases->buckets != NULL;
+    for (size_t i = 0; i < BUCKETS; i++)
+        fl_list_init(&phrases->buckets[i]);
+    fl_list_init(&phrases->by_age);
+    return true;
+}
+
+static void forget_oldest(fl_phrases *phrases, size_t limit)
+{
+    while (phrases->bytes > limit) {
+        phrase *oldest = FL_OWNER(fl_list_shift(&phrases->by_age), phrase, in_age);
+
+        phrases->bytes -= sizeof *oldest + oldest->size;
+        fl_list_remove(&oldest->in_bucket);
+        free(oldest);
+    }
+}
+
+static bool remember(fl_phrases *phrases, const char *text, size_t size, bool pinned)
 {
     if (size < FL_SHORTEST_SECRET)
         return true;
+    if (!open_table(phrases))
+        return false;
     size = size < LONGEST ? size : LONGEST;
 
-    secret *s = find(secrets, text, size);
-    if (s) {
-        pinned = pinned || !s->in_age.next;
-        unqueue(secrets, s);
-    } else if ((s = calloc(1, sizeof *s + size))) {
-        memcpy(s->text, text, s->size = size);
-        fl_list_append(bucket_of(secrets, text), &s->in_bucket);
+    phrase *p = find(phrases, text, size);
+    if (p) {
+        pinned = pinned || !p->in_age.next;
+        unqueue(phrases, p);
+    } else if ((p = calloc(1, sizeof *p + size))) {
+        memcpy(p->text, text, p->size = size);
+        fl_list_append(bucket_of(phrases, text), &p->in_bucket);
     }
-    if (s && !pinned) {
-        fl_list_append(&secrets->by_age, &s->in_age);
-        secrets->bytes += sizeof *s + size;
+    if (p && !pinned) {
+        fl_list_append(&phrases->by_age, &p->in_age);
+        phrases->bytes += sizeof *p + size;
     }
-    return s != NULL;
+    return p != NULL;
 }
 
+/* For a value that is not UTF-8, this differs from it by more than escapes. */
 static void write_json_form(fl_buf *out, const char *value, size_t size)
 {
     fl_json *string = fl_json_new_text(value, size);
@@ -72,87 +120,124 @@ static void write_json_form(fl_buf *out, const char *value, size_t size)
     fl_buf_consume(out, 1);
 }
 
-static bool open_table(fl_secrets *secrets)
-{
-    if (secrets->buckets || !(secrets->buckets = calloc(BUCKETS, sizeof *secrets->buckets)))
-        return secrets->buckets != NULL;
-    for (size_t i = 0; i < BUCKETS; i++)
-        fl_list_init(&secrets->buckets[i]);
-    fl_list_init(&secrets->by_age);
-    return true;
-}
-
 bool fl_secrets_add(fl_secrets *secrets, const char *value, size_t size, bool pinned)
 {
-    static void (*const forms[])(fl_buf *, const char *,
-                                 size_t) = {fl_text_url_escape, fl_base64_encode, write_json_form};
-    bool ok = open_table(secrets);
+    static void (*const forms[])(fl_buf *, const char *, size_t) = {fl_base64_encode,
+                                                                    write_json_form};
+    bool ok = remember(&secrets->hidden, value, size, pinned);
 
     for (size_t start = 0, at = 0; ok && at <= size; at++) {
         if (at < size && value[at] != '\n' && value[at] != '\r' && value[at] != '\0')
             continue;
-        ok = remember(secrets, value + start, at - start, pinned);
+        ok = remember(&secrets->hidden, value + start, at - start, pinned);
         start = at + 1;
     }
     for (size_t i = 0; ok && size >= FL_SHORTEST_SECRET && i < FL_COUNT(forms); i++) {
         fl_buf form = {0};
 
         forms[i](&form, value, size < LONGEST ? size : LONGEST);
-        ok = !form.failed && remember(secrets, form.data, form.size, pinned);
+        ok = !form.failed && remember(&secrets->hidden, form.data, form.size, pinned);
         fl_buf_free(&form);
     }
-    while (secrets->bytes > FL_SECRETS_LIMIT) {
-        secret *oldest = FL_OWNER(fl_list_shift(&secrets->by_age), secret, in_age);
-
-        secrets->bytes -= sizeof *oldest + oldest->size;
-        fl_list_remove(&oldest->in_bucket);
-        free(oldest);
-    }
+    forget_oldest(&secrets->hidden, FL_SECRETS_LIMIT);
     return ok;
 }
 
-/* How many bytes at the start of the text belong to a secret. */
-static size_t secret_length(const fl_secrets *secrets, const char *text, size_t size)
+/* The longest phrase at the start of the text, whole or cut short by "...", or NULL. */
+static const phrase *match(const fl_phrases *phrases, const char *text, size_t size, size_t *length)
 {
-    size_t longest = 0;
+    const phrase *longest = NULL;
 
-    fl_list_each (at, bucket_of(secrets, text)) {
-        const secret *s = FL_OWNER(at, secret, in_bucket);
-        size_t same = 0;
-
-        while (same < size && same < s->size && s->text[same] == text[same])
-            same++;
+    *length = 0;
+    if (!phrases->buckets || size < FL_SHORTEST_SECRET)
+        return NULL;
+    fl_list_each (at, bucket_of(phrases, text)) {
+        const phrase *p = FL_OWNER(at, phrase, in_bucket);
+        const size_t same = common_length(p, text, size);
         const bool cut =
             same >= FL_SHORTEST_SECRET && size - same >= 3 && !memcmp(text + same, "...", 3);
-        if ((same == s->size || cut) && same > longest)
-            longest = same;
+
+        if ((same == p->size || cut) && same > *length) {
+            longest = p;
+            *length = same;
+        }
     }
     return longest;
 }
 
+void fl_secrets_spare(fl_secrets *secrets, const char *text, bool pinned)
+{
+    const size_t size = strlen(text);
+    size_t length = 0;
+
+    for (size_t at = 0; at < size && !pinned && !length; at++)
+        match(&secrets->hidden, text + at, size - at, &length);
+    if (pinned || length)
+        remember(&secrets->spared, text, size, pinned);
+    forget_oldest(&secrets->spared, FL_SECRETS_LIMIT / 16);
+}
+
+/* Marks the bytes of the message that are secret in this reading of it, or under more escapes. */
+static bool mark(const fl_secrets *secrets, const fl_reading *reading, int layers, bool *is_secret)
+{
+    bool ok = true;
+
+    for (size_t at = 0, spared_until = 0, length; at < reading->size; at++) {
+        const char *rest = reading->text + at;
+
+        if (match(&secrets->spared, rest, reading->size - at, &length) &&
+            at + length > spared_until)
+            spared_until = at + length;
+        const phrase *secret = match(&secrets->hidden, rest, reading->size - at, &length);
+        if (!secret || (secret->size < FL_LONG_SECRET && at + length <= spared_until))
+            continue;
+        const size_t from = fl_reading_place(reading, at);
+        memset(is_secret + from, true, fl_reading_place(reading, at + length) - from);
+    }
+    for (fl_escapes escapes = 0; ok && layers < MOST_LAYERS && escapes < FL_ESCAPES_COUNT;
+         escapes++) {
+        fl_reading inner;
+
+        if (!fl_may_have_escapes(reading, escapes))
+            continue;
+        ok = fl_unescape(&inner, reading, escapes) &&
+             (inner.size == reading->size || mark(secrets, &inner, layers + 1, is_secret));
+        free(inner.places);
+    }
+    return ok;
+}
+
 void fl_secrets_mask(const fl_secrets *secrets, fl_buf *out, const char *text, size_t size)
 {
-    size_t start = 0;
-
-    for (size_t at = 0; secrets->buckets && at + FL_SHORTEST_SECRET <= size;) {
-        const size_t length = secret_length(secrets, text + at, size - at);
-
-        if (!length) {
-            at++;
-            continue;
-        }
-        fl_buf_add(out, text + start, at - start);
-        fl_buf_puts(out, "[secret]");
-        start = at += length;
+    if (!secrets->hidden.buckets || size < FL_SHORTEST_SECRET) {
+        fl_buf_add(out, text, size);
+        return;
     }
-    fl_buf_add(out, text + start, size - start);
+    bool *is_secret = calloc(size, sizeof *is_secret);
+    if (!is_secret || !mark(secrets, &(fl_reading){text, size, NULL}, 0, is_secret))
+        out->failed = true;
+    for (size_t start = 0, end = 0; is_secret && !out->failed && start < size; start = end) {
+        while (end < size && is_secret[end] == is_secret[start])
+            end++;
+        if (is_secret[start])
+            fl_buf_puts(out, "[secret]");
+        else
+            fl_buf_add(out, text + start, end - start);
+    }
+    free(is_secret);
+}
+
+static void free_phrases(fl_phrases *phrases)
+{
+    for (size_t i = 0; phrases->buckets && i < BUCKETS; i++)
+        fl_list_drain (at, &phrases->buckets[i])
+            free(FL_OWNER(at, phrase, in_bucket));
+    free(phrases->buckets);
 }
 
 void fl_secrets_free(fl_secrets *secrets)
 {
-    for (size_t i = 0; secrets->buckets && i < BUCKETS; i++)
-        fl_list_drain (at, &secrets->buckets[i])
-            free(FL_OWNER(at, secret, in_bucket));
-    free(secrets->buckets);
+    free_phrases(&secrets->hidden);
+    free_phrases(&secrets->spared);
     *secrets = (fl_secrets){0};
 }

@@ -32,6 +32,9 @@ const option OPTIONS[OPT_COUNT] = {
     [OPT_SHARDS] = {0, "shards", "N", "split the objects among N Deployments (1)"},
     [OPT_ADMISSION_POLICY] = {0, "admission-policy", NULL,
                               "also set the keys at creation, by a MutatingAdmissionPolicy"},
+    [OPT_ADMISSION_API] =
+        {0, "admission-api", "VERSION",
+         "of that policy: v1 from Kubernetes 1.36 on (the cluster's, or v1beta1)"},
     [OPT_NAME] = {0, "name", "NAME", "of the Lease and the manifests (made from the keys)"},
     [OPT_OWN_NAMESPACE] = {0, "own-namespace", "NAME", "where the engine and its Lease are"},
     [OPT_LOG_FORMAT] = {0, "log-format", "FORMAT", "text or json (text)"},

@@ -23,6 +23,7 @@ typedef enum option_id {
     OPT_IMAGE,
     OPT_SHARDS,
     OPT_ADMISSION_POLICY,
+    OPT_ADMISSION_API,
     OPT_NAME,
     OPT_OWN_NAMESPACE,
     OPT_OUTPUT,

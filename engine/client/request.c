@@ -16,7 +16,8 @@ typedef struct pending {
     fl_handler handler;
     fl_request request;
     fl_json *body;
-    char text[]; /* the request's strings */
+    fl_error *not_found; /* while discovery is asked again */
+    char text[];         /* the request's strings */
 } pending;
 
 enum { STRING_COUNT = 12 };
@@ -46,17 +47,44 @@ static void cancel(fl_call *call)
     fl_call_cancel(&p->inner);
     fl_timer_stop(p->clock, &p->timer);
     fl_json_free(p->body);
+    free(p->not_found);
     free(p);
 }
 
-static void on_done(void *context, const fl_error *err, fl_json *body)
+static void finish(pending *p, const fl_error *err, fl_json *body)
 {
-    pending *p = context;
     const fl_handler handler = p->handler;
 
     p->inner = NULL;
     cancel(&p->call);
     handler.done(handler.context, err, body);
+}
+
+static void on_looked_again(void *context, const fl_error *failure, const fl_kind *kind)
+{
+    pending *p = context;
+    const fl_error err =
+        failure && failure->status == FINLUA_ERR_UNKNOWN_KIND ? *failure : *p->not_found;
+
+    (void)kind;
+    finish(p, &err, NULL);
+}
+
+/* A 404 for a whole resource comes from a proxy as well as after its CRD is deleted. Discovery can
+ * tell which, and then gives the error that every later request will get. */
+static void on_done(void *context, const fl_error *err, fl_json *body)
+{
+    pending *p = context;
+
+    p->inner = NULL;
+    if (err && err->status == FINLUA_ERR_UNKNOWN_KIND && (p->not_found = malloc(sizeof *err))) {
+        *p->not_found = *err;
+        p->inner = p->store->resolve(p->store, p->request.resource, on_looked_again, p);
+    }
+    if (p->inner)
+        fl_json_free(body);
+    else
+        finish(p, err, body);
 }
 
 static void on_opened(void *context)
@@ -122,7 +150,7 @@ static void on_resolved(void *context, const fl_error *failure, const fl_kind *k
             return;
         fl_error_no_memory(&err);
     }
-    on_done(p, failure ? failure : &err, NULL);
+    finish(p, failure ? failure : &err, NULL);
 }
 
 static bool narrows(const char *selector)
@@ -150,7 +178,7 @@ static void begin(fl_timer *timer)
             return;
         fl_error_no_memory(&err);
     }
-    on_done(p, &err, NULL);
+    finish(p, &err, NULL);
 }
 
 fl_call *fl_client_send(fl_clock *clock, fl_store *store, const fl_request *request,

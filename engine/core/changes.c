@@ -174,7 +174,7 @@ static bool mask_new(const fl_log *log, const fl_json *before, fl_json *after)
 
 void fl_mask_status(const fl_log *log, const fl_json *before, fl_result *result)
 {
-    if (!log->secrets.buckets ||
+    if (!log->secrets.hidden.buckets ||
         mask_new(log, fl_json_get(before, "status"), fl_json_get(result->object, "status")))
         return;
     fl_json_free(result->object);

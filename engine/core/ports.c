@@ -73,6 +73,11 @@ double fl_store_now(const fl_store *store, const fl_clock *clock)
     return fabs(theirs - ours) > TOLERANCE ? theirs : ours;
 }
 
+void fl_error_too_large(fl_error *err, size_t limit)
+{
+    fl_error_set(err, FINLUA_ERR_NETWORK, "the reply is larger than the limit of %zu bytes", limit);
+}
+
 void fl_http_header(const fl_http_reply *reply, const char *name, char *value, size_t size)
 {
     const size_t length = strlen(name);
@@ -103,8 +108,13 @@ double fl_http_retry_after(const fl_http_reply *reply, double now)
     return fmin(fmax(0, (double)seconds - from), FL_LONGEST_REST);
 }
 
-void fl_url_redact(fl_buf *out, const char *url)
+void fl_url_redact(fl_buf *out, const fl_log *log, const char *whole)
 {
+    fl_buf masked = {0};
+
+    if (log)
+        fl_log_mask(log, &masked, whole, strlen(whole));
+    const char *url = log ? fl_buf_text(&masked) : whole;
     const char *scheme_end = strstr(url, "://"), *hostname = scheme_end ? scheme_end + 3 : url;
 
     fl_buf_add(out, url, (size_t)(hostname - url));
@@ -115,4 +125,5 @@ void fl_url_redact(fl_buf *out, const char *url)
     fl_buf_add(out, hostname, size);
     if (hostname[size] == '?')
         fl_buf_puts(out, "?...");
+    fl_buf_free(&masked);
 }

@@ -244,6 +244,9 @@ typedef struct fl_http_reply {
     fl_buf *body;
 } fl_http_reply;
 
+/* The error for a reply that is past its `body_limit`. */
+void fl_error_too_large(fl_error *err, size_t limit);
+
 /* Copies the value of the first header of that lower-case name; "" if there is none. */
 void fl_http_header(const fl_http_reply *reply, const char *name, char *value, size_t size);
 
@@ -270,8 +273,9 @@ struct fl_http {
     void (*free)(fl_http *http);
 };
 
-/* Appends the URL without what may be secret: user, password, query and fragment. */
-void fl_url_redact(fl_buf *out, const char *url);
+/* Appends the URL without what may be secret: user, password, query and fragment. The secrets of
+ * `log`, which may be NULL, are masked first, while a URL that is one is still whole. */
+void fl_url_redact(fl_buf *out, const fl_log *log, const char *whole);
 
 /* Child processes, for credential plugins */
 

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "io/route.h"
+#include "io/sigv4.h"
 
 enum { HEADER_LIMIT = 1 << 20, CONNECT_MS = 10000 };
 
@@ -35,22 +36,45 @@ static size_t on_header(char *line, size_t one, size_t size, void *context)
     return easy->too_large || easy->headers.failed ? 0 : size;
 }
 
+static bool take_body(void *context, const char *bytes, size_t size)
+{
+    fl_easy *easy = context;
+
+    if ((easy->too_large = easy->body.size + size > easy->body_limit))
+        return false;
+    if (easy->allowance) {
+        easy->allowance->used += size;
+        easy->charged += size;
+        if ((easy->is_over = easy->allowance->used > easy->allowance->limit))
+            return false;
+    }
+    fl_buf_add(&easy->body, bytes, size);
+    return !easy->body.failed;
+}
+
+/* As in Go, any other encoding is left to the caller. */
+static bool is_gzip(const fl_easy *easy)
+{
+    char encoding[16];
+
+    fl_http_header(&(fl_http_reply){.headers = fl_buf_text(&easy->headers)}, "content-encoding",
+                   encoding, sizeof encoding);
+    return !strcasecmp(encoding, "gzip") || !strcasecmp(encoding, "x-gzip") ||
+           !strcasecmp(encoding, "deflate");
+}
+
 static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 {
     fl_easy *easy = context;
 
     (void)one;
-    if ((easy->too_large = easy->body.size + size > easy->body_limit))
-        return 0;
-    if (easy->allowance) {
-        easy->allowance->used += size;
-        easy->charged += size;
-        if ((easy->is_over = easy->allowance->used > easy->allowance->limit))
-            return 0;
-    }
-    fl_buf_add(&easy->body, bytes, size);
+    if (easy->may_be_gzip && is_gzip(easy) && !(easy->gunzip = fl_gunzip_new()))
+        easy->body.failed = true;
+    easy->may_be_gzip = false;
+    const bool ok = easy->gunzip ? fl_gunzip_feed(easy->gunzip, bytes, size, take_body, easy)
+                                 : take_body(easy, bytes, size);
     easy->progress(easy);
-    return easy->body.failed ? 0 : size;
+    return ok ? size : 0;
 }
 
 /* A credential plugin must not inherit our connections. */
@@ -78,8 +102,9 @@ static bool add_header(fl_easy *easy, char *line)
     if (*value)
         value += 1 + strspn(value + 1, " ");
 
-    /* libcurl decodes only what it has asked for itself. */
-    if (strncasecmp(line, "accept-encoding:", strlen("accept-encoding:")) == 0)
+    /* For other encodings than gzip, libcurl must ask, or it would not decode them. */
+    if (strncasecmp(line, "accept-encoding:", strlen("accept-encoding:")) == 0 &&
+        !(easy->may_be_gzip = strcmp(value, "gzip") == 0))
         return SET(ACCEPT_ENCODING, value);
 
     /* To libcurl "Name:" removes a header, and "Name;" is an empty one. */
@@ -91,34 +116,22 @@ static bool add_header(fl_easy *easy, char *line)
 static bool set_headers(fl_easy *easy, const fl_http_request *request, const fl_route *route)
 {
     fl_buf lines = {0};
+    fl_error ignored;
 
     fl_buf_puts(&lines, request->headers);
     if (route->authority.size)
         fl_buf_printf(&lines, "Host: %s\n", route->authority.data);
-    bool ok = !lines.failed, typed = false;
+    bool ok = !lines.failed && (!request->aws.scope || fl_sigv4_sign(&lines, request, &ignored));
+    bool typed = false;
     for (char *line = lines.data, *end; ok && (end = strchr(line, '\n')); line = end + 1) {
         *end = '\0';
         typed = typed || strncasecmp(line, "content-type:", strlen("content-type:")) == 0;
         ok = add_header(easy, line);
     }
     fl_buf_free(&lines);
-
-    /* libcurl 7.88 would sign the lines that remove a header, and then not send them. */
-    if (!request->aws.scope)
-        ok = ok && append(&easy->request_headers, "Expect:") &&
-             (typed || append(&easy->request_headers, "Content-Type:"));
-    return ok && SET(HTTPHEADER, easy->request_headers);
-}
-
-static bool set_aws(fl_easy *easy, const fl_aws *aws)
-{
-    fl_buf provider = {0};
-
-    fl_buf_printf(&provider, "aws:amz:%s", aws->scope);
-    const bool ok = !provider.failed && SET(AWS_SIGV4, provider.data) &&
-                    SET(USERNAME, aws->access_key) && SET(PASSWORD, aws->secret_key);
-    fl_buf_free(&provider);
-    return ok;
+    return ok && append(&easy->request_headers, "Expect:") &&
+           (typed || append(&easy->request_headers, "Content-Type:")) &&
+           SET(HTTPHEADER, easy->request_headers);
 }
 
 static bool set_blob(fl_easy *easy, CURLoption option, const char *pem)
@@ -128,12 +141,24 @@ static bool set_blob(fl_easy *easy, CURLoption option, const char *pem)
     return curl_easy_setopt(easy->curl, option, &blob) == CURLE_OK;
 }
 
+/* A CA that is given replaces the system's. So do the variables that Go reads and libcurl does not.
+ */
+static bool set_authorities(fl_easy *easy, const char *ca)
+{
+    const char *file = getenv("SSL_CERT_FILE"), *folder = getenv("SSL_CERT_DIR");
+
+    if (fl_text_given(ca))
+        return set_blob(easy, CURLOPT_CAINFO_BLOB, ca) && SET(CAINFO, (char *)NULL) &&
+               SET(CAPATH, (char *)NULL);
+    return (!fl_text_given(file) || SET(CAINFO, file)) &&
+           (!fl_text_given(folder) || SET(CAPATH, folder));
+}
+
 static bool set_tls(fl_easy *easy, const fl_tls *tls, const fl_route *route)
 {
     /* Waiting for a connection that may multiplex spares a burst one handshake each. */
     return SET(PIPEWAIT, 1L) && SET(SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
-           (!fl_text_given(tls->ca) || (set_blob(easy, CURLOPT_CAINFO_BLOB, tls->ca) &&
-                                        SET(CAINFO, (char *)NULL) && SET(CAPATH, (char *)NULL))) &&
+           set_authorities(easy, tls->ca) &&
            (!fl_text_given(tls->certificate) ||
             (set_blob(easy, CURLOPT_SSLCERT_BLOB, tls->certificate) &&
              set_blob(easy, CURLOPT_SSLKEY_BLOB, tls->key) &&
@@ -165,14 +190,14 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
     easy->allowance = request->allowance;
     if (ok &&
         !((easy->curl = curl_easy_init()) && SET(URL, route.url.data) && SET(PATH_AS_IS, 1L) &&
-          SET(PROXY, route.proxy.data) && SET(NOPROXY, "") && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
-          SET(NOSIGNAL, 1L) && SET(CONNECTTIMEOUT_MS, (long)CONNECT_MS) && SET(TCP_KEEPALIVE, 1L) &&
+          SET(PROXY, route.proxy.data) && SET(PROXYPORT, route.proxy_port) && SET(NOPROXY, "") &&
+          SET(SUPPRESS_CONNECT_HEADERS, 1L) && SET(NOSIGNAL, 1L) &&
+          SET(CONNECTTIMEOUT_MS, (long)CONNECT_MS) && SET(TCP_KEEPALIVE, 1L) &&
           SET(SOCKOPTFUNCTION, on_socket) && SET(ERRORBUFFER, easy->problem) &&
           SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, easy) && SET(WRITEFUNCTION, on_body) &&
           SET(WRITEDATA, easy) && SET(PRIVATE, easy) &&
           SET(QUICK_EXIT, 1L) && /* cancelling does not wait for a DNS look-up */
           set_method(easy, request) && set_headers(easy, request, &route) &&
-          (!request->aws.scope || set_aws(easy, &request->aws)) &&
           (!route.is_tls || set_tls(easy, &request->tls, &route))))
         ok = fl_fail(err, FINLUA_ERR_MEMORY, "libcurl is out of memory, or lacks a TLS feature");
     fl_route_free(&route);
@@ -194,6 +219,7 @@ void fl_easy_close(fl_easy *easy)
     curl_slist_free_all(easy->connect_to);
     fl_buf_free(&easy->headers);
     fl_buf_free(&easy->body);
+    fl_gunzip_free(easy->gunzip);
 }
 
 fl_http_reply fl_easy_reply(fl_easy *easy)
@@ -203,6 +229,11 @@ fl_http_reply fl_easy_reply(fl_easy *easy)
     curl_easy_getinfo(easy->curl, CURLINFO_RESPONSE_CODE, &status);
     return (fl_http_reply){
         .status = (int)status, .headers = fl_buf_text(&easy->headers), .body = &easy->body};
+}
+
+bool fl_easy_has_failed(const fl_easy *easy, CURLcode code)
+{
+    return code != CURLE_OK || (easy->gunzip && !fl_gunzip_is_whole(easy->gunzip));
 }
 
 void fl_easy_explain(const fl_easy *easy, CURLcode code, fl_error *err)
@@ -220,10 +251,11 @@ void fl_easy_explain(const fl_easy *easy, CURLcode code, fl_error *err)
                      "(--script-memory)",
                      easy->allowance->limit >> 20);
     else if (easy->too_large && easy->has_headers)
-        fl_error_set(err, FINLUA_ERR_NETWORK, "the reply is larger than the limit of %zu bytes",
-                     easy->body_limit);
+        fl_error_too_large(err, easy->body_limit);
     else if (easy->too_large)
         fl_error_set(err, FINLUA_ERR_NETWORK, "the reply's headers are larger than 1 MiB");
+    else if (easy->gunzip && (code == CURLE_WRITE_ERROR || code == CURLE_OK))
+        fl_error_set(err, FINLUA_ERR_NETWORK, "the reply is not valid gzip, or is cut short");
     else if (code == CURLE_COULDNT_CONNECT && number)
         fl_error_set(err, FINLUA_ERR_NETWORK, "cannot connect: %s", strerror((int)number));
     else

@@ -5,12 +5,15 @@
 #include <curl/curl.h>
 
 #include "core/ports.h"
+#include "io/gunzip.h"
 
 typedef struct fl_easy {
     CURL *curl;
     struct curl_slist *request_headers, *connect_to;
     fl_buf headers, body; /* of the reply */
     size_t body_limit;
+    fl_gunzip *gunzip;       /* if the body is in gzip */
+    bool may_be_gzip;        /* the request asked for that, and the body has not begun */
     fl_allowance *allowance; /* may be NULL */
     size_t charged;          /* to that */
     bool has_headers, too_large, is_over;
@@ -26,6 +29,9 @@ void fl_easy_close(fl_easy *easy);
 void fl_easy_settle(fl_easy *easy);
 
 fl_http_reply fl_easy_reply(fl_easy *easy);
+
+/* For a transfer that libcurl has ended with this code. */
+bool fl_easy_has_failed(const fl_easy *easy, CURLcode code);
 
 /* The cause of a failed transfer, in words that do not vary from one try to the next. */
 void fl_easy_explain(const fl_easy *easy, CURLcode code, fl_error *err);

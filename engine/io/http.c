@@ -143,9 +143,11 @@ static void deliver(client *c)
         if (t->cancelled) {
             cancel(&t->call);
         } else if (t->ended) {
-            if (t->result != CURLE_OK)
+            const bool failed = fl_easy_has_failed(&t->easy, t->result);
+
+            if (failed)
                 fl_easy_explain(&t->easy, t->result, &err);
-            finish(t, t->result != CURLE_OK ? &err : NULL);
+            finish(t, failed ? &err : NULL);
         }
     }
 }

@@ -128,6 +128,15 @@ static bool redirect(journey *j, const fl_http_reply *reply, bool *follows, fl_e
            fl_no_memory(err);
 }
 
+/* libcurl has checked already. The stand-ins of `try` and finlua.testing have not. */
+static bool check_size(const journey *j, const fl_http_reply *reply, fl_error *err)
+{
+    if (reply->body->size <= j->request.body_limit)
+        return true;
+    fl_error_too_large(err, j->request.body_limit);
+    return false;
+}
+
 static void on_done(void *context, const fl_error *failure, const fl_http_reply *reply)
 {
     journey *j = context;
@@ -135,7 +144,7 @@ static void on_done(void *context, const fl_error *failure, const fl_http_reply 
     fl_error err;
 
     j->inner = NULL;
-    if (!failure && !redirect(j, reply, &follows, &err))
+    if (!failure && !(check_size(j, reply, &err) && redirect(j, reply, &follows, &err)))
         finish(j, &err, NULL);
     else if (follows)
         depart(&j->timer);

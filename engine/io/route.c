@@ -193,6 +193,9 @@ bool fl_route_plan(fl_route *route, const fl_http_request *request, fl_error *er
                            : fl_proxy_from_environment(origin.is_tls, origin.hostname, origin.port);
         const bool socks = fl_text_starts(proxy, "socks5:"); /* in Go the proxy looks the name up */
 
+        route->proxy_port = fl_text_starts(proxy, "socks")    ? 1080
+                            : fl_text_starts(proxy, "https:") ? 443
+                                                              : 80;
         fl_buf_printf(&route->proxy, "%s%s", socks ? "socks5h" : "", proxy + (socks ? 6 : 0));
         ok = (!route->proxy.failed && !route->url.failed) || fl_no_memory(err);
     }

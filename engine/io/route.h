@@ -21,6 +21,7 @@ typedef struct fl_route {
     fl_buf authority;  /* the real hostname and port, if the URL no longer has them */
     fl_buf connect_to; /* the same, as CURLOPT_CONNECT_TO takes it */
     fl_buf proxy;      /* "" for none */
+    long proxy_port;   /* if its URL has none */
     bool is_tls;
 } fl_route;
 

@@ -193,8 +193,6 @@ static bool make_headers(fl_access *access, fl_error *err)
         headers->failed = headers->failed || pair.failed;
         fl_buf_free(&pair);
     }
-    if (!fl_json_is_true(fl_json_get(access->cluster, "disable-compression")))
-        fl_buf_puts(headers, "Accept-Encoding: gzip\n");
     return add_impersonation(headers, user, err) && (!headers->failed || fl_no_memory(err));
 }
 
@@ -216,7 +214,7 @@ static bool set_server(fl_access *access, fl_error *err)
     const size_t scheme = mark && mark < server + size ? (size_t)(mark - server) : 0;
     fl_text_lower(&url, server, scheme);
     fl_buf_printf(&url, "%s%.*s", mark ? "" : "https://", (int)(size - scheme), server + scheme);
-    fl_url_redact(&shown, fl_buf_text(&url));
+    fl_url_redact(&shown, NULL, fl_buf_text(&url));
     access->server = fl_buf_take(&url);
     access->shown = fl_buf_take(&shown);
     if (!access->server || !access->shown)

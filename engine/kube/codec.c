@@ -226,6 +226,13 @@ static bool shape_list(fl_json *list, const fl_request *request, const char *pro
     return ok || fl_no_memory(err);
 }
 
+/* Some aggregated servers answer a delete with a Status that does not say that it is one. */
+static bool is_bare_success(const fl_json *body, const fl_request *request)
+{
+    return (request->verb == FL_DELETE || request->verb == FL_DELETE_COLLECTION) &&
+           !fl_json_get(body, "kind") && strcmp(fl_json_get_string(body, "status"), "Success") == 0;
+}
+
 static bool shape(fl_json *body, const fl_request *request, const char *problem, fl_error *err)
 {
     const bool reads_one =
@@ -233,6 +240,10 @@ static bool shape(fl_json *body, const fl_request *request, const char *problem,
 
     if (request->subresource && !request->metadata_only)
         return true;
+    if (is_bare_success(body, request))
+        return (fl_json_set_string(body, "kind", "Status") &&
+                fl_json_set_string(body, "apiVersion", "v1")) ||
+               fl_no_memory(err);
     if (!check_type(body, err))
         return false;
     if (request->verb == FL_LIST)

@@ -58,6 +58,22 @@ static void cancel(fl_call *call)
     free(l);
 }
 
+/* Whether the name could be that of a resource in a group which did not answer. The name may give
+ * a version, and the start of its group or none of it. */
+static bool may_be_unavailable(const fl_discovery *d, const char *name)
+{
+    const char *const first = strchr(name, '.'), *const second =
+                                                     first ? strchr(first + 1, '.') : NULL;
+
+    for (const char *group = fl_buf_text(&d->unavailable); *group; group += strspn(group, ", ")) {
+        if (!first || fl_text_starts(group, first + 1) ||
+            (second && fl_text_starts(group, second + 1)))
+            return true;
+        group += strcspn(group, ",");
+    }
+    return false;
+}
+
 static void answer(lookup *l, const fl_error *failure)
 {
     const fl_discovery *d = l->discovery;
@@ -66,9 +82,12 @@ static void answer(lookup *l, const fl_error *failure)
     fl_error err;
     const fl_kind *kind = failure ? NULL : fl_catalog_find(&d->catalog, l->name, &err);
 
-    if (!kind && !failure && err.status == FINLUA_ERR_UNKNOWN_KIND && d->unavailable.size)
+    if (!kind && !failure && err.status == FINLUA_ERR_UNKNOWN_KIND &&
+        may_be_unavailable(d, l->name)) {
         fl_error_set(&err, err.status, "%s (not available just now: %s)", err.message,
                      d->unavailable.data);
+        fl_text_copy(err.reason, sizeof err.reason, "ServiceUnavailable");
+    }
     cancel(&l->call);
     done(context, kind ? NULL : failure ? failure : &err, kind);
 }

@@ -297,6 +297,10 @@ fl_call *fl_session_send(fl_session *session, const fl_exchange *given, fl_http_
         return NULL;
     fl_buf_printf(&url, "%s%s", session->access.server, given->path);
     fl_buf_printf(&headers, "User-Agent: %s\nAccept: %s\n", session->user_agent, given->accept);
+    /* A watch's events are small, and each would be compressed by itself. */
+    if (!handler.data &&
+        !fl_json_is_true(fl_json_get(session->access.cluster, "disable-compression")))
+        fl_buf_puts(&headers, "Accept-Encoding: gzip\n");
     if (given->body)
         fl_buf_printf(&headers, "Content-Type: %s\n", given->content_type);
     *x = (exchange){

@@ -154,6 +154,20 @@ static void list_once(fl_buf *list, const char *name)
     fl_buf_join(list, ", ", name);
 }
 
+/* For NAME.VERSION.GROUP. A resource that has only lost that version still has its objects. */
+static bool has_other_version(const fl_catalog *catalog, const char *name)
+{
+    const size_t size = strcspn(name, ".");
+    const char *group = name[size] ? strchr(name + size + 1, '.') : NULL;
+
+    for (const fl_kind *kind = catalog->first; group && kind; kind = kind->next)
+        if (kind->rank && strcmp(kind->group, group + 1) == 0 &&
+            (is_word(kind->resource, name, size) || is_word(kind->singular, name, size) ||
+             is_word(kind->kind, name, size)))
+            return true;
+    return false;
+}
+
 static void refuse_unknown(const fl_catalog *catalog, const char *name, fl_error *err)
 {
     enum { SUGGESTIONS_SIZE = 160 };
@@ -169,6 +183,8 @@ static void refuse_unknown(const fl_catalog *catalog, const char *name, fl_error
     }
     fl_error_set(err, FINLUA_ERR_UNKNOWN_KIND, "there is no resource \"%s\"%s%s%s", name,
                  near.size ? "; did you mean " : "", fl_buf_text(&near), near.size ? "?" : "");
+    if (!has_other_version(catalog, name))
+        fl_text_copy(err->reason, sizeof err->reason, "UnknownResource");
     fl_buf_free(&near);
     fl_buf_free(&word);
 }

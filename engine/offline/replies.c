@@ -163,7 +163,7 @@ static fl_call *send(fl_http *http, const fl_http_request *request, fl_http_hand
     *x = (exchange){
         .call = {cancel}, .replies = replies, .handler = handler, .about = request->about};
     fl_buf_printf(&x->shown, "%s ", request->method);
-    fl_url_redact(&x->shown, request->url);
+    fl_url_redact(&x->shown, replies->log, request->url);
     if (replies->live) {
         x->inner = replies->live->send(replies->live, request,
                                        (fl_http_handler){.done = on_done,

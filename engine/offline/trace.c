@@ -89,6 +89,7 @@ static void on_request(fl_tracer *tracer, fl_subject about, const fl_request *re
     for (size_t i = 0; i < FL_COUNT(parts); i++)
         if (parts[i][1])
             fl_buf_printf(&line, "%s%s", parts[i][0], parts[i][1]);
+    fl_secrets_spare(&trace->bench.services->log->secrets, fl_buf_text(&line), false);
     fl_logf(trace->bench.services->log, FINLUA_INFO, about, "%s -> %s", fl_buf_text(&line),
             !err           ? "ok"
             : *err->reason ? err->reason

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "core/policy.h"
 #include "reconcile/annotation.h"
 #include "reconcile/report.h"
@@ -121,10 +122,14 @@ void fl_run_fail(fl_run *run, const char *doing, const fl_error *err)
 
     /* This attempt's changes will be dropped: the cleanup has to run again anyway, and must not
      * wait for a write that may never pass. */
-    if (was_saving && !task->pending->ending)
-        fl_error_set(&told, told.status, "attempt %u %s: %.400s; and %s", task->attempts,
-                     task->pending->result.outcome == FINLUA_WAITING ? "waits" : "failed",
-                     task->pending->result.message, told.message);
+    if (was_saving && !task->pending->ending) {
+        char start[400];
+
+        fl_text_copy(start, sizeof start, task->pending->result.message);
+        fl_error_set(&told, told.status, "attempt %u %s: %s; and %s", task->attempts,
+                     task->pending->result.outcome == FINLUA_WAITING ? "waits" : "failed", start,
+                     told.message);
+    }
     follow_policy(run,
                   &(fl_result){.outcome = FINLUA_FAILED, .cause = cause, .message = told.message},
                   "key held");

@@ -113,17 +113,18 @@ static void on_list_begins(fl_reflector *reflector)
 static void announce(fl_source *source)
 {
     const fl_reconciler_options *with = &source->reconciler->with;
-    fl_buf where = {0};
+    fl_buf line = {0};
 
+    fl_buf_printf(&line, "watching %s", source->kind->name);
     for (size_t i = 0; i < source->reflector_count; i++)
         if (source->reflectors[i].scope.namespace)
-            fl_buf_join(&where, ", ", source->reflectors[i].scope.namespace);
+            fl_buf_printf(&line, "%s%s", i ? ", " : " in ", source->reflectors[i].scope.namespace);
+    fl_secrets_spare(&with->log->secrets, fl_buf_text(&line), false);
     fl_list_each (at, &source->bindings)
         fl_logf(with->log, with->store->is_remote ? FINLUA_INFO : FINLUA_DEBUG,
-                (fl_subject){FL_OWNER(at, fl_binding, in_source)->slot->key, NULL},
-                "watching %s%s%s", source->kind->name, where.size ? " in " : "",
-                fl_buf_text(&where));
-    fl_buf_free(&where);
+                (fl_subject){FL_OWNER(at, fl_binding, in_source)->slot->key, NULL}, "%s",
+                fl_buf_text(&line));
+    fl_buf_free(&line);
 }
 
 /* The server is back, so a task that backed off because of it need not wait any longer. */

@@ -26,6 +26,7 @@ void fl_script_compile(lua_State *L, const fl_source_file *file)
     const char *text = fl_buf_text(&file->text);
     const size_t skipped = *text == '#' ? strcspn(text, "\r\n") : 0;
 
+    fl_secrets_spare(&fl_platform_of(L)->services->log->secrets, file->path, true);
     if (file->problem)
         luaL_error(L, "%s", file->problem);
     if (*text == LUA_SIGNATURE[0])

@@ -38,16 +38,84 @@ static bool parse_term(fl_json *terms, const char **at, fl_error *err)
     return fl_json_append(terms, fl_json_keep_if(term, ok)) || fl_no_memory(err);
 }
 
-bool fl_filter_init(fl_filter *filter, const fl_request *request, fl_error *err)
+#define FIELDS_OF(part)                                                                            \
+    part ".kind " part ".namespace " part ".name " part ".uid " part ".apiVersion " part           \
+         ".resourceVersion " part ".fieldPath "
+
+/* What Kubernetes 1.34 can select by, beside the name and the namespace. */
+static const char *selectable_fields(const fl_kind *kind)
+{
+    static const char *const table[][2] = {
+        {"pods", "status.phase spec.nodeName spec.host spec.restartPolicy spec.schedulerName "
+                 "spec.serviceAccountName spec.hostNetwork status.podIP status.podIPs "
+                 "status.nominatedNodeName"},
+        {"secrets", "type"},
+        {"nodes", "spec.unschedulable"},
+        {"namespaces", "status.phase"},
+        {"services", "spec.clusterIP spec.type"},
+        {"events", FIELDS_OF("involvedObject") "type reason source reportingComponent"},
+        {"events.events.k8s.io", FIELDS_OF("regarding") "type reason reportingController"},
+        {"replicationcontrollers", "status.replicas"},
+        {"jobs.batch", "status.successful"},
+        {"certificatesigningrequests.certificates.k8s.io", "spec.signerName"},
+        {"resourceslices.resource.k8s.io", "spec.nodeName spec.driver"}};
+
+    for (size_t i = 0; i < FL_COUNT(table); i++)
+        if (strcmp(kind->name, table[i][0]) == 0)
+            return table[i][1];
+    return "";
+}
+
+static bool has_word(const char *words, const char *word)
+{
+    for (const char *at = words; *at; at += strcspn(at, " "), at += *at == ' ')
+        if (strcspn(at, " ") == strlen(word) && fl_text_starts(at, word))
+            return true;
+    return false;
+}
+
+/* A custom kind may declare any field as selectable, so there only what is no path is refused. */
+static bool check_field(const fl_kind *kind, const char *path, fl_error *err)
+{
+    const bool is_known = fl_group_is_built_in(kind->group)
+                              ? has_word("metadata.name metadata.namespace", path) ||
+                                    has_word(selectable_fields(kind), path)
+                              : !strpbrk(path, " \t");
+
+    return is_known ||
+           fl_memory_refuse(err, FINLUA_ERR_REFUSED, 400, "BadRequest",
+                            "\"%s\" is not a known field selector of %s", path, kind->name);
+}
+
+/* The server reads commas in a set two at a time, and then wants a value or another comma. */
+static bool check_commas(const char *selector, fl_error *err)
+{
+    unsigned commas = 0;
+
+    for (const char *at = selector; *at; at++) {
+        if (*at == ')' && commas && commas % 2 == 0)
+            return fl_memory_refuse(
+                err, FINLUA_ERR_REFUSED, 400, "BadRequest",
+                "unable to parse requirement: found ')', expected: ',', or identifier");
+        commas = *at == ',' ? commas + 1 : strchr(" \t\r\n", *at) ? commas : 0;
+    }
+    return true;
+}
+
+bool fl_filter_init(fl_filter *filter, const fl_request *request, bool is_stand_in, fl_error *err)
 {
     *filter = (fl_filter){.fields = fl_json_new_array()};
     if (!filter->fields || !fl_text_replace(&filter->namespace, request->namespace))
         return fl_no_memory(err);
     if (request->label_selector &&
-        !(filter->labels = fl_selector_parse(request->label_selector, err)))
+        (!(filter->labels = fl_selector_parse(request->label_selector, err)) ||
+         (is_stand_in && !check_commas(request->label_selector, err))))
         return false;
     for (const char *at = request->field_selector; fl_text_given(at); at += *at == ',')
         if (*at != ',' && !parse_term(filter->fields, &at, err))
+            return false;
+    fl_json_each (term, is_stand_in ? filter->fields : NULL)
+        if (!check_field(request->kind, fl_json_get_string(term, "path"), err))
             return false;
     return true;
 }

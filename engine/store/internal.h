@@ -112,8 +112,9 @@ typedef struct fl_filter {
     fl_json *fields; /* [{path, value, equal}] */
 } fl_filter;
 
-/* Free the filter whether or not this succeeds. */
-bool fl_filter_init(fl_filter *filter, const fl_request *request, fl_error *err);
+/* Free the filter whether or not this succeeds. A stand-in for an API server refuses what that
+ * would. A host's store is the real thing, and takes more. */
+bool fl_filter_init(fl_filter *filter, const fl_request *request, bool is_stand_in, fl_error *err);
 bool fl_filter_matches(const fl_filter *filter, const fl_json *object);
 void fl_filter_free(fl_filter *filter);
 

@@ -380,7 +380,7 @@ static fl_json *on_many(fl_memory *memory, const fl_request *request, fl_table *
     fl_json *reply = NULL;
     fl_filter filter;
 
-    if (fl_filter_init(&filter, request, err))
+    if (fl_filter_init(&filter, request, !memory->backing.read, err))
         reply = request->verb == FL_LIST ? list_matches(memory, request, table, &filter, err)
                                          : delete_matches(memory, request, table, &filter, err);
     fl_filter_free(&filter);

@@ -146,7 +146,8 @@ fl_call *fl_memory_watch(fl_memory *memory, const fl_request *request, fl_handle
                  .table = table,
                  .kind = request->kind,
                  .metadata_only = request->metadata_only};
-    if (fl_filter_init(&w->filter, request, &w->err) && find_start(w, request->resource_version))
+    if (fl_filter_init(&w->filter, request, !memory->backing.read, &w->err) &&
+        find_start(w, request->resource_version))
         fl_list_append(&memory->watches, &w->link);
     fl_timer_start(memory->clock, &w->wake, 0, deliver);
     if (request->timeout_seconds)

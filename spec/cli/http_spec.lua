@@ -229,4 +229,57 @@ describe("finlua.http", function()
       )
     end
   end)
+
+  local function gzip(text)
+    return support.run("gzip", {}, { stdin = text }).stdout
+  end
+
+  local function body_of(body, encoding)
+    service:answer(function(request)
+      request:reply(200, body, { ["Content-Encoding"] = encoding })
+    end)
+    return live(
+      support.attempt,
+      "local body = http.get(url).body return nil, #body .. ' ' .. body:sub(-6)"
+    ).message
+  end
+
+  it("decodes gzip of several members, and leaves an encoding that it does not know", function()
+    assert.equal("100006 second", body_of(gzip(("x"):rep(1e5)) .. gzip "second", "gzip"))
+    assert.equal("5 as is", body_of("as is", "aws-chunked"))
+  end)
+
+  it(
+    "refuses gzip that is cut short, damaged, or larger than max_body once it is decoded",
+    function()
+      contains(body_of(gzip("some text"):sub(1, -5), "gzip"), "not valid gzip, or is cut short")
+      contains(body_of("plain", "gzip"), "not valid gzip")
+      contains(
+        body_of(gzip(("x"):rep(17 * 1024 * 1024)), "gzip"),
+        "larger than the limit of 16777216"
+      )
+    end
+  )
+
+  it("rests an origin only for a reply that is raised, and for 300 s at most", function()
+    local replies = support.file("r.yaml", "{ status: 429, headers: { Retry-After: 86400 } }")
+    local result = support.attempt(
+      [[
+      http.get("http://a.test/1", { expect = 429 })
+      pcall(http.get, "http://a.test/2")
+      local _, err = pcall(http.get, "http://A.test/3")
+      assert(err.code == 429 and err.response.headers["retry-after"] == "300")
+      pcall(http.get, "http://b.test/4")
+      time.sleep(301)
+      http.get("http://a.test/5", { expect = 429 })
+      return true]],
+      "--reply",
+      replies,
+      "--attempt-timeout=999"
+    )
+    assert.equal("released", result.outcome, result.stderr)
+    assert.equal("1245", (result.stderr:gsub("[^\n]*\n", function(line)
+      return line:match "/(%d) %-> 429" or ""
+    end)))
+  end)
 end)

@@ -189,6 +189,83 @@ cluster.suite(describe, pending)("on a real server", function()
     support.lacks(engine:log(), "failed")
   end)
 
+  since_22(
+    "an eviction reaches every Pod, although one fails and one's namespace is going",
+    function()
+      local going, pods = cluster.namespace(), {}
+      for i, name in ipairs { "twice", "going", "third", "fourth" } do
+        local own = client("pods", name == "going" and going or stage.namespace)
+        own:create {
+          metadata = { name = name, labels = { app = name } },
+          spec = { nodeName = "n", containers = POD.containers },
+        }
+        pods[i] = own:patch(name, { status = { phase = "Running" } }, { subresource = "status" })
+      end
+      local budgets = client("pdb", stage.namespace)
+      for _, name in ipairs { "one", "two" } do
+        budgets:create {
+          metadata = { name = name },
+          spec = { minAvailable = 1, selector = { matchLabels = { app = "twice" } } },
+        }
+      end
+      cluster.admin.resource("namespaces"):delete(going)
+      local engine = stage:start {
+        body = ("kube.evict(json.decode %q, { poll = 0.1 }) return true"):format(json.encode(pods)),
+        extra = "retry = { max = 0.2 }",
+      }
+      stage:doom "a"
+      engine:logs "more than one PodDisruptionBudget"
+      for _, name in ipairs { "third", "fourth" } do
+        assert.is_true(client("pods", stage.namespace):get(name):is_deleting())
+      end
+      client("pods", stage.namespace):delete(pods[1], { grace_period = 0 })
+      engine:logs(("waiting: Pod %s/going goes with its namespace"):format(going))
+    end
+  )
+
+  for name, option in pairs { dependents = "dependents", in_use = "users" } do
+    it("builtin:" .. name .. " goes on without an optional resource whose CRD is deleted", function()
+      local crd = cluster.crd()
+      local engine = stage:start_builtin(
+        name,
+        { [option] = crd, optional = crd, paths = name == "in_use" and "a" or nil }
+      )
+      stage:doom "before"
+      stage:is_gone "before"
+      cluster.kubectl { "delete", "crd", crd }
+      stage:doom "after"
+      stage:is_gone "after"
+      engine:logs(crd .. " is not installed")
+    end)
+  end
+
+  it("a resource that is missing and not optional, or only out of reach, holds the key", function()
+    local group = cluster.dead_api(stage.namespace)
+    local code = "local c = kube.metadata %q print(select(2, pcall(c.list, c)).reason)"
+    local crd = cluster.crd()
+    for resource, reason in pairs {
+      ["typos.example.com"] = "UnknownResource",
+      ["things." .. group] = "ServiceUnavailable",
+      things = "ServiceUnavailable",
+      [crd:gsub("%.", ".v2.", 1)] = "",
+    } do
+      eventually(function()
+        local said =
+          support.finlua { "eval", "--kubeconfig", cluster.kubeconfig, "-e", code:format(resource) }
+        return said.stdout == reason .. "\n"
+      end)
+    end
+    for key, settings in pairs {
+      dead = { dependents = "things." .. group, optional = "things." .. group },
+      typo = { dependents = "secrets,typos.example.com", optional = "secrets" },
+    } do
+      local engine = stage:start_builtin("dependents", settings)
+      stage:doom(key)
+      engine:logs(key .. ": attempt 2 failed")
+      engine.stop()
+    end
+  end)
+
   it("a token is the ServiceAccount's, for its audience alone", function()
     client("serviceaccounts", stage.namespace):create { metadata = { name = "app" } }
     local code = ("kube.token(%q, 'app', { audiences = { 'vault' } })"):format(stage.namespace)

@@ -171,20 +171,7 @@ cluster.suite(describe, pending)("watching", function()
   end)
 
   it("runs beside a dead aggregated API", function()
-    local services = cluster.admin.resource "apiservices"
-    local group = stage.namespace .. ".example.com"
-    local spec = {
-      group = group,
-      version = "v1",
-      groupPriorityMinimum = 100,
-      versionPriority = 100,
-      insecureSkipTLSVerify = true,
-    }
-    spec.service = { namespace = stage.namespace, name = "missing" }
-    services:create { metadata = { name = "v1." .. group }, spec = spec }
-    support.defer(function()
-      services:delete("v1." .. group)
-    end)
+    local group = cluster.dead_api(stage.namespace)
     local legacy = cluster.proxy()
     function legacy.intercept(request)
       request.head = request.head:gsub("application/json;g=apidiscovery[^,]*,", "")

@@ -454,3 +454,26 @@ cluster.suite(describe, pending)("the store on Kubernetes", function()
     return cluster.admin
   end)
 end)
+
+-- A host's store is not a stand-in for anything, so it is left out.
+for name, connect in pairs {
+  ["the store in memory"] = require "finlua.internal.memory",
+  Kubernetes = cluster.dir and function()
+    return cluster.admin
+  end,
+} do
+  describe(name, function()
+    it("refuses the selectors that Kubernetes refuses", function()
+      local api = connect()
+      local maps, pods = api.metadata "cm", api.metadata "pods"
+      for _, selector in ipairs { "x in (a,,)", "x in (,,)", "x notin (a, , )" } do
+        fails(400, "BadRequest", maps.list, maps, { selector = selector })
+      end
+      for _, selector in ipairs { "metadata.name = a", "metadata.uid=a", "spec.nodeName=a" } do
+        fails(400, "BadRequest", maps.list, maps, { field_selector = selector })
+      end
+      assert.equal(0, #maps:list { selector = "x in (a,,,),y in (,),z in (a,,b)" })
+      assert.equal(0, #pods:list { field_selector = "spec.nodeName=none" })
+    end)
+  end)
+end

@@ -169,3 +169,13 @@ describe("the main job runs from #installed", function()
     runs_main_job("rocks/bin/finlua", folder)
   end)
 end)
+
+describe("CMake", function()
+  after_each(support.cleanup)
+
+  it("says so when it finds only another Lua than 5.4", function()
+    local folder = support.folder { ["lua.pc"] = "Name: Lua\nDescription: Lua\nVersion: 5.5.0\n" }
+    local output = shell('! PKG_CONFIG_LIBDIR=$PWD cmake -S "$ROOT" -B build 2>&1', folder)
+    contains(output, "finlua needs Lua 5.4, and pkg-config finds only Lua 5.5.0")
+  end)
+end)

@@ -13,7 +13,7 @@ static verdict judge(const char *text, bool by_field, const fl_json *object)
     fl_error err;
     verdict result = REFUSES;
 
-    if (fl_filter_init(&filter, &request, &err))
+    if (fl_filter_init(&filter, &request, false, &err))
         result = fl_filter_matches(&filter, object) ? MATCHES : MISSES;
     else
         REQUIRE(err.status != FINLUA_ERR_MEMORY && strstr(err.message, "selector"));

@@ -304,4 +304,111 @@ describe("s3_bucket", function()
     t:delete(map)
     t:assert_failed(map, { message = "S3 did not delete k: AccessDenied" })
   end)
+
+  local function page(key, is_last)
+    local more = is_last and ""
+      or "<IsTruncated>true</IsTruncated><NextKeyMarker>" .. key .. "</NextKeyMarker>"
+    return ("%s<Version><Key>%s</Key><VersionId>1</VersionId></Version>"):format(more, key)
+  end
+
+  it("fails when a page comes back unchanged", function()
+    t:reply { method = "GET", body = page("k", true) }
+    t:reply { method = "POST", body = "<DeleteResult/>" }
+    t:delete(map)
+    t:assert_failed(map, { message = "k: it is still listed after its deletion" })
+    assert.equal(3, #t.requests)
+  end)
+
+  it("goes on to the pages behind one that is refused", function()
+    t:reply { method = "GET", body = page "locked" }
+    t:reply { method = "GET", url = "*key-marker=locked*", body = "" }
+    t:reply { method = "GET", url = "*key-marker=locked*", body = page("free", true), times = 1 }
+    t:reply { method = "POST", body = "<DeleteResult/>" }
+    t:reply {
+      method = "POST",
+      body = "<Error><Key>locked</Key><Code>AccessDenied</Code></Error>",
+      times = 1,
+    }
+    t:delete(map)
+    t:assert_failed(map, { message = "S3 did not delete locked: AccessDenied" })
+    support.contains(t.requests[4].body, "<Key>free</Key>")
+  end)
+end)
+
+describe("an object with no UID, from a host,", function()
+  for name, config in pairs {
+    s3_bucket = { region = "r", credentials = "default/s3", bucket = "b-{name}" },
+    dependents = { dependents = "secrets" },
+  } do
+    it("makes " .. name .. " delete nothing", function()
+      config.key, config.resource, config.all = "example.com/k", "cm", true
+      local engine = require("finlua.engine").new { config = config }
+      engine:load("builtin:" .. name)
+      local obj = configmap("aaa", { config.key })
+      obj.metadata.deletionTimestamp = "2026-01-01T00:00:00Z"
+      support.contains(select(2, engine:finalize(obj)), "the object has no UID")
+      engine:close()
+    end)
+  end
+end)
+
+describe("s3_archive", function()
+  for region, domain in pairs {
+    ["eu-west-1"] = "amazonaws.com",
+    ["us-gov-west-1"] = "amazonaws.com",
+    ["cn-north-1"] = "amazonaws.com.cn",
+    ["eusc-de-east-1"] = "amazonaws.eu",
+    ["us-isob-east-1"] = "sc2s.sgov.gov",
+  } do
+    it(
+      "writes to " .. domain .. " for " .. region .. ", with the checksum that Object Lock needs",
+      function()
+        local t = builtin(
+          "s3_archive",
+          { resource = "cm", region = region, credentials = "default/s3", bucket = "old" }
+        )
+        t:create "{ apiVersion: v1, kind: Secret, metadata: { name: s3 }, stringData: { AWS_ACCESS_KEY_ID: a, AWS_SECRET_ACCESS_KEY: b } }"
+        t:reply(200)
+        t:delete(t:create(configmap "a"))
+        local request = t.requests[1]
+        support.contains(request.url, ("https://s3.%s.%s/old/"):format(region, domain))
+        local digest = support.run("openssl", { "md5", "-binary" }, { stdin = request.body }).stdout
+        assert.equal(crypto.base64_encode(digest), request.headers["content-md5"])
+      end
+    )
+  end
+end)
+
+describe("webhook's options", function()
+  local function call(config)
+    config.resource, config.url = "cm", "https://a.example.com/"
+    local t = builtin("webhook", config)
+    local map = t:create(configmap "a")
+    t:reply(202)
+    t:delete(map)
+    return t:outcome(map).outcome, t.logs[1].message:find "libraries will refuse" ~= nil
+  end
+
+  it("make 202 mean done, and warn of a bare secret", function()
+    assert.same({ "waiting", true }, { call { secret = "bare" } })
+    assert.same({ "released", false }, { call { secret = "whsec_a2V5", done_on_202 = true } })
+  end)
+end)
+
+describe("volume_claims", function()
+  it("gives every claim its turn, although deleting one fails", function()
+    local t = builtin("volume_claims", {})
+    local set =
+      t:create "{ apiVersion: apps/v1, kind: StatefulSet, metadata: { name: s }, spec: { selector: { matchLabels: { a: b } }, volumeClaimTemplates: [{ metadata: { name: d } }] } }"
+    for i = 0, 2 do
+      t:create(
+        ("{ apiVersion: v1, kind: PersistentVolumeClaim, metadata: { name: d-s-%d, labels: { a: b } } }"):format(
+          i
+        )
+      )
+    end
+    t:refuse { resource = "pvc", verb = "delete" }
+    t:delete(set)
+    t:assert_failed(set, { message = "d-s-0 in default: refused by the test (and 2 more failed)" })
+  end)
 end)

@@ -106,6 +106,18 @@ suite("on a real S3 server", function()
     stage:is_gone "never-had-one"
   end)
 
+  it("s3_bucket empties a bucket whose keys XML cannot hold", function()
+    local stage = Stage.new()
+    start(stage, "s3_bucket", { bucket = "b-{uid}" })
+    local name = bucket("b-" .. stage:create("a", { K }):get_uid())
+    for _, key in ipairs { "a\1b", "a b+c%20", "c\rd", "\u{FFFD}" } do
+      send("PUT", ("/%s/%s"):format(name, http.escape(key)), { body = "x" })
+    end
+    stage.objects:delete "a"
+    stage:is_gone "a"
+    assert.is_false(exists(name))
+  end)
+
   it(
     "s3_bucket, as a role, deletes old versions too, and only from a bucket with the tag",
     function()

@@ -131,6 +131,24 @@ function cluster.crd(options, api)
   return name
 end
 
+-- Registers an aggregated API that has no server, until the test ends. Gives its group.
+function cluster.dead_api(namespace)
+  local services, group = cluster.admin.resource "apiservices", namespace .. ".example.com"
+  local spec = {
+    group = group,
+    version = "v1",
+    groupPriorityMinimum = 100,
+    versionPriority = 100,
+    insecureSkipTLSVerify = true,
+  }
+  spec.service = { namespace = namespace, name = "missing" }
+  services:create { metadata = { name = "v1." .. group }, spec = spec }
+  support.defer(function()
+    services:delete("v1." .. group)
+  end)
+  return group
+end
+
 -- Does what the Job controller would once the Job's Pod has succeeded.
 function cluster.finish_job(jobs, name)
   local now = require("finlua.time").format(os.time())
@@ -230,6 +248,15 @@ function cluster.proxy()
         end
       end)
     end)
+  end
+  -- Forwards the request after that many seconds, and gives true.
+  function proxy.delay(request, seconds)
+    local timer = proxy.track(uv.new_timer())
+    timer:start(seconds * 1000, 0, function()
+      server.close(timer)
+      proxy.forward(request)
+    end)
+    return true
   end
   function proxy.watches()
     return proxy:matching(function(request)

@@ -9,7 +9,7 @@ status=0
 allow() {
   local ours='^[^:]*:[0-9]+:#include "('"$2"')' libraries='^[^:]*:[0-9]+:#include <('"$3"')'
   if grep -rnE --include '*.[ch]' --exclude-dir "${4:-none}" \
-    '^#include ("|<(lua|lauxlib|lualib|curl/|ev\.h|microhttpd|cjson/|yaml\.h|openssl/|pb_))' "$1" |
+    '^#include ("|<(lua|lauxlib|lualib|curl/|ev\.h|microhttpd|zlib|cjson/|yaml\.h|openssl/|pb_))' "$1" |
     grep -vE "$ours" | grep -vE "$libraries"; then
     status=1
   fi
@@ -40,7 +40,7 @@ allow engine/client "$CORE|client/" none
 allow engine/reconcile "$CORE|client/|reconcile/" none
 allow engine/store "$CORE|store/" none
 allow engine/kube "$CORE|client/limiter|kube/" 'pb_'
-allow engine/io 'base/|core/|io/' 'curl/|ev|microhttpd'
+allow engine/io 'base/|core/|io/' 'curl/|ev|microhttpd|zlib'
 allow engine/script "$SCRIPT|script/sandbox/" 'lua|lauxlib' reload
 allow engine/script/reload "$SCRIPT|script/reload/|reconcile/reconciler" none
 allow bindings "$SCRIPT|client/|bindings/" 'lua|lauxlib' module

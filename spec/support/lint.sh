@@ -3,7 +3,7 @@
 
 GO_FOLDERS=(spec/reference examples/embed/go bench)
 LUA_FOLDERS=(bench bindings scripts examples spec)
-PYTHON_FILES=(examples/embed/host.py bench/kopf_peer.py)
+PYTHON_FILES=(examples/embed/host.py bench/kopf_peer.py spec/support/botocore_check.py)
 
 sources() { find engine bindings spec examples -type f -name "$1" | sort; }
 
@@ -19,6 +19,14 @@ check_types() {
   return "$status"
 }
 
+# musl's headers come first, and the libraries' own are found after them.
+compiles_with_musl() {
+  local folders
+  read -ra folders <<<"$(pkg-config --cflags-only-I lua5.4 libcjson) -I/usr/include/nanopb"
+  find engine bindings -name '*.c' | xargs musl-gcc -std=c11 -D_GNU_SOURCE -fsyntax-only -Werror -I. -Iengine \
+    -Iengine/include "${folders[@]}" -idirafter /usr/include -idirafter "/usr/include/$(gcc -print-multiarch)"
+}
+
 vet() { [[ ! $(gofmt -l "$1") ]] && with_cgo go vet -C "$1" ./...; }
 
 lint() {
@@ -27,6 +35,7 @@ lint() {
   check clang-format clang-format --dry-run --Werror "${c_files[@]}"
   check clang-tidy tidy
   check "the layers' includes" spec/support/layers.sh
+  check "musl's headers" compiles_with_musl
   check luacheck luacheck -q .
   check shellcheck shellcheck -x dev .ci/run engine/install/*.sh spec/*/*.sh
   if need_lua_linters; then

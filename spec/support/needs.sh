@@ -25,21 +25,24 @@ need_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# need_conda NAME "PROGRAM..." PACKAGE...: puts the programs on the PATH, or fails.
-need_conda() {
-  local prefix=$TOOLS/$1 manager programs
-  read -ra programs <<<"$2"
-  shift 2
-  PATH=$PATH:$prefix/bin
-  have "${programs[@]}" && return
+# conda_create PREFIX PACKAGE...
+conda_create() {
+  local manager
   for manager in micromamba mamba conda; do
     have "$manager" || continue
-    say "installing from conda-forge into $prefix, with $manager: $*"
-    "$manager" create -y -q -p "$prefix" --override-channels -c conda-forge "$@" >&2 || return
-    have "${programs[@]}"
+    say "installing from conda-forge into $1, with $manager: ${*:2}"
+    "$manager" create -y -q -p "$1" --override-channels -c conda-forge "${@:2}" >&2
     return
   done
   return 1
+}
+
+# need_conda NAME "PROGRAM..." PACKAGE...: puts the programs on the PATH, or fails.
+need_conda() {
+  local programs
+  read -ra programs <<<"$2"
+  PATH=$PATH:$TOOLS/$1/bin
+  have "${programs[@]}" || { conda_create "$TOOLS/$1" "${@:3}" && have "${programs[@]}"; }
 }
 
 export NO_CLUSTER="no kube-apiserver, etcd and kubectl: put them on the PATH or in KUBEBUILDER_ASSETS, or \
@@ -47,6 +50,18 @@ install micromamba or conda so that ./dev can fetch them"
 need_cluster() {
   PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH
   need_conda cluster "kube-apiserver etcd kubectl" kubernetes-server=1.34 kubernetes-client=1.34 etcd
+}
+
+# The newest libcurl and OpenSSL, in $TOOLS/newest. Only their own .pc files are put in $TOOLS/newest/pc,
+# so that every other library stays the system's.
+need_newest_libraries() {
+  local prefix=$TOOLS/newest name
+  [[ -d $prefix/pc ]] && return
+  conda_create "$prefix" libcurl openssl || return
+  mkdir "$prefix/pc"
+  for name in libcurl libcrypto; do
+    grep -v '^Requires' "$prefix/lib/pkgconfig/$name.pc" >"$prefix/pc/$name.pc"
+  done
 }
 
 need_s3() { need_conda s3 weed seaweedfs=4.18; }
@@ -62,13 +77,13 @@ need_promtool() {
   have promtool
 }
 
-need_kopf() {
-  local prefix=$TOOLS/kopf
-  PATH=$PATH:$prefix/bin
-  [[ -x $prefix/bin/kopf ]] && return
+# need_pip NAME VERSION: a Python environment of its own for that package, in $TOOLS/NAME.
+need_pip() {
+  local prefix=$TOOLS/$1
+  "$prefix/bin/pip" show -q "$1" 2>/dev/null && return
   python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-  say "installing kopf into $prefix, with pip"
-  python3 -m venv "$prefix" && "$prefix/bin/pip" install -q kopf==1.45.2 >&2
+  say "installing $1 into $prefix, with pip"
+  python3 -m venv "$prefix" && "$prefix/bin/pip" install -q "$1==$2" >&2
 }
 
 need_go() { need_conda go go go-nocgo; }

@@ -91,8 +91,8 @@ function Stage:start(options, kubeconfig, ...)
 end
 
 -- Starts a ready-made finalizer under the stage's key, and waits until it watches.
-function Stage:start_builtin(name, settings)
-  local args = { "builtin:" .. name, "--kubeconfig", cluster.kubeconfig, "-n", self.namespace }
+function Stage:start_builtin(name, settings, ...)
+  local args = { "builtin:" .. name, "--kubeconfig", cluster.kubeconfig, "-n", self.namespace, ... }
   settings.key, settings.resource, settings.selector = Stage.KEY, self.resource, "managed=yes"
   for option, value in pairs(settings) do
     args[#args + 1] = ("--set=%s=%s"):format(option, value)

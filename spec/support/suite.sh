@@ -53,6 +53,12 @@ prepare_python_tests() {
     unset FINLUA_TEST_PYTHON
     skip "the Python host: install Python 3"
   fi
+  if need_pip botocore 1.40.50; then
+    export FINLUA_TEST_BOTOCORE=$TOOLS/botocore/bin/python
+  else
+    unset FINLUA_TEST_BOTOCORE
+    skip "the comparison of AWS signatures with botocore: install Python 3 and pip"
+  fi
 }
 
 prepare_cluster_tests() {
@@ -107,10 +113,13 @@ run_specs() {
 }
 
 # Lines of "FOLDER SPEC...". The slow specs run on one build: the sanitized one, unless they are
-# about what gets installed or cap its memory.
+# about what gets installed, or limit its memory or time.
 spec_jobs() {
-  printf 'build %s\n' spec/{embed,released}/*_spec.lua spec/cluster/{manifests,limits}_spec.lua
-  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(manifests|limits)_spec'
+  printf 'build %s\n' spec/cluster/{strain,manifests,limits}_spec.lua spec/{embed,released}/*_spec.lua
+  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(strain|manifests|limits)_spec'
+  if [[ ${has_newest:-} ]]; then
+    printf 'build-newest spec/%s_spec.lua\n' cluster/{watching,outside,access} cli/{http,signature} scripts/s3
+  fi
   printf '%s\n' {build-sanitize,build}\ {spec/cli,spec/lua,spec/docs,examples}
 }
 
@@ -154,6 +163,12 @@ run_everything() {
   prepare_tests "${LINT_PACKAGES[@]}"
   compile sanitize build-sanitize all
   compile thread build-thread threads_test
+  if need_newest_libraries; then
+    has_newest=true
+    PKG_CONFIG_PATH=$TOOLS/newest/pc compile newest build-newest "finlua_cli finlua_module spec_lua"
+  else
+    skip "the tests on the newest libcurl and OpenSSL: install micromamba or conda"
+  fi
   prepare_python_tests
   prepare_cluster_tests
   prepare_release_tests

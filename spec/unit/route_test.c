@@ -35,10 +35,29 @@ static void the_environment_chooses_a_proxy_as_it_does_for_go(void **state)
     }
 }
 
+static void a_proxy_with_no_port_has_that_of_its_scheme(void **state)
+{
+    static const struct {
+        const char *proxy;
+        long port;
+    } cases[] = {{"http://p", 80}, {"p", 80}, {"https://p", 443}, {"socks5://p", 1080}};
+
+    (void)state;
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        const fl_http_request request = {.url = "https://a.example", .proxy = cases[i].proxy};
+        fl_route route = {0};
+
+        assert_true(fl_route_plan(&route, &request, &(fl_error){0}));
+        assert_int_equal(route.proxy_port, cases[i].port);
+        fl_route_free(&route);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_environment_chooses_a_proxy_as_it_does_for_go)};
+        cmocka_unit_test(the_environment_chooses_a_proxy_as_it_does_for_go),
+        cmocka_unit_test(a_proxy_with_no_port_has_that_of_its_scheme)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -113,7 +113,7 @@ function engine.new(options)
   local handle = core.new(log, outcome)
   embedding.anchor(handle, log, outcome)
   embedding.configure(handle, given)
-  for _, name in ipairs(given.namespaces or {}) do
+  for _, name in ipairs(check.list("namespaces", given.namespaces or {})) do
     expect(core.add_namespace(handle, name))
   end
   return setmetatable({ handle = handle }, Engine)

@@ -64,7 +64,10 @@ local function encode_parameters(parameters)
   local parts = {}
   for _, name in ipairs(check.sorted_keys(parameters)) do
     local given = parameters[name]
-    local values = type(given) == "table" and given[1] ~= nil and given or { given }
+    local values = type(given) == "table"
+        and type((next(given))) == "number"
+        and check.list(name, given)
+      or { given }
     for _, value in ipairs(values) do
       parts[#parts + 1] = native.url_escape(name) .. "=" .. native.url_escape(scalar(name, value))
     end
@@ -128,8 +131,6 @@ local function encode_headers(options, content_type, signed)
       check.raise("%q is not a valid header name", name)
     elseif value:find "[\0-\8\10-\31\127]" then
       check.raise("the value of header %s has a line break or control character", name)
-    elseif signed and value == "" then
-      check.raise("header %s is empty, and cannot be signed", name)
     end
     given[name:lower()] = true
     lines[#lines + 1] = ("%s: %s\n"):format(name, value)
@@ -230,6 +231,17 @@ local function doing(request)
   return request.method .. " " .. native.url_redact(request.url)
 end
 
+---An error page tends to say why. Any other body may hold a secret.
+---@param response finlua.Response
+---@return string
+local function excerpt_of(response)
+  -- Masked before it is cut or squeezed, while each secret is still whole.
+  local start = response.status >= 400 and response.body:sub(1, 20000) or ""
+  local text = native.masked(#start == 20000 and start .. "..." or start)
+  local excerpt = text:sub(1, 200):gsub("%s+", " "):match "^ ?(.-) ?$"
+  return excerpt == "" and "" or (": %s%s"):format(excerpt, #text > 200 and "..." or "")
+end
+
 ---@param url string
 ---@return string
 local function origin_of(url)
@@ -275,6 +287,9 @@ function http.request(method, url, options)
   local body, content_type = encode_body(options)
   request.method, request.url = method:upper(), with_query(url, options.query)
   request.body = body
+  if request.method == "DELETE" and options.query and next(options.query) == nil then
+    check.raise "the query is empty, so this could delete too much; if that is no slip, leave it out"
+  end
   local signed = options.aws and require "finlua.internal.aws"(request, options.aws)
   local is_plain = not (content_type or signed or options.headers or options.basic or options.bearer)
   request.headers = is_plain and PLAIN_HEADERS or encode_headers(options, content_type, signed)
@@ -291,12 +306,7 @@ function http.request(method, url, options)
     if status == 429 or status == 503 then
       native.rest(origin_of(request.url), status, lines --[[@as string]])
     end
-    -- An error page tends to say why. Any other body may hold a secret.
-    local excerpt = status >= 400 and text:sub(1, 200):gsub("%s+", " "):match "^ ?(.-) ?$" or ""
-    local message = ("status %d, expected %s"):format(status, wanted)
-    if excerpt ~= "" then
-      message = ("%s: %s%s"):format(message, excerpt, #text > 200 and "..." or "")
-    end
+    local message = ("status %d, expected %s%s"):format(status, wanted, excerpt_of(response))
     check.fail(doing(request), { code = status, message = message, response = response })
   end
   return response

@@ -55,15 +55,19 @@ function kube.secret(namespace, name)
   local secret = kube.resource("secrets"):namespace(namespace):get(name)
   local title, values = ("Secret %s/%s"):format(namespace, name), {}
   if not secret then
-    return check.fail(title, { code = 404, reason = "NotFound", message = "it does not exist" })
+    return check.fail(
+      native.spared(title),
+      { code = 404, reason = "NotFound", message = "it does not exist" }
+    )
   end
   for key, text in pairs(secret.data or {}) do
-    values[key] = native.unbase64(text) or check.raise("%s: %q is not base64", title, key)
+    values[key] = native.unbase64(text)
+      or check.raise("%s: %q is not base64", native.spared(title), key)
     native.mask(values[key])
   end
   return setmetatable(values, {
     __index = function(_, key)
-      check.raise("%s has no key %q", title, tostring(key))
+      check.raise("%s has no key %q", native.spared(title), tostring(key))
     end,
   })
 end
@@ -79,7 +83,10 @@ function kube.token(namespace, name, options)
     apiVersion = "authentication.k8s.io/v1",
     kind = "TokenRequest",
     metadata = { name = name },
-    spec = { audiences = given.audiences, expirationSeconds = math.tointeger(given.seconds or 600) },
+    spec = {
+      audiences = given.audiences and check.list("audiences", given.audiences),
+      expirationSeconds = math.tointeger(given.seconds or 600),
+    },
   }, { subresource = "token" }).status.token
   native.mask(token)
   return token

@@ -278,7 +278,8 @@ function testing.new(options)
     kube = Client.cluster(function()
       return core
     end),
-    scripts = type(given.scripts) == "table" and given.scripts or { given.scripts },
+    scripts = type(given.scripts) == "table" and check.list("scripts", given.scripts)
+      or { given.scripts },
     replies = Replies.new(core),
     refusals = {},
     requests = {},

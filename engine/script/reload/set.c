@@ -166,6 +166,14 @@ static bool put(void *set, fl_finalizer *finalizer)
     return fl_reconciler_put(((fl_script_set *)set)->reconciler, finalizer, &ignored);
 }
 
+/* A key in a message stays readable, although a Secret may hold a part of it. */
+static void spare_names(const fl_script_set *set, const fl_script *script)
+{
+    for (size_t i = 0; i < script->finalizer_count; i++)
+        fl_json_each (name, script->finalizers[i]->names)
+            fl_secrets_spare(&log_of(set)->secrets, fl_json_string(name), true);
+}
+
 static bool swap(fl_script_set *set)
 {
     each_entry (at, set)
@@ -183,6 +191,7 @@ static bool swap(fl_script_set *set)
             set->reloads += set->reconciler != NULL;
             fl_script_drop(e->serving);
             e->serving = e->latest;
+            spare_names(set, e->serving);
             e->latest = NULL;
             e->accepted = false;
         } else if (e->latest && !e->is_counted) {

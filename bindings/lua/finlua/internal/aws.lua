@@ -1,5 +1,5 @@
--- The aws option of finlua.http. libcurl signs, but version 7.88 takes the URL and headers as they
--- are, so they are given their canonical form here.
+-- The aws option of finlua.http. The engine signs each request as it is sent. Here the URL is given
+-- the one spelling on which every server agrees with the signature.
 
 ---@type finlua.native
 local native = ...

@@ -9,7 +9,7 @@ local check = {}
 ---@class finlua.Error
 ---@field message string
 ---@field code integer The HTTP status, or 0 if no server answered.
----@field reason string The Kubernetes reason, such as "Forbidden", or "".
+---@field reason string The Kubernetes reason, such as "Forbidden"; "UnknownResource"; or "".
 ---@field causes { reason: string?, message: string?, field: string? }[]
 ---@field response? finlua.Response With a status that `expect` does not have.
 
@@ -27,6 +27,18 @@ local function concat(a, b)
   return tostring(a) .. tostring(b)
 end
 
+---@param text string
+---@param fields table
+---@return finlua.Error
+local function reading_as(text, fields)
+  return setmetatable(fields, {
+    __concat = concat,
+    __tostring = function()
+      return text
+    end,
+  })
+end
+
 ---Raises a `finlua.Error`, which reads as "file:line: doing: message".
 ---@param doing string
 ---@param failure finlua.Failure
@@ -34,17 +46,12 @@ end
 function check.fail(doing, failure)
   local text = ("%s%s: %s"):format(native.position(), doing, failure.message)
   local details = failure.status and failure.status.details
-  error(setmetatable({
+  error(reading_as(text, {
     message = failure.message,
     code = failure.code,
     reason = failure.reason or "",
     causes = type(details) == "table" and details.causes or setmetatable({}, native.array_metatable),
     response = failure.response,
-  }, {
-    __concat = concat,
-    __tostring = function()
-      return text
-    end,
   }))
 end
 
@@ -105,15 +112,61 @@ function check.value(name, value, rule)
   end
 end
 
----A selector as text. One that came out empty by a slip would match everything.
+---Raises unless the table is a list with no holes, at which `ipairs` would stop without a word.
+---@generic T
+---@param name string
+---@param list T[]
+---@return T[]
+function check.list(name, list)
+  check.value(name, list, "table")
+  local count = 0
+  for _ in pairs(list) do
+    count = count + 1
+  end
+  for i = 1, count do
+    if list[i] == nil then
+      check.raise("%s must be a list with no nil in it, and item %d is nil", name, i)
+    end
+  end
+  return list
+end
+
+---A selector as text. One that came out empty by a slip would match everything, and one with an
+---empty part would match too much.
 ---@param selector finlua.Selector
 ---@return string
 function check.selector(selector)
   local text = native.selector_text(selector)
-  if text == "" then
+  if not text:find "%S" then
     check.raise "give a selector that is not empty, or none to match every object"
   end
+  for name, part in pairs(type(selector) == "table" and selector or {}) do
+    -- A [] from JSON has a metatable, and was written so on purpose.
+    if type(part) == "table" and next(part) == nil and not getmetatable(part) then
+      check.raise("the selector's %s is empty; if that is no slip, leave it out", name)
+    end
+  end
   return text
+end
+
+---Calls `act` with each item, although some raise, and then raises the first error.
+---@generic T
+---@param items T[]
+---@param act fun(item: T)
+function check.each(items, act)
+  local first, failures = nil, 0
+  for _, item in ipairs(items) do
+    local ok, err = pcall(act, item)
+    if not ok then
+      first, failures = first or err, failures + 1
+    end
+  end
+  if failures > 1 then
+    local text = ("%s (and %d more failed)"):format(first, failures - 1)
+    error(type(first) == "table" and reading_as(text, check.merged(first)) or text, 0)
+  elseif failures == 1 then
+    error(first, 0)
+  end
 end
 
 ---@param map table
@@ -178,7 +231,9 @@ end
 ---@return string
 function check.label(obj)
   local namespace, name = obj.metadata.namespace, obj.metadata.name
-  return ("%s %s%s"):format(obj.kind or "object", namespace and namespace .. "/" or "", name)
+  return native.spared(
+    ("%s %s%s"):format(obj.kind or "object", namespace and namespace .. "/" or "", name)
+  )
 end
 
 return check

@@ -114,11 +114,16 @@ local function request_for(client, verb, options)
   end
   local request = merged(check.options(options, RULES[verb]), client.scope)
   request.verb = verb
-  local is_guarded = verb == "delete_collection" -- by the core, for every caller
+  local has_fields = request.field_selector and request.field_selector:find "[^%s,=]"
+
+  -- Where nothing narrows the deletion of a collection, the core asks for `all = true`.
+  local is_guarded = verb == "delete_collection"
+    and not has_fields
+    and not native.selector_text(request.selector or ""):find "%S"
   if request.selector ~= nil then
     request.selector = (is_guarded and native.selector_text or check.selector)(request.selector)
   end
-  if request.field_selector and not is_guarded and not request.field_selector:find "[^%s,=]" then
+  if request.field_selector and not is_guarded and not has_fields then
     check.raise "give a field_selector that is not empty, or none to match every object"
   end
   return request
@@ -130,7 +135,10 @@ end
 local function fail(request, failure)
   local place = request.namespace and " in " .. request.namespace or ""
   local name = request.name and request.name ~= "" and " " .. request.name or ""
-  return check.fail(("%s %s%s%s"):format(request.verb, request.resource, name, place), failure)
+  return check.fail(
+    native.spared(("%s %s%s%s"):format(request.verb, request.resource, name, place)),
+    failure
+  )
 end
 
 ---@param client finlua.Client
@@ -343,6 +351,8 @@ local function delete_options(request, uid)
   local wanted = { uid = given.uid or uid, resourceVersion = given.resource_version }
   if uid and wanted.uid ~= uid then
     check.raise "preconditions.uid is not the object's"
+  elseif request.preconditions and not next(wanted) then
+    check.raise "preconditions is empty; give a uid or a resource_version, or leave it out"
   end
   return {
     gracePeriodSeconds = request.grace_period,

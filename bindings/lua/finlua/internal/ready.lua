@@ -5,7 +5,7 @@ local native = ...
 local check = require "finlua.internal.check"
 local finlua = require "finlua"
 
-local ready = { raise = check.raise, label = check.label }
+local ready = { raise = check.raise, label = check.label, each = check.each }
 
 ---The options of `finlua.register` that a ready-made finalizer passes on.
 ---@class finlua.ReadyOptions
@@ -43,7 +43,7 @@ function ready.options(options, rules, ...)
     if rules[name] == "list" and (type(value) ~= "table" or value[1] == nil) then
       value = { value }
     elseif rules[name] == "list" then
-      value = check.merged(value)
+      value = check.merged(check.list(name, value))
     end
     (SHARED[name] and registration or own)[name] = value
   end
@@ -57,8 +57,7 @@ end
 ---@param verbs string[]
 ---@param namespace string? Where; anywhere.
 function ready.use(registration, resource, verbs, namespace)
-  check.value("uses", registration.uses or {}, "table")
-  local uses = { table.unpack(registration.uses or {}) }
+  local uses = check.merged(check.list("uses", registration.uses or {}))
   uses[#uses + 1] = { resource = resource, verbs = verbs, namespaces = namespace and { namespace } }
   registration.uses = uses
 end
@@ -88,6 +87,43 @@ function ready.template(option, template)
     return (template:gsub("{(.-)}", function(field)
       return obj["get_" .. field](obj)
     end))
+  end
+end
+
+---What points back at an object does so by its UID, and "" would match what points at nothing.
+---@param obj finlua.Object
+---@return string
+function ready.uid(obj)
+  return obj:get_uid() ~= "" and obj:get_uid() or check.raise "the object has no UID"
+end
+
+---Gives a function that calls `look`, and takes it as finding nothing if the resource is optional
+---and not installed.
+---@param resources finlua.Resource[]
+---@param optional finlua.Resource[]? Some of those.
+---@return fun(resource: finlua.Resource, look: fun(): any): any
+function ready.if_installed(resources, optional)
+  local names, is_optional = {}, {}
+  for i, resource in ipairs(resources) do
+    names[i] = native.resource_name(resource)
+  end
+  for _, resource in ipairs(optional or {}) do
+    check.value("optional resource", native.resource_name(resource), names)
+    is_optional[native.resource_name(resource)] = true
+  end
+  return function(resource, look)
+    local name = native.resource_name(resource)
+    local ok, result = pcall(look)
+    if ok then
+      return result
+    elseif
+      not is_optional[name]
+      or type(result) ~= "table"
+      or result.reason ~= "UnknownResource"
+    then
+      error(result, 0)
+    end
+    native.log_info(name, "is not installed, and is optional")
   end
 end
 

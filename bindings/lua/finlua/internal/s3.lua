@@ -72,6 +72,24 @@ function s3.text(xml, name)
   return raw and (raw:gsub("&([#%w]+);", decode_entity))
 end
 
+-- The domain of each of Amazon's partitions but the usual one, by how its regions' names begin.
+local DOMAINS = {
+  ["cn-"] = "amazonaws.com.cn",
+  ["eusc-"] = "amazonaws.eu",
+  ["eu-isoe-"] = "cloud.adc-e.uk",
+  ["us-iso-"] = "c2s.ic.gov",
+  ["us-isob-"] = "sc2s.sgov.gov",
+  ["us-isof-"] = "csp.hci.ic.gov",
+}
+
+---@param service string
+---@param region string
+---@return string
+local function amazon_url(service, region)
+  local domain = DOMAINS[region:match "^%a+%-iso%a?%-" or region:match "^%a+%-"]
+  return ("https://%s.%s.%s"):format(service, region, domain or "amazonaws.com")
+end
+
 local sessions = finlua.cache()
 
 ---@param options finlua.S3Options
@@ -79,7 +97,7 @@ local sessions = finlua.cache()
 ---@return number seconds
 local function assume_role(options)
   local namespace, name = ready.reference("service_account", options.service_account)
-  local url = options.sts_endpoint or ("https://sts.%s.amazonaws.com/"):format(options.region)
+  local url = options.sts_endpoint or amazon_url("sts", options.region) .. "/"
   local body = http.post(url, {
     tls = { ca = options.ca },
     form = {
@@ -145,7 +163,7 @@ end
 ---@param bucket string
 ---@return finlua.S3
 function s3.bucket(options, bucket)
-  local endpoint = options.endpoint or ("https://s3.%s.amazonaws.com"):format(options.region)
+  local endpoint = options.endpoint or amazon_url("s3", options.region)
   local url = endpoint:gsub("/+$", "") .. "/" .. http.escape(bucket)
   local aws = check.merged(credentials(options), { region = options.region, service = "s3" })
   return function(method, path, request)
@@ -157,13 +175,26 @@ function s3.bucket(options, bucket)
   end
 end
 
----Deleting many objects at once needs this header.
+---A 404 from anything else, such as a proxy, must not pass for a bucket that is gone.
+---@param response finlua.Response
+---@param harmless string? Another error code that is fine.
+---@return boolean
+function s3.is_gone(response, harmless)
+  local code = response.status >= 400 and (s3.text(response.body, "Code") or "no error code")
+  if code and code ~= "NoSuchBucket" and code ~= harmless then
+    check.raise("S3 answered %d: %s", response.status, code)
+  end
+  return code == "NoSuchBucket"
+end
+
+---Deleting many objects at once needs a checksum, and so does a write to a bucket with Object Lock.
 ---@param body string
+---@param content_type string
 ---@return table<string, string>
-function s3.checksum(body)
+function s3.headers_for(body, content_type)
   return {
     ["Content-MD5"] = native.base64(native.digest("MD5", body)),
-    ["Content-Type"] = "application/xml",
+    ["Content-Type"] = content_type,
   }
 end
 

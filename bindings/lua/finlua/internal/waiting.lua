@@ -46,16 +46,17 @@ local function as_list(targets)
   return list
 end
 
----Does something to each target, and ends the attempt as waiting if any is not finished.
+---Does something to each target. Then it raises if any has failed, and else ends the attempt as
+---waiting if any is not finished.
 ---@param targets any
 ---@param poll number?
 ---@param act fun(target: any): string? Gives the reason to wait, if there is one.
 local function finish_all(targets, poll, act)
   local reason, count = nil, 0
-  for _, target in ipairs(as_list(targets)) do
+  check.each(as_list(targets), function(target)
     local why = act(target)
     reason, count = reason or why, count + (why and 1 or 0)
-  end
+  end)
   if reason then
     error(
       native.wait(poll or 2, count > 1 and ("%s, and %d more"):format(reason, count - 1) or reason)
@@ -76,9 +77,22 @@ function waiting.delete_and_wait(client, targets, options)
   end
   finish_all(targets, poll, function(target)
     if client:delete(target, given) == "deleting" then
-      return (type(target) == "table" and label(target) or target) .. " is still being deleted"
+      return native.spared(
+        (type(target) == "table" and label(target) or target) .. " is still being deleted"
+      )
     end
   end)
+end
+
+---@param err any
+---@return boolean
+local function is_namespace_terminating(err)
+  for _, cause in ipairs(type(err) == "table" and err.causes or {}) do
+    if cause.reason == "NamespaceTerminating" then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param kube finlua.Cluster
@@ -102,10 +116,12 @@ local function evict_one(kube, pod, grace_period)
     return label(pod) .. " is being evicted"
   elseif code == 429 then
     return ("%s cannot be evicted yet: %s"):format(label(pod), err.message)
-  elseif code == 404 or code == 409 then
+  elseif code == 404 or code == 409 or is_namespace_terminating(err) then
     local now = kube.metadata("pods"):namespace(namespace):get(name)
     if not now or now:get_uid() ~= uid then
       return nil
+    elseif code == 403 then
+      return label(pod) .. " goes with its namespace, which is being deleted"
     end
   end
   error(err, 0)
@@ -190,14 +206,11 @@ local function start_job(jobs, job)
   local ok, err = pcall(jobs.create, jobs, job)
   if ok or type(err) == "table" and err.reason == "AlreadyExists" then
     return
-  end
-  for _, cause in ipairs(type(err) == "table" and err.causes or {}) do
-    if cause.reason == "NamespaceTerminating" then
-      check.raise(
-        "cannot start %s: its namespace is being deleted; give the Job another in metadata.namespace",
-        label(job)
-      )
-    end
+  elseif is_namespace_terminating(err) then
+    check.raise(
+      "cannot start %s: its namespace is being deleted; give the Job another in metadata.namespace",
+      label(job)
+    )
   end
   error(err, 0)
 end

@@ -26,6 +26,7 @@ local PASSED_ON = {
 ---@field name string
 ---@field home string
 ---@field grace integer Seconds for running attempts to finish.
+---@field memory integer MiB that the container may use.
 ---@field objects table[]
 ---@field args string[]
 ---@field volumes table[]
@@ -186,7 +187,10 @@ local function add_deployment(bundle, name, image, shard)
     ports = { { name = "http", containerPort = 8080 } },
     livenessProbe = { httpGet = { path = "/healthz", port = "http" }, timeoutSeconds = 5 },
     readinessProbe = { httpGet = { path = "/readyz", port = "http" }, timeoutSeconds = 5 },
-    resources = { requests = { cpu = "10m", memory = "32Mi" } },
+    resources = {
+      requests = { cpu = "10m", memory = "32Mi" },
+      limits = { memory = bundle.memory .. "Mi" },
+    },
     securityContext = {
       allowPrivilegeEscalation = false,
       readOnlyRootFilesystem = true,
@@ -222,10 +226,23 @@ local function add_deployment(bundle, name, image, shard)
   })
 end
 
+---The one that was asked for, or else the cluster's, or else that of Kubernetes 1.34 and 1.35.
+---@param command finlua.Command
+---@return string
+local function policy_version(command)
+  local given = command.options["admission-api"]
+  if given and given ~= "v1" and given ~= "v1beta1" then
+    shared.refuse "--admission-api must be v1 or v1beta1"
+  end
+  local has_v1 = command.is_connected
+    and shared.find "mutatingadmissionpolicies.v1.admissionregistration.k8s.io"
+  return given or has_v1 and "v1" or "v1beta1"
+end
+
 ---@param bundle finlua.Bundle
 ---@param command finlua.Command
 local function add_policies(bundle, command)
-  local api_version = "admissionregistration.k8s.io/v1beta1"
+  local api_version = "admissionregistration.k8s.io/" .. policy_version(command)
   for number, finalizer in ipairs(command.finalizers) do
     local spec = rules.policy(command, finalizer, bundle.home)
 
@@ -244,13 +261,37 @@ local function add_policies(bundle, command)
   end
 end
 
+---Seconds for the longest attempt, and for its writes.
+---@param command finlua.Command
+---@return integer
+local function grace_period(command)
+  local longest = tonumber(command.options["attempt-timeout"]) or 60
+  for _, finalizer in ipairs(command.finalizers) do
+    longest = math.max(longest, finalizer.timeout)
+  end
+  return math.ceil(longest) + 10
+end
+
+---In MiB, as docs/limits.md works it out.
+---@param command finlua.Command
+---@return integer
+local function memory_limit(command)
+  local engine = 256
+  for _, finalizer in ipairs(command.finalizers) do
+    engine = finalizer.has_when and 512 or engine
+  end
+  local scripts = #check.sorted_keys(command.scripts)
+  return engine + 3 * scripts * math.ceil(tonumber(command.options["script-memory"]) or 64)
+end
+
 ---@param command finlua.Command
 return function(command)
   local options, name = command.options, command.name
   local bundle = {
     name = name,
     home = options["own-namespace"] or "finlua",
-    grace = math.ceil(tonumber(options["attempt-timeout"]) or 60) + 10,
+    grace = grace_period(command),
+    memory = memory_limit(command),
     objects = {},
     args = { "run" },
     volumes = {},
@@ -298,6 +339,8 @@ return function(command)
   end
   if options["admission-policy"] then
     add_policies(bundle, command)
+  elseif options["admission-api"] then
+    shared.refuse "--admission-api is for --admission-policy"
   end
 
   local documents = {}

@@ -22,6 +22,7 @@ local shared = {}
 ---@field resources string[]
 ---@field selector string
 ---@field has_when boolean
+---@field timeout number
 ---@field namespaces? string[]
 ---@field uses? { resource: string, subresource: string, verbs: string[], namespaces: string[]? }[]
 

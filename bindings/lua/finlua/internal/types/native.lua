@@ -55,6 +55,8 @@
 ---@field rsa_sign fun(key: string, bytes: string): string
 ---@field unbase64 fun(text: string): string?
 ---@field mask fun(bytes: string)
+---@field masked fun(text: string): string
+---@field spared fun(phrase: string): string
 ---@field call_host fun(name: string, argument: any): any, finlua.Failure?
 ---@field inventory fun(): finlua.Inventory?, finlua.Failure
 ---@field refuse fun(message: string)

@@ -1,0 +1,168 @@
+-- Empties a bucket: every version of every object, although some cannot be deleted.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+local crypto = require "finlua.crypto"
+local s3 = require "finlua.internal.s3"
+
+local PAGES = 10 -- that one attempt empties, of up to 1,000 versions each
+local CONTROL = "[\0-\8\11\12\14-\31]" -- the characters below the space that XML cannot hold
+
+---@class finlua.S3Version
+---@field key string
+---@field id string
+
+---@class finlua.S3Page
+---@field versions finlua.S3Version[]
+---@field is_encoded? boolean Its keys came URL-encoded, so they are exact.
+---@field next? finlua.Parameters Where the next page begins, if there is one.
+
+---@param key string
+---@return boolean
+local function fits_xml(key)
+  return utf8.len(key) ~= nil and not key:find(CONTROL) and not key:find "\xEF\xBF[\xBE\xBF]"
+end
+
+---@param send finlua.S3
+---@param what string "?versions", or "" for the current objects.
+---@param query finlua.Parameters?
+---@return finlua.S3Page
+local function list(send, what, query)
+  local response = send("GET", what, { query = query, expect = { 200, 404 } })
+  local page, body = { versions = {} }, s3.is_gone(response) and "" or response.body
+  local is_encoded = s3.text(body, "EncodingType") == "url"
+  page.is_encoded = is_encoded
+
+  ---@param xml string
+  ---@param element string
+  ---@return string
+  local function key_in(xml, element)
+    local key = s3.text(xml, element) or check.raise("S3's list of versions lacks a %s", element)
+    return is_encoded and (key:gsub("%+", " "):gsub("%%(%x%x)", crypto.hex_decode)) or key
+  end
+
+  for _, kind in ipairs { "Version", "DeleteMarker", "Contents" } do
+    for _, element in ipairs(s3.elements(body, kind)) do
+      local id = s3.text(element, "VersionId") or "null"
+      table.insert(page.versions, { key = key_in(element, "Key"), id = id })
+    end
+  end
+  if s3.text(body, "IsTruncated") == "true" and s3.text(body, "NextKeyMarker") then
+    local id = s3.text(body, "NextVersionIdMarker")
+    page.next = {
+      ["key-marker"] = key_in(body, "NextKeyMarker"),
+      ["version-id-marker"] = id ~= "" and id or nil,
+    }
+  end
+  return page
+end
+
+---XML cannot hold every key, and some servers write U+FFFD for what it cannot. Such a page is read
+---again with its keys URL-encoded. SeaweedFS encodes only its list of current objects, so there the
+---true keys are taken from that.
+---@param send finlua.S3
+---@param from finlua.Parameters?
+---@return finlua.S3Page
+local function read_page(send, from)
+  local page, encoded = list(send, "?versions", from), { ["encoding-type"] = "url" }
+  for _, version in ipairs(page.versions) do
+    if version.key:find("\u{FFFD}", 1, true) or not fits_xml(version.key) then
+      page = list(send, "?versions", check.merged(from or {}, encoded))
+      break
+    end
+  end
+  for _, version in ipairs(page.is_encoded and {} or page.versions) do
+    local prefix = version.key:match "^(.-)\u{FFFD}"
+    local current = prefix and list(send, "", check.merged(encoded, { prefix = prefix }))
+    for _, candidate in ipairs(current and current.versions or {}) do
+      if candidate.key:gsub(CONTROL, "\u{FFFD}") == version.key then
+        version.key = candidate.key
+      end
+    end
+  end
+  return page
+end
+
+---@param text string
+---@return string
+local function escape(text)
+  return (
+    text:gsub("[&<>\t\n\r]", function(character)
+      return ("&#%d;"):format(character:byte())
+    end)
+  )
+end
+
+---Appends "KEY: CODE" to `refused` for each version that S3 refuses to delete.
+---@param send finlua.S3
+---@param versions finlua.S3Version[]
+---@param refused string[]
+local function delete(send, versions, refused)
+  local batch = {}
+  for _, version in ipairs(versions) do
+    if fits_xml(version.key) then
+      batch[#batch + 1] = ("<Object><Key>%s</Key><VersionId>%s</VersionId></Object>"):format(
+        escape(version.key),
+        escape(version.id)
+      )
+    else
+      local path = "/" .. version.key:gsub("[^/]+", native.url_escape)
+      local reply =
+        send("DELETE", path, { query = { versionId = version.id }, expect = { 200, 204, 400, 403 } })
+      refused[#refused + 1] = reply.status >= 400
+          and ("%s: %s"):format(version.key, s3.text(reply.body, "Code"))
+        or nil
+    end
+  end
+  if #batch > 0 then
+    local body = "<Delete><Quiet>true</Quiet>" .. table.concat(batch) .. "</Delete>"
+    local reply = send(
+      "POST",
+      "?delete",
+      { body = body, headers = s3.headers_for(body, "application/xml"), expect = 200 }
+    )
+    for _, problem in ipairs(s3.elements(reply.body, "Error")) do
+      refused[#refused + 1] = ("%s: %s"):format(s3.text(problem, "Key"), s3.text(problem, "Code"))
+    end
+  end
+end
+
+---@param a finlua.S3Version[]
+---@param b finlua.S3Version[]
+---@return boolean
+local function are_same(a, b)
+  for i = 1, math.max(#a, #b) do
+    if not (a[i] and b[i] and a[i].key == b[i].key and a[i].id == b[i].id) then
+      return false
+    end
+  end
+  return true
+end
+
+---Reads from the same place again after deleting a page, unless some of the page will not go.
+---@param send finlua.S3
+---@return boolean # false if there is more for another attempt. It raises if anything is refused.
+return function(send)
+  local refused, emptied, from = {}, 0, nil
+  local page = read_page(send, from)
+  while #page.versions > 0 and emptied < PAGES do
+    local before = #refused
+    delete(send, page.versions, refused)
+    local again = #refused == before and read_page(send, from)
+    if again and not are_same(again.versions, page.versions) then
+      page, emptied = again, emptied + 1
+    else
+      refused[#refused + 1] = again
+          and page.versions[1].key .. ": it is still listed after its deletion"
+        or nil
+      from = page.next
+      page = from and read_page(send, from) or { versions = {} }
+    end
+  end
+  if #refused > 0 then
+    local more = #refused > 1 and (" (and %d more)"):format(#refused - 1) or ""
+    check.raise("S3 did not delete %s%s", refused[1], more)
+  end
+  return #page.versions == 0
+end

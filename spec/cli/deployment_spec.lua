@@ -1,0 +1,42 @@
+-- What `finlua manifests` works out with no cluster.
+local support = require "spec.support.init"
+
+local contains = support.contains
+
+local function manifests(options, ...)
+  local script = support.PRELUDE .. support.register("a", options, "return true")
+  local folder = support.folder {
+    ["a.lua"] = script,
+    ["b.lua"] = support.PRELUDE .. support.register("b", "", ""),
+  }
+  return support.finlua { "manifests", folder, "--image=finlua", ... }
+end
+
+describe("finlua manifests", function()
+  after_each(support.cleanup)
+
+  it("gives a grace period that covers the longest attempt", function()
+    contains(manifests("").stdout, "terminationGracePeriodSeconds: 70\n")
+    contains(manifests("timeout = 600").stdout, "terminationGracePeriodSeconds: 610\n")
+  end)
+
+  it("sets a memory limit that follows from the scripts", function()
+    assert.matches('limits:%s+memory: "?640Mi', manifests("").stdout)
+    assert.matches('limits:%s+memory: "?316Mi', manifests("", "--script-memory=10").stdout)
+  end)
+
+  it("writes the admission policy in the version that is asked for", function()
+    local group = "apiVersion: admissionregistration.k8s.io/"
+    assert.equal(4, support.count(manifests("", "--admission-policy").stdout, group .. "v1beta1\n"))
+    assert.equal(
+      4,
+      support.count(
+        manifests("", "--admission-policy", "--admission-api=v1").stdout,
+        group .. "v1\n"
+      )
+    )
+    local wrong = manifests("", "--admission-policy", "--admission-api=v2")
+    assert.same({ 2, "" }, { wrong.status, wrong.stdout })
+    contains(wrong.stderr, "must be v1 or v1beta1")
+  end)
+end)
