@@ -62,8 +62,9 @@ static int await_claim(lua_State *L)
 
 void fl_bind_claim(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"claim", make_claim}, {"unclaim", unclaim}, {"await_claim", await_claim}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"claim", make_claim}, {"unclaim", unclaim}, {NULL, NULL}};
+    static const luaL_Reg waiting[] = {{"await_claim", await_claim}, {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
+    fl_set_waiting_functions(L, waiting);
 }

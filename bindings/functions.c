@@ -40,6 +40,7 @@ static int call_host(lua_State *L)
 
 void fl_bind_functions(lua_State *L)
 {
-    lua_pushcfunction(L, call_host);
-    lua_setfield(L, -2, "call_host");
+    static const luaL_Reg waiting[] = {{"call_host", call_host}, {NULL, NULL}};
+
+    fl_set_waiting_functions(L, waiting);
 }

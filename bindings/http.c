@@ -101,7 +101,7 @@ static int check_rest(lua_State *L)
     const fl_platform *platform = fl_platform_of(L);
     const fl_services *services = platform->services;
     const char *who = push_who(L);
-    int status;
+    int status = 0;
     const double left =
         who ? fl_rests_left(services->rests, who, fl_clock_now(services->clock), &status) : 0;
 
@@ -134,15 +134,13 @@ static int base64(lua_State *L)
 
 void fl_bind_http(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"http", send_request},
-                                         {"rest", begin_rest},
-                                         {"resting", check_rest},
-                                         {"url_escape", url_escape},
-                                         {"url_redact", url_redact},
-                                         {"base64", base64},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"rest", begin_rest},       {"resting", check_rest},
+                                         {"url_escape", url_escape}, {"url_redact", url_redact},
+                                         {"base64", base64},         {NULL, NULL}};
+    static const luaL_Reg waiting[] = {{"http", send_request}, {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
+    fl_set_waiting_functions(L, waiting);
     lua_pushliteral(L, FL_USER_AGENT);
     lua_setfield(L, -2, "user_agent");
 }

@@ -75,6 +75,7 @@ fl_store *const *fl_check_request(lua_State *L, fl_request *request)
                      .default_namespace = own ? services->default_namespace : NULL,
                      .expected_kind = fl_field_text(L, at, "kind"),
                      .all = fl_field_flag(L, at, "all"),
+                     .is_optional = fl_field_flag(L, at, "is_optional"),
                      .verb = (fl_verb)choice(L, "verb", verbs),
                      .namespace = fl_field_text(L, at, "namespace"),
                      .name = fl_field_text(L, at, "name"),
@@ -319,15 +320,13 @@ static int selector_text(lua_State *L)
 
 void fl_bind_kube(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"connect", connect_to},
-                                         {"request", request},
-                                         {"watch", watch},
-                                         {"event", post_event},
-                                         {"show_request", show_request},
-                                         {"next_event", next_event},
-                                         {"resource_name", resource_name},
-                                         {"selector_text", selector_text},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"connect", connect_to},          {"show_request", show_request},
+        {"next_event", next_event},       {"resource_name", resource_name},
+        {"selector_text", selector_text}, {NULL, NULL}};
+    static const luaL_Reg waiting[] = {
+        {"request", request}, {"watch", watch}, {"event", post_event}, {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
+    fl_set_waiting_functions(L, waiting);
 }

@@ -52,6 +52,13 @@ static int deleted_at(lua_State *L)
     return 1;
 }
 
+/* rest_for(seconds): if the attempt fails, the next comes no sooner. */
+static int rest_for(lua_State *L)
+{
+    fl_platform_of(L)->scope->rest = luaL_checknumber(L, 1);
+    return 0;
+}
+
 static void wake(fl_timer *timer)
 {
     fl_operation_end(FL_OWNER(timer, fl_operation, timer), NULL);
@@ -81,8 +88,10 @@ void fl_bind_time(lua_State *L)
                                          {"parse_time", parse_time},
                                          {"format_time", format_time},
                                          {"deleted_at", deleted_at},
-                                         {"sleep", sleep_for},
+                                         {"rest_for", rest_for},
                                          {NULL, NULL}};
+    static const luaL_Reg waiting[] = {{"sleep", sleep_for}, {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
+    fl_set_waiting_functions(L, waiting);
 }

@@ -6,6 +6,7 @@ local ready = require "finlua.internal.ready"
 
 ---@class finlua.JobOptions: finlua.ReadyOptions
 ---@field job table A Job without a name.
+---@field retry? boolean|{ min: number?, max: number? } `true` replaces a Job that has failed.
 
 local job = { RULES = { job = "table" } }
 
@@ -29,14 +30,19 @@ end
 ---@param options finlua.JobOptions
 function job.register(key, options)
   local registration, own = ready.options(options, job.RULES, "job")
-  local template = require("finlua.internal.waiting").read_job(own.job)
-  ready.use(registration, "jobs.batch", { "get", "create" }, template.metadata.namespace)
+  local template = require("finlua.internal.job").read(own.job)
+  local namespace, replaces = template.metadata.namespace, options.retry == true
+  if type(options.retry) == "boolean" then
+    registration.retry = nil
+  end
+  ready.use(registration, "jobs.batch", { "get", "create", replaces and "delete" or nil }, namespace)
+  ready.use(registration, "pods", { "list" }, namespace)
 
   registration.metadata_only = true
   function registration.finalize(obj)
     local copy = template:deep_copy()
     describe(copy.spec.template.spec, obj)
-    kube.run_job(obj, copy)
+    kube.run_job(obj, copy, { retry = replaces })
     return true
   end
   finlua.register(key, registration)

@@ -76,7 +76,7 @@ static int put(lua_State *L)
     return 1;
 }
 
-/* run(harness, seconds) -> the journal so far, the seconds left, and the time */
+/* run(harness, seconds) -> the history so far, the seconds left, the time, and whether to crash */
 static int run(lua_State *L)
 {
     fl_harness *harness = check_harness(L);
@@ -85,11 +85,12 @@ static int run(lua_State *L)
 
     if (!(box->json = fl_json_new_array()))
         return fl_raise_no_memory(L);
-    fl_json_swap_items(box->json, harness->journal);
+    fl_json_swap_items(box->json, harness->history);
     fl_value_push(L, box->json);
     lua_pushnumber(L, left);
     lua_pushnumber(L, fl_clock_wall(harness->bench.services->clock));
-    return 3;
+    lua_pushboolean(L, harness->crash.is_due);
+    return 4;
 }
 
 static fl_json *take_json(lua_State *L, int index)
@@ -145,12 +146,36 @@ static int refuse(lua_State *L)
     return 0;
 }
 
+/* arm(harness, point) starts counting crash points; 0 crashes at none. */
+static int arm(lua_State *L)
+{
+    fl_crash_arm(&check_harness(L)->crash, (size_t)luaL_checkinteger(L, 2));
+    return 0;
+}
+
+/* crashed(harness, calm harness, repeated) -> that list with this run's repeats, what happened last
+ * before the crash, and the number of crash points */
+static int crashed(lua_State *L)
+{
+    const fl_crash *crash = &check_harness(L)->crash;
+    const fl_crash *calm = &FL_OWNER(*fl_cluster_check(L, 2), fl_harness, port)->crash;
+    fl_json *repeated = fl_check_json(L, 3, "repeated")->json;
+
+    if (crash->out_of_memory || !fl_crash_compare(repeated, calm->ledger, crash->ledger))
+        return fl_raise_no_memory(L);
+    fl_value_push(L, repeated);
+    lua_pushstring(L, fl_buf_text(&crash->last));
+    lua_pushinteger(L, (lua_Integer)crash->points);
+    return 3;
+}
+
 void fl_bind_testing(lua_State *L, fl_link *harnesses)
 {
     static const luaL_Reg functions[] = {
         {"new", new_harness}, {"start", start},         {"kill", kill_engine}, {"put", put},
         {"run", run},         {"answer", answer},       {"refuse", refuse},    {"expect", expect},
-        {"match", match},     {"uncovered", uncovered}, {NULL, NULL}};
+        {"match", match},     {"uncovered", uncovered}, {"arm", arm},          {"crashed", crashed},
+        {NULL, NULL}};
 
     lua_newtable(L);
     lua_pushlightuserdata(L, harnesses);

@@ -11,6 +11,7 @@
 enum {
     ATTEMPTS,
     DURATION,
+    STEPS,
     ADDED,
     RELEASED,
     ABANDONED,
@@ -33,6 +34,7 @@ static const struct {
 } METRICS[METRIC_COUNT] = {
     {"attempts_total", "counter", "Attempts that have ended, by outcome."},
     {"attempt_duration_seconds", "histogram", "How long attempts took."},
+    {"steps_total", "counter", "Calls of ctx:step that have ended, by outcome."},
     {"keys_added_total", "counter", "Times the key was added."},
     {"keys_released_total", "counter", "Times the key was released after its cleanup."},
     {"keys_abandoned_total", "counter", "Times the key was released by give_up_after."},
@@ -113,6 +115,9 @@ static void on_key(void *samples, const fl_key_stats *s)
     labelled(samples, DURATION, "_bucket", LABELS("key", s->key, "le", "+Inf"), total);
     labelled(samples, DURATION, "_sum", LABELS("key", s->key), counts->seconds);
     labelled(samples, DURATION, "_count", LABELS("key", s->key), total);
+    for (size_t i = 0; i < FL_STEP_OUTCOME_COUNT; i++)
+        labelled(samples, STEPS, "", LABELS("key", s->key, "outcome", FL_STEP_OUTCOMES[i]),
+                 (double)counts->steps[i]);
     for (int metric = ADDED; metric <= OLDEST; metric++)
         labelled(samples, metric, "", LABELS("key", s->key), values[metric]);
 }

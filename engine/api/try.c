@@ -12,6 +12,8 @@ static bool check_trial(const finlua_engine *engine, const finlua_trial *trial, 
         (trial->replies && !(trial->replies->name && trial->replies->bytes)))
         return fl_fail(err, FINLUA_ERR_MISUSE,
                        "a trial needs objects, and each input a name and bytes");
+    if (trial->crashes && trial->live)
+        return fl_bad_input(err, "--crash would repeat real requests, so it cannot go with --live");
     return trial->attempts <= MOST_ATTEMPTS ||
            fl_bad_input(err, "attempts must be at most %d", MOST_ATTEMPTS);
 }

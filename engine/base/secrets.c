@@ -178,7 +178,8 @@ void fl_secrets_spare(fl_secrets *secrets, const char *text, bool pinned)
 }
 
 /* Marks the bytes of the message that are secret in this reading of it, or under more escapes. */
-static bool mark(const fl_secrets *secrets, const fl_reading *reading, int layers, bool *is_secret)
+static bool mark(const fl_secrets *secrets, const fl_reading *reading, int layers, size_t least,
+                 bool *is_secret)
 {
     bool ok = true;
 
@@ -189,7 +190,8 @@ static bool mark(const fl_secrets *secrets, const fl_reading *reading, int layer
             at + length > spared_until)
             spared_until = at + length;
         const phrase *secret = match(&secrets->hidden, rest, reading->size - at, &length);
-        if (!secret || (secret->size < FL_LONG_SECRET && at + length <= spared_until))
+        if (!secret || length < least ||
+            (secret->size < FL_LONG_SECRET && at + length <= spared_until))
             continue;
         const size_t from = fl_reading_place(reading, at);
         memset(is_secret + from, true, fl_reading_place(reading, at + length) - from);
@@ -201,7 +203,7 @@ static bool mark(const fl_secrets *secrets, const fl_reading *reading, int layer
         if (!fl_may_have_escapes(reading, escapes))
             continue;
         ok = fl_unescape(&inner, reading, escapes) &&
-             (inner.size == reading->size || mark(secrets, &inner, layers + 1, is_secret));
+             (inner.size == reading->size || mark(secrets, &inner, layers + 1, least, is_secret));
         free(inner.places);
     }
     return ok;
@@ -214,7 +216,7 @@ void fl_secrets_mask(const fl_secrets *secrets, fl_buf *out, const char *text, s
         return;
     }
     bool *is_secret = calloc(size, sizeof *is_secret);
-    if (!is_secret || !mark(secrets, &(fl_reading){text, size, NULL}, 0, is_secret))
+    if (!is_secret || !mark(secrets, &(fl_reading){text, size, NULL}, 0, 0, is_secret))
         out->failed = true;
     for (size_t start = 0, end = 0; is_secret && !out->failed && start < size; start = end) {
         while (end < size && is_secret[end] == is_secret[start])
@@ -225,6 +227,21 @@ void fl_secrets_mask(const fl_secrets *secrets, fl_buf *out, const char *text, s
             fl_buf_add(out, text + start, end - start);
     }
     free(is_secret);
+}
+
+bool fl_secrets_find_long(const fl_secrets *secrets, const char *text, bool *is_found)
+{
+    const size_t size = strlen(text);
+
+    *is_found = false;
+    if (!secrets->hidden.buckets || size < FL_LONG_SECRET)
+        return true;
+    bool *is_secret = calloc(size, sizeof *is_secret);
+    const bool ok =
+        is_secret && mark(secrets, &(fl_reading){text, size, NULL}, 0, FL_LONG_SECRET, is_secret);
+    *is_found = ok && memchr(is_secret, true, size);
+    free(is_secret);
+    return ok;
 }
 
 static void free_phrases(fl_phrases *phrases)

@@ -34,6 +34,9 @@ void fl_secrets_spare(fl_secrets *secrets, const char *text, bool pinned);
 /* Appends the text with every secret masked, a secret that "..." has cut short too. */
 void fl_secrets_mask(const fl_secrets *secrets, fl_buf *out, const char *text, size_t size);
 
+/* Says whether the text has a secret of FL_LONG_SECRET bytes or more. False when out of memory. */
+bool fl_secrets_find_long(const fl_secrets *secrets, const char *text, bool *is_found);
+
 void fl_secrets_free(fl_secrets *secrets);
 
 #endif

@@ -7,9 +7,9 @@
 
 #include "cli.h"
 
-const command *const COMMANDS[] = {&RUN_COMMAND,    &TRY_COMMAND,       &CHECK_COMMAND,
-                                   &NEW_COMMAND,    &EVAL_COMMAND,      &STATUS_COMMAND,
-                                   &RETIRE_COMMAND, &MANIFESTS_COMMAND, NULL};
+const command *const COMMANDS[] = {
+    &RUN_COMMAND,    &TRY_COMMAND,   &CHECK_COMMAND,  &NEW_COMMAND,       &EVAL_COMMAND,
+    &STATUS_COMMAND, &RETRY_COMMAND, &RETIRE_COMMAND, &MANIFESTS_COMMAND, NULL};
 
 const option OPTIONS[OPT_COUNT] = {
     [OPT_FILE] = {'f', "filename", "FILE",
@@ -19,6 +19,9 @@ const option OPTIONS[OPT_COUNT] = {
                    "answer HTTP requests with a status, or from a file of answers"},
     [OPT_LIVE] = {0, "live", NULL, "send HTTP requests, and run in real time"},
     [OPT_ATTEMPTS] = {0, "attempts", "N", "stop each key after N attempts (10)"},
+    [OPT_CRASH] = {0, "crash", NULL, "run again with a crash at each request and write in turn"},
+    [OPT_FORGET] = {0, "forget", "STEP",
+                    "drop this step from the journal first, so that it runs again"},
     [OPT_EXECUTE] = {'e', "execute", "CODE", "run this code in place of a file"},
     [OPT_ONCE] = {0, "once", NULL, "end when nothing is left to do"},
     [OPT_TIMEOUT] = {0, "timeout", "SECONDS",

@@ -12,6 +12,7 @@ typedef enum option_id {
     OPT_REPLY,
     OPT_LIVE,
     OPT_ATTEMPTS,
+    OPT_CRASH,
     OPT_EXECUTE,
     OPT_ONCE,
     OPT_TIMEOUT,
@@ -20,6 +21,7 @@ typedef enum option_id {
     OPT_LEADER_ELECT,
     OPT_SHARD,
     OPT_YES,
+    OPT_FORGET,
     OPT_IMAGE,
     OPT_SHARDS,
     OPT_ADMISSION_POLICY,
@@ -89,7 +91,7 @@ struct command {
 /* Ends in NULL. */
 extern const command *const COMMANDS[];
 extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_COMMAND,
-    STATUS_COMMAND, RETIRE_COMMAND, MANIFESTS_COMMAND;
+    STATUS_COMMAND, RETRY_COMMAND, RETIRE_COMMAND, MANIFESTS_COMMAND;
 
 /* Each function below that can fail has said why, and returns an exit status. */
 
@@ -126,6 +128,9 @@ void free_input(finlua_input *input);
 /* Runs the command's Lua module, which gets the command line and `extra`. */
 int run_scripted(finlua_engine *engine, const arguments *args, const char *extra,
                  finlua_output_fn output, void *context);
+
+/* The same for a command on the cluster whose first operand is a key. */
+int run_on_key(finlua_engine *engine, const arguments *args);
 
 /* eval.c */
 

@@ -35,3 +35,15 @@ int run_scripted(finlua_engine *engine, const arguments *args, const char *extra
     free(text);
     return status;
 }
+
+int run_on_key(finlua_engine *engine, const arguments *args)
+{
+    finlua_format format;
+    int status = format_of(args, &format);
+
+    if (!status && !count_of(args, OPT_OPERAND))
+        status = fail(EXIT_USAGE, "name the key; see finlua %s --help", args->command->name);
+    if (!status)
+        status = connect_cluster(engine, args);
+    return status ? status : run_scripted(engine, args, "", print_line, engine);
+}

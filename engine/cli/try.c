@@ -3,6 +3,8 @@
 
 #include "cli.h"
 
+enum { MOST_CRASHES = 1000 };
+
 /* Reads every file given with the option into `*next` and on. */
 static int read_all(const arguments *args, option_id id, finlua_input **next)
 {
@@ -43,7 +45,8 @@ static int try_out(finlua_engine *engine, const arguments *args)
     finlua_trial trial = {.size = sizeof trial,
                           .object_count = count_of(args, OPT_FILE),
                           .other_count = count_of(args, OPT_WITH),
-                          .live = value_of(args, OPT_LIVE) != NULL};
+                          .live = value_of(args, OPT_LIVE) != NULL,
+                          .crashes = value_of(args, OPT_CRASH) ? MOST_CRASHES : 0};
     double attempts = 0;
 
     if (format_of(args, &trial.format) || number_of(args, OPT_ATTEMPTS, true, 1e6, &attempts))
@@ -76,5 +79,5 @@ const command TRY_COMMAND = {
         "HTTP requests are shown, and fail unless --reply answers them or --live sends them.\n"
         "-f and --with may be given more than once.",
     .options = OPTION(FILE) | OPTION(WITH) | OPTION(REPLY) | OPTION(LIVE) | OPTION(ATTEMPTS) |
-               OPTION(OUTPUT) | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
+               OPTION(CRASH) | OPTION(OUTPUT) | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
     .run = try_out};

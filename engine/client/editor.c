@@ -79,7 +79,8 @@ static void read(fl_editor *e)
     const fl_request request = request_for(e, FL_GET);
 
     if (!(e->call =
-              e->store->send(e->store, &request, (fl_handler){.done = on_read, .context = e})))
+              e->store->send(e->store, &request,
+                             (fl_handler){.done = on_read, .context = e, .queued = e->queued})))
         fail_for_memory(e);
 }
 
@@ -145,7 +146,8 @@ static void try_write(fl_editor *e)
     request.body = patch = guard(e, patch, &request.patch_type);
     if (patch)
         e->call =
-            e->store->send(e->store, &request, (fl_handler){.done = on_written, .context = e});
+            e->store->send(e->store, &request,
+                           (fl_handler){.done = on_written, .context = e, .queued = e->queued});
     fl_json_free(patch);
     if (!e->call)
         fail_for_memory(e);
@@ -176,6 +178,13 @@ void fl_editor_close(fl_editor *editor)
     fl_call_cancel(&editor->call);
     forget_refusal(editor);
     see(editor, NULL);
+}
+
+fl_json *fl_plan_nothing(fl_error *err)
+{
+    fl_json *patch = fl_json_new_object();
+
+    return fl_json_keep_if(patch, patch || fl_no_memory(err));
 }
 
 fl_json *fl_plan_finalizers(const fl_json *seen, const fl_json *wanted, fl_error *err)

@@ -35,7 +35,8 @@ struct fl_editor {
     bool seen_whole; /* not metadata alone */
     fl_detail reply; /* how much of a write's reply is needed */
     fl_priority priority;
-    void *context; /* for the plan and `done` */
+    void *context;                                /* for the plan and `done` */
+    void (*queued)(void *editor, bool is_queued); /* as in fl_handler */
 
     fl_call *call;
     bool whole;
@@ -54,6 +55,9 @@ void fl_editor_write(fl_editor *editor, bool whole, const char *subresource, fl_
 
 /* Cancels what is under way. */
 void fl_editor_close(fl_editor *editor);
+
+/* {} */
+fl_json *fl_plan_nothing(fl_error *err);
 
 /* The patch that gives `seen` the finalizer list of `wanted`; {} if it has that. */
 fl_json *fl_plan_finalizers(const fl_json *seen, const fl_json *wanted, fl_error *err);

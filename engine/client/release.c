@@ -1,20 +1,20 @@
 #include "client/release.h"
 
+#include "core/annotations.h"
 #include "object/meta.h"
-#include "object/names.h"
 
 static bool remove_annotations(fl_release *release, fl_json *patch)
 {
-    const fl_json *annotations = fl_meta_get(release->editor->seen, FL_META_annotations);
-    char name[FL_ANNOTATION_NAME_SIZE];
+    const fl_json *seen = release->editor->seen;
 
-    fl_json_each (key, release->spares_annotations || !annotations ? NULL : release->keys) {
-        if (!fl_annotation_name(name, fl_json_string(key)) || !fl_json_get(annotations, name))
+    fl_json_each (annotation,
+                  release->spares_annotations ? NULL : fl_meta_get(seen, FL_META_annotations)) {
+        if (!fl_annotation_goes_with(annotation, seen, release->keys, release->heirs))
             continue;
         release->removes_annotations = true;
         if (!fl_json_add(
-                fl_json_ensure(fl_json_get(patch, "metadata"), "annotations", FL_JSON_OBJECT), name,
-                fl_json_new_null()))
+                fl_json_ensure(fl_json_get(patch, "metadata"), "annotations", FL_JSON_OBJECT),
+                fl_json_key(annotation), fl_json_new_null()))
             return false;
     }
     return true;

@@ -17,6 +17,7 @@ typedef enum fl_released {
 typedef struct fl_release {
     fl_editor *editor;
     const fl_json *keys;
+    const fl_json *heirs; /* may be NULL: while one of these names stays, so does the journal */
     bool even_if_live;
 
     /* `err` comes with FL_RELEASE_FAILED. It may be called before fl_release_start returns. */

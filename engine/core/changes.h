@@ -10,8 +10,8 @@ typedef struct fl_changes {
     bool status_updated;
 } fl_changes;
 
-/* Takes the result's object over, and compares it with `before`. Fields that only the server sets
- * are put back without a word.
+/* Takes the result's object over, and compares it with `before`. Fields that only the server sets,
+ * and journals of steps, are put back without a word.
  *
  * An attempt that changed what it may not becomes a failure, with its message in `err`. If it
  * changed the finalizer list, its other changes can still be saved. If it changed the object's

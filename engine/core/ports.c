@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "base/timestamp.h"
@@ -84,13 +85,30 @@ void fl_http_header(const fl_http_reply *reply, const char *name, char *value, s
 
     *value = '\0';
     for (const char *line = reply->headers, *end; (end = strchr(line, '\n')); line = end + 1) {
-        if (strncmp(line, name, length) == 0 && line[length] == ':') {
+        if (strncasecmp(line, name, length) == 0 && line[length] == ':') {
             const char *start = line + length + 1 + strspn(line + length + 1, " \t");
 
             snprintf(value, size, "%.*s", (int)(end - start), start);
             return;
         }
     }
+}
+
+void fl_http_idempotency_key(const fl_http_request *request, char *value, size_t size)
+{
+    fl_http_header(&(fl_http_reply){.headers = request->headers ? request->headers : ""},
+                   "idempotency-key", value, size);
+}
+
+bool fl_http_is_idempotent(const fl_http_request *request)
+{
+    static const char *const methods[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE", NULL};
+    char key[2];
+
+    if (fl_text_among(request->method, methods))
+        return true;
+    fl_http_idempotency_key(request, key, sizeof key);
+    return *key;
 }
 
 double fl_http_retry_after(const fl_http_reply *reply, double now)

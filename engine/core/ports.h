@@ -96,6 +96,7 @@ typedef struct fl_request {
     const char *resource;
     const char *default_namespace; /* for a namespaced kind, if the request has none */
     const char *expected_kind;     /* of the object that the name was taken from */
+    bool is_optional;              /* the caller does without it, so `uses` need not cover it */
     bool all;                      /* a collection may be deleted with no selector */
 } fl_request;
 
@@ -162,6 +163,7 @@ typedef struct fl_attempt {
 
     /* The object outlives the call, so a result may leave it out if it is unchanged. */
     bool object_lasts;
+    struct fl_steps *steps;      /* it outlives the call; NULL where there can be none */
     const char *selection_error; /* why `selected` is not known, or NULL */
 } fl_attempt;
 
@@ -170,6 +172,7 @@ typedef enum fl_cause {
     FL_CAUSE_SCRIPT,       /* the cleanup itself, or a service that it called */
     FL_CAUSE_SAVE,         /* the attempt's changes could not be saved */
     FL_CAUSE_STORE,        /* the engine could not read the object, or write its keys */
+    FL_CAUSE_JOURNAL,      /* the journal of steps cannot be read or written */
     FL_CAUSE_MEMORY,       /* the machine has run out of it */
     FL_CAUSE_MEMORY_LIMIT, /* the script has reached --script-memory */
     FL_CAUSE_CROWDED,      /* it has, with other attempts running; that is a wait and no failure */
@@ -243,6 +246,12 @@ typedef struct fl_http_reply {
     const char *headers; /* lines of "name: value\n", names in lower case */
     fl_buf *body;
 } fl_http_reply;
+
+/* Copies the request's Idempotency-Key, or "". */
+void fl_http_idempotency_key(const fl_http_request *request, char *value, size_t size);
+
+/* Whether sending it twice does no more than sending it once: by its method, or by that header. */
+bool fl_http_is_idempotent(const fl_http_request *request);
 
 /* The error for a reply that is past its `body_limit`. */
 void fl_error_too_large(fl_error *err, size_t limit);

@@ -34,4 +34,5 @@ double fl_rests_left(const fl_rests *rests, const char *who, double now, int *st
 void fl_rests_free(fl_rests *rests)
 {
     fl_json_free(rests->by_who);
+    rests->by_who = NULL;
 }

@@ -15,6 +15,7 @@ void fl_rests_begin(fl_rests *rests, const char *who, int status, double now, do
 /* The seconds that are left, or 0. `status` gets that of the reply which asked for them. */
 double fl_rests_left(const fl_rests *rests, const char *who, double now, int *status);
 
+/* It is then empty, and may be used again. */
 void fl_rests_free(fl_rests *rests);
 
 #endif

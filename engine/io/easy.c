@@ -84,6 +84,15 @@ static int on_socket(void *context, curl_socket_t socket, curlsocktype purpose)
     return fcntl(socket, F_SETFD, FD_CLOEXEC) == 0 ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
 }
 
+/* libcurl sends a request again when a reused connection ends before the reply begins. */
+static int on_sending(void *context, char *peer, char *own, int peer_port, int own_port)
+{
+    fl_easy *easy = context;
+
+    (void)peer, (void)own, (void)peer_port, (void)own_port;
+    return easy->sends++ ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
 static bool append(struct curl_slist **list, const char *text)
 {
     struct curl_slist *longer = text ? curl_slist_append(*list, text) : NULL;
@@ -197,6 +206,8 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
           SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, easy) && SET(WRITEFUNCTION, on_body) &&
           SET(WRITEDATA, easy) && SET(PRIVATE, easy) &&
           SET(QUICK_EXIT, 1L) && /* cancelling does not wait for a DNS look-up */
+          (fl_http_is_idempotent(request) ||
+           (SET(PREREQFUNCTION, on_sending) && SET(PREREQDATA, easy))) &&
           set_method(easy, request) && set_headers(easy, request, &route) &&
           (!route.is_tls || set_tls(easy, &request->tls, &route))))
         ok = fl_fail(err, FINLUA_ERR_MEMORY, "libcurl is out of memory, or lacks a TLS feature");
@@ -250,6 +261,10 @@ void fl_easy_explain(const fl_easy *easy, CURLcode code, fl_error *err)
                      "not enough memory: the replies to a script may take %zu MiB together "
                      "(--script-memory)",
                      easy->allowance->limit >> 20);
+    else if (easy->sends > 1)
+        fl_error_set(err, FINLUA_ERR_NETWORK,
+                     "the connection ended before the reply; the request may have had its effect, "
+                     "so it is not sent again");
     else if (easy->too_large && easy->has_headers)
         fl_error_too_large(err, easy->body_limit);
     else if (easy->too_large)

@@ -16,6 +16,7 @@ typedef struct fl_easy {
     bool may_be_gzip;        /* the request asked for that, and the body has not begun */
     fl_allowance *allowance; /* may be NULL */
     size_t charged;          /* to that */
+    unsigned sends;          /* begun, of a request that may be sent only once */
     bool has_headers, too_large, is_over;
     void (*progress)(struct fl_easy *easy); /* something has come; called from inside libcurl */
     char problem[CURL_ERROR_SIZE];

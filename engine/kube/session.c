@@ -116,12 +116,15 @@ static bool renew(exchange *x)
     return x->generation != s->generation;
 }
 
-/* The seconds to wait before asking again, or a negative number. A 504 is about the request. */
+/* The seconds to wait before asking again, or a negative number. A 504 is about the request, and
+ * after any other 5xx a write may have had its effect. */
 static double retry_delay(const exchange *x, const fl_http_reply *reply)
 {
     fl_clock *clock = x->session->with.clock;
 
-    if (reply->status == 429 ? x->is_final : reply->status < 500 || reply->status == 504)
+    if (reply->status == 429 ? x->is_final
+                             : reply->status < 500 || reply->status == 504 ||
+                                   !fl_http_is_idempotent(&(fl_http_request){.method = x->method}))
         return -1;
     const double seconds = fl_http_retry_after(reply, fl_clock_wall(clock));
     return seconds < 0 ? -1 : seconds + fl_clock_backoff(clock, 0.05, 1, x->retries + 1);

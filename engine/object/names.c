@@ -120,10 +120,17 @@ bool fl_check_path_segment(const char *what, const char *text, fl_error *err)
            fl_bad_input(err, "%s must be UTF-8 text without NUL", what);
 }
 
-bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *key)
+void fl_error_long_domain(fl_error *err, const char *prefix, const char *key)
+{
+    fl_error_set(err, FINLUA_ERR_INPUT,
+                 "the key \"%s\" needs a domain of at most %zu characters, to go after \"%s\"", key,
+                 253 - strlen(prefix), prefix);
+}
+
+bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *prefix, const char *key)
 {
     const size_t domain = strcspn(key, "/");
 
-    snprintf(name, FL_ANNOTATION_NAME_SIZE, "finlua.%s", key);
-    return key[domain] && domain + strlen("finlua.") <= 253;
+    snprintf(name, FL_ANNOTATION_NAME_SIZE, "%s%s", prefix, key);
+    return key[domain] && domain + strlen(prefix) <= 253;
 }

@@ -14,9 +14,15 @@ bool fl_check_finalizer_key(const char *key, fl_error *err);
 /* The same, but it may be a bare name. */
 bool fl_check_finalizer_alias(const char *key, fl_error *err);
 
-/* The annotation that says why a key is held. False for a key that can have none. */
+/* A key's annotations are named by a prefix and the key. */
+#define FL_HELD_PREFIX "finlua."          /* says why the key is held */
+#define FL_JOURNAL_PREFIX "steps.finlua." /* has its steps */
+#define FL_RETRY_PREFIX "retry.finlua."   /* changes when somebody asks for an attempt now */
+
+/* False for a key that can have none: it is bare, or its domain is too long. */
 enum { FL_ANNOTATION_NAME_SIZE = 336 };
-bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *key);
+bool fl_annotation_name(char name[FL_ANNOTATION_NAME_SIZE], const char *prefix, const char *key);
+void fl_error_long_domain(fl_error *err, const char *prefix, const char *key);
 
 /* A list of strings that is not empty, each of which passes `check`. */
 bool fl_check_names(const fl_json *list, const char *what, const char *example,

@@ -182,6 +182,18 @@ fl_json *fl_patch_guard_fields(const fl_json *patch, const fl_json *seen)
     return fl_json_keep_if(ops, ok);
 }
 
+fl_json *fl_patch_annotation(const fl_json *seen, const char *name, const char *text, fl_error *err)
+{
+    fl_json *patch = fl_json_new_object();
+    fl_json *metadata = fl_json_ensure(patch, "metadata", FL_JSON_OBJECT);
+    const bool ok =
+        metadata && text &&
+        fl_json_copy_member(metadata, fl_json_get(seen, "metadata"), "finalizers") &&
+        fl_json_set_string(fl_json_ensure(metadata, "annotations", FL_JSON_OBJECT), name, text);
+
+    return fl_json_keep_if(patch, ok || fl_no_memory(err));
+}
+
 bool fl_patch_merge(fl_json *target, const fl_json *patch)
 {
     bool ok = target != NULL;

@@ -15,6 +15,11 @@ bool fl_patch_guard_version(fl_json *patch, const fl_json *seen);
  * it touches are as in `seen`. Writes to other fields do not disturb it. */
 fl_json *fl_patch_guard_fields(const fl_json *patch, const fl_json *seen);
 
+/* The merge patch that sets an annotation of a key. It repeats the finalizer list of `seen`, so
+ * that it is guarded by it and cannot land after the key's release. */
+fl_json *fl_patch_annotation(const fl_json *seen, const char *name, const char *text,
+                             fl_error *err);
+
 /* Applies a merge patch (RFC 7386) to a map. */
 bool fl_patch_merge(fl_json *target, const fl_json *patch);
 

@@ -36,7 +36,7 @@ static fl_json *note(fl_harness *h, const char *const *fields)
     fl_json *entry = fl_json_new_object();
 
     fill(entry, fields);
-    return fl_json_append(h->journal, entry) ? entry : NULL;
+    return fl_json_append(h->history, entry) ? entry : NULL;
 }
 
 void fl_harness_log(void *context, const finlua_log_record *record)
@@ -159,7 +159,7 @@ void fl_harness_answer(fl_harness *harness, int64_t id, fl_json *answer)
 
 static bool admit(void *context, const fl_request *request, fl_error *err)
 {
-    const fl_harness *h = context;
+    fl_harness *h = context;
 
     fl_json_each (rule, h->is_own ? NULL : h->refusals) {
         const fl_kind *kind = fl_memory_find(memory_of(h), fl_json_get_string(rule, "resource"));
@@ -172,6 +172,8 @@ static bool admit(void *context, const fl_request *request, fl_error *err)
             return false;
         }
     }
+    if (!h->is_own)
+        fl_crash_note(&h->crash, request);
     return true;
 }
 
@@ -227,7 +229,9 @@ bool fl_harness_start(fl_harness *harness, fl_error *err)
 void fl_harness_kill(fl_harness *harness)
 {
     fl_script_set_finish(harness->bench.scripts, harness->reconciler);
+    fl_rests_free(harness->bench.services->rests);
     harness->reconciler = NULL;
+    harness->crash.is_due = false;
     fl_script_set_clear(harness->bench.scripts);
 }
 
@@ -244,7 +248,7 @@ double fl_harness_run(fl_harness *harness, double seconds)
     fl_clock *clock = clock_of(harness);
     const double until = fl_clock_now(clock) + seconds;
 
-    while (!harness->is_asked) {
+    while (!harness->is_asked && !harness->crash.is_due) {
         if (fl_harness_tick(harness))
             continue;
         const double next = fl_clock_next(clock);
@@ -263,12 +267,13 @@ bool fl_harness_open(fl_harness *harness, fl_workbench bench, fl_error *err)
     *harness = (fl_harness){.port = {.resolve = resolve, .send = send_own},
                             .bench = bench,
                             .http = {.send = send_http},
-                            .journal = fl_json_new_array(),
+                            .history = fl_json_new_array(),
                             .replies = fl_json_new_array()};
     fl_list_init(&harness->requests);
     if (!fl_trace_start(&harness->trace, bench, false, err))
         return false;
-    bench.outbound->inner = &harness->http;
+    fl_crash_init(&harness->crash, bench.services->log, &harness->http);
+    bench.outbound->inner = &harness->crash.http;
     fl_memory_observe(memory_of(harness), on_change, harness);
     fl_memory_guard(memory_of(harness), admit, harness);
     return true;
@@ -278,8 +283,9 @@ void fl_harness_close(fl_harness *harness)
 {
     fl_harness_kill(harness);
     fl_trace_stop(&harness->trace);
-    fl_json_free(harness->journal);
+    fl_crash_free(&harness->crash);
+    fl_json_free(harness->history);
     fl_json_free(harness->replies);
     fl_json_free(harness->refusals);
-    harness->journal = NULL;
+    harness->history = NULL;
 }

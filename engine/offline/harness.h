@@ -1,6 +1,6 @@
 /* Under finlua.testing: an engine on the store in memory, which a test moves step by step.
  *
- * It never calls the test. What happens goes into a journal, whose entries have a `type`:
+ * It never calls the test. What happens goes into a history, whose entries have a `type`:
  *   log      level, key, object, message
  *   outcome  key, uid, outcome, message, attempts
  *   request  id, method, url, headers, body, timeout, proxy, aws, tls; it waits for its answer
@@ -9,6 +9,7 @@
 #define FL_OFFLINE_HARNESS_H
 
 #include "finlua/engine.h"
+#include "offline/crash.h"
 #include "offline/trace.h"
 
 typedef struct fl_harness {
@@ -18,9 +19,10 @@ typedef struct fl_harness {
     fl_reconciler *reconciler; /* NULL while stopped */
     fl_trace trace;
     fl_http http;
+    fl_crash crash;
     fl_link requests;
     int64_t last_id;
-    fl_json *journal;
+    fl_json *history;
     fl_json *replies;  /* [{number, method, url, times}], which the test has given */
     fl_json *refusals; /* [{resource, verb, code}], which the engine and its scripts get */
     bool is_own, is_asked;
@@ -45,7 +47,7 @@ void fl_harness_kill(fl_harness *harness);
 /* Does what is due now, and says whether there was anything. */
 bool fl_harness_tick(fl_harness *harness);
 
-/* Lets time pass, and gives the seconds that are left: a request stops it early. */
+/* Lets time pass, and gives the seconds that are left: a request or a crash stops it early. */
 double fl_harness_run(fl_harness *harness, double seconds);
 
 /* The `number` of the reply that answers this request, or 0. */

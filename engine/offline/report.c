@@ -180,7 +180,96 @@ static fl_json *render_case(rendering *r, const fl_case *c)
     return fl_json_keep_if(entry, ok);
 }
 
-char *fl_try_report_render(const fl_try_report *report, finlua_format format, size_t *held)
+/* It goes by the object, since a crash can come between a release and its report. */
+static bool list_held(const fl_try_report *report, const fl_case *c, const char *crash,
+                      fl_json *list)
+{
+    const fl_keys keys = fl_script_set_keys(report->bench.scripts);
+    fl_buf label = {0};
+    bool ok = true;
+
+    write_label(&label, c->object);
+    fl_json_each (noted, c->outcomes) {
+        const char *message = fl_json_get_string(noted, "message");
+        const bool was_abandoned = fl_json_get_int(noted, "outcome") == FINLUA_RELEASED && *message;
+
+        if (!was_abandoned &&
+            (c->gone ||
+             !fl_finalizer_holds(keys.find(keys.context, fl_json_key(noted)), c->object)))
+            continue;
+        fl_json *entry = fl_json_new_object();
+        ok = fl_json_append(list, entry) && ok && fl_json_set_string(entry, "crash", crash) &&
+             fl_json_set_string(entry, "object", fl_buf_text(&label)) &&
+             fl_json_set_string(entry, "key", fl_json_key(noted)) &&
+             fl_json_set_string(entry, "message", message);
+    }
+    fl_buf_free(&label);
+    return ok;
+}
+
+bool fl_try_report_list_held(const fl_try_report *report, const char *crash, fl_json *list)
+{
+    bool ok = !report->out_of_memory;
+
+    fl_list_each (at, &report->cases)
+        ok = ok && (!FL_OWNER(at, fl_case, link)->is_subject ||
+                    list_held(report, FL_OWNER(at, fl_case, link), crash, list));
+    return ok;
+}
+
+#define ADD_ROW(rows, ...)                                                                         \
+    fl_table_add_row((rows), (const char *const[]){__VA_ARGS__},                                   \
+                     FL_COUNT(((const char *const[]){__VA_ARGS__})))
+
+static void write_crashes(fl_buf *out, const fl_json *crashes)
+{
+    const fl_json *held = fl_json_get(crashes, "held"),
+                  *repeated = fl_json_get(crashes, "repeated");
+    fl_json *again = fl_json_new_array(), *stuck = fl_json_new_array();
+    char count[FL_NUMBER_SIZE];
+    bool ok = ADD_ROW(again, "SENT AGAIN", "CRASHES", "IDEMPOTENT") &&
+              ADD_ROW(stuck, "CRASH AFTER", "OBJECT", "KEY", "MESSAGE");
+
+    fl_json_each (row, repeated) {
+        snprintf(count, sizeof count, "%" PRId64, fl_json_get_int(row, "crashes"));
+        ok = ok && ADD_ROW(again, fl_json_get_string(row, "request"), count,
+                           fl_json_is_true(fl_json_get(row, "idempotent")) ? "yes" : "no");
+    }
+    fl_json_each (row, held)
+        ok = ok &&
+             ADD_ROW(stuck, fl_json_get_string(row, "crash"), fl_json_get_string(row, "object"),
+                     fl_json_get_string(row, "key"), fl_json_get_string(row, "message"));
+    fl_buf_printf(out, "\nCrashed at %" PRId64 " of %" PRId64 " points: %s%s.\n",
+                  fl_json_get_int(crashes, "runs"), fl_json_get_int(crashes, "points"),
+                  fl_json_first(held) ? "some runs did not end released"
+                                      : "every run ended released",
+                  fl_json_first(repeated) ? "" : ", and nothing but reads was sent again");
+    if (fl_json_first(repeated))
+        fl_table_write(out, again);
+    if (fl_json_first(held))
+        fl_table_write(out, stuck);
+    out->failed = out->failed || !ok;
+    fl_json_free(again);
+    fl_json_free(stuck);
+}
+
+static char *render(finlua_format format, fl_json *json, const fl_json *rows,
+                    const fl_json *crashes)
+{
+    fl_buf text = {0};
+
+    if (format != FINLUA_FORMAT_TABLE)
+        return !crashes || fl_json_add(json, "crashes", fl_json_copy(crashes))
+                   ? fl_render(false, json, rows)
+                   : NULL;
+    fl_table_write(&text, rows);
+    if (crashes)
+        write_crashes(&text, crashes);
+    return fl_buf_take(&text);
+}
+
+char *fl_try_report_render(const fl_try_report *report, finlua_format format,
+                           const fl_json *crashes, size_t *held)
 {
     static const char *const heads[] = {"OBJECT", "KEY", "OUTCOME", "ATTEMPTS", "GONE", "MESSAGE"};
     fl_json *json = fl_json_new_object(), *objects = fl_json_ensure(json, "objects", FL_JSON_ARRAY);
@@ -190,7 +279,7 @@ char *fl_try_report_render(const fl_try_report *report, finlua_format format, si
     fl_list_each (at, &report->cases)
         if (ok && FL_OWNER(at, fl_case, link)->is_subject)
             ok = fl_json_append(objects, render_case(&r, FL_OWNER(at, fl_case, link)));
-    char *text = ok ? fl_render(format == FINLUA_FORMAT_TABLE, json, r.rows) : NULL;
+    char *text = ok ? render(format, json, r.rows, crashes) : NULL;
     *held = r.held;
     fl_json_free(json);
     fl_json_free(r.keys);

@@ -37,7 +37,12 @@ void fl_try_report_change(void *context, fl_event_type type, const fl_json *old,
                           const fl_json *object);
 void fl_try_report_outcome(void *context, const fl_report *given);
 
-/* `held` counts the keys that did not end well. NULL when out of memory. */
-char *fl_try_report_render(const fl_try_report *report, finlua_format format, size_t *held);
+/* Appends {crash, object, key, message} for each key that was not released by its cleanup. */
+bool fl_try_report_list_held(const fl_try_report *report, const char *crash, fl_json *list);
+
+/* `crashes`, which may be NULL, is what the crash runs have shown. `held` counts the keys that did
+ * not end well without one. NULL when out of memory. */
+char *fl_try_report_render(const fl_try_report *report, finlua_format format,
+                           const fl_json *crashes, size_t *held);
 
 #endif

@@ -6,6 +6,7 @@
 #include "client/request.h"
 #include "core/uses.h"
 #include "object/meta.h"
+#include "object/names.h"
 #include "object/patch.h"
 #include "store/memory.h"
 
@@ -95,7 +96,8 @@ static void on_request(fl_tracer *tracer, fl_subject about, const fl_request *re
             : *err->reason ? err->reason
                            : "failed");
     fl_buf_free(&line);
-    check_uses(trace, about, request);
+    if (!request->is_optional)
+        check_uses(trace, about, request);
 }
 
 bool fl_trace_start(fl_trace *trace, fl_workbench bench, bool live, fl_error *err)
@@ -124,6 +126,12 @@ static void write_change(fl_buf *out, const fl_json *old, const fl_json *object)
 
     for (size_t i = 0; i < FL_COUNT(noise); i++)
         fl_json_remove(metadata, noise[i]);
+    fl_json *annotations = fl_json_get(metadata, "annotations");
+    fl_json_each (annotation, annotations)
+        if (fl_text_starts(fl_json_key(annotation), FL_JOURNAL_PREFIX))
+            fl_json_free(fl_json_detach(annotations, annotation));
+    if (fl_json_is(annotations, FL_JSON_OBJECT) && !fl_json_first(annotations))
+        fl_json_remove(metadata, "annotations");
     if (!fl_json_first(metadata))
         fl_json_remove(patch, "metadata");
     if (fl_json_first(patch))

@@ -1,139 +1,106 @@
 #include "offline/try.h"
 
-#include "offline/manifests.h"
-#include "offline/replies.h"
-#include "offline/report.h"
+#include <stdlib.h>
+
 #include "offline/trace.h"
+#include "offline/trial.h"
 #include "store/memory.h"
 
-enum { DEFAULT_ATTEMPTS = 10 };
-
-typedef struct seeding {
-    fl_try_report *report;
-    size_t subjects; /* how many of the objects still to be seeded are to be deleted */
-} seeding;
-
-static bool on_seeded(void *context, const fl_json *object, const fl_kind *kind, fl_error *err)
+/* The scripts' informers use the old store until the scripts have been restarted. */
+static bool start_afresh(fl_workbench bench, fl_error *err)
 {
-    seeding *s = context;
-    const bool is_subject = s->subjects > 0;
+    fl_services *services = bench.services;
+    fl_store *old = services->store;
 
-    s->subjects -= is_subject;
-    return fl_try_report_add(s->report, object, kind, is_subject, err);
-}
-
-static bool load_objects(fl_try_report *report, fl_store *store, const finlua_trial *trial,
-                         fl_error *err)
-{
-    fl_log *log = report->bench.services->log;
-    fl_json *found = fl_json_new_array();
-    bool ok = (found || fl_no_memory(err)) &&
-              fl_manifests_read(found, trial->objects, trial->object_count, log, err);
-    const size_t subjects = fl_json_count(found);
-
-    if (ok && !subjects)
-        ok = fl_bad_input(err, "%s holds no objects", trial->objects->name);
-    ok = ok && fl_manifests_read(found, trial->others, trial->other_count, log, err) &&
-         fl_manifests_seed(store, found, on_seeded, &(seeding){report, subjects}, err);
-    fl_json_free(found);
+    if (!(services->store = fl_memory_new(services->clock))) {
+        services->store = old;
+        return fl_no_memory(err);
+    }
+    const bool ok = fl_script_set_restart(bench.scripts, err);
+    if (!ok)
+        fl_script_set_clear(bench.scripts);
+    old->free(old);
+    fl_clock_make_virtual(services->clock, 1); /* for the same UIDs */
     return ok;
 }
 
-/* Until nothing is due now and nothing waits for later. */
-static void settle(const fl_workbench *bench, const fl_reconciler *reconciler)
+static bool crash_once(fl_json *crashes, const fl_trial *calm, size_t at, fl_error *err)
 {
-    const fl_clock *clock = bench->services->clock;
+    const fl_workbench bench = calm->report.bench;
+    fl_trial trial;
 
-    while (!*bench->stops && (fl_clock_next(clock) == 0 || !fl_reconciler_is_idle(reconciler)) &&
-           (!clock->is_virtual || fl_clock_next(clock) >= 0))
-        fl_loop_turn(bench->loop);
+    const bool ok = fl_trial_run(&trial, bench, calm->given, bench.outbound->inner, at, err) &&
+                    ((fl_crash_compare(fl_json_get(crashes, "repeated"), calm->crash.ledger,
+                                       trial.crash.ledger) &&
+                      fl_try_report_list_held(&trial.report, fl_buf_text(&trial.crash.last),
+                                              fl_json_get(crashes, "held"))) ||
+                     fl_no_memory(err));
+    const bool is_fresh = start_afresh(bench, ok ? err : &(fl_error){0});
+    fl_trial_free(&trial);
+    return ok && is_fresh;
 }
 
-static void on_deleted(void *context, const fl_error *err, fl_json *body)
+/* {points, runs, repeated, held}. These runs log nothing. */
+static fl_json *crash_in_turn(const fl_trial *calm, fl_error *err)
 {
-    fl_try_report *report = context;
+    fl_log *log = calm->report.bench.services->log;
+    const finlua_log_fn sink = log->sink;
+    const size_t points = calm->crash.points,
+                 runs = points < calm->given->crashes ? points : calm->given->crashes;
+    fl_json *crashes = fl_json_new_object();
+    bool ok = (fl_json_add(crashes, "points", fl_json_new_int((int64_t)points)) &&
+               fl_json_add(crashes, "runs", fl_json_new_int((int64_t)runs)) &&
+               fl_json_ensure(crashes, "repeated", FL_JSON_ARRAY) &&
+               fl_json_ensure(crashes, "held", FL_JSON_ARRAY)) ||
+              fl_no_memory(err);
 
-    fl_json_free(body);
-    if (err && err->status == FINLUA_ERR_MEMORY)
-        report->out_of_memory = true;
+    log->sink = NULL;
+    ok = ok && start_afresh(calm->report.bench, err);
+    for (size_t at = 1; ok && at <= runs; at++)
+        ok = crash_once(crashes, calm, at, err);
+    log->sink = sink;
+    return fl_json_keep_if(crashes, ok);
 }
 
-static void delete_subjects(fl_try_report *report, fl_store *store)
+static bool conclude(const fl_trial *trial, char **text, fl_error *err)
 {
-    fl_list_each (at, &report->cases) {
-        const fl_case *c = FL_OWNER(at, fl_case, link);
-        fl_json *object =
-            fl_json_copy(fl_json_get(c->object, "metadata")); /* the delete replaces it */
-        const fl_request request = {
-            .verb = FL_DELETE,
-            .kind = c->kind,
-            .namespace = c->kind->namespaced ? fl_json_get_string(object, "namespace") : NULL,
-            .name = fl_json_get_string(object, "name")};
-
-        if (!object ||
-            (c->is_subject && !c->gone &&
-             !store->send(store, &request, (fl_handler){.done = on_deleted, .context = report})))
-            report->out_of_memory = true;
-        fl_json_free(object);
-    }
-    fl_clock_fire(report->bench.services->clock);
-}
-
-static bool run_trial(fl_try_report *report, const finlua_trial *trial, char **text, fl_error *err)
-{
-    const fl_workbench *bench = &report->bench;
-    fl_store *store = bench->services->store;
-    fl_reconciler_options options = bench->options(bench->engine);
-
-    options.most_runs = trial->attempts ? (unsigned)trial->attempts : DEFAULT_ATTEMPTS;
-    options.report = fl_try_report_outcome;
-    options.context = report;
-    fl_reconciler *reconciler = fl_script_set_serve(bench->scripts, options, false, err);
     size_t held = 0;
+    fl_json *crashes = NULL;
 
-    if (!reconciler)
-        return false;
-    fl_memory_observe(store, fl_try_report_change, report);
-    settle(bench, reconciler);
-    delete_subjects(report, store);
-    settle(bench, reconciler);
-    fl_memory_observe(store, NULL, NULL);
-
-    /* Among many scripts, some are for custom kinds that these files do not have. */
-    const char *unknown = report->outcomes ? NULL : fl_reconciler_unknown_resource(reconciler);
-    if (unknown)
-        fl_error_set(err, FINLUA_ERR_SCRIPT, "no key was tried, and there is no resource \"%s\"",
-                     unknown);
-    fl_script_set_finish(bench->scripts, reconciler);
-    if (!(*text = fl_try_report_render(report, trial->format, &held)))
+    /* A crash says nothing about a cleanup that does not finish without one. */
+    if (!(*text = fl_try_report_render(&trial->report, trial->given->format, NULL, &held)))
         return fl_no_memory(err);
-    if (unknown)
-        return false;
+    if (*trial->unknown)
+        return fl_fail(err, FINLUA_ERR_SCRIPT, "no key was tried, and there is no resource \"%s\"",
+                       trial->unknown);
+    if (!held && trial->given->crashes) {
+        free(*text);
+        *text = NULL;
+        if (!(crashes = crash_in_turn(trial, err)))
+            return false;
+        *text = fl_try_report_render(&trial->report, trial->given->format, crashes, &held);
+        held = fl_json_count(fl_json_get(crashes, "held"));
+        fl_json_free(crashes);
+    }
+    if (!*text)
+        return fl_no_memory(err);
     return !held || fl_fail(err, FINLUA_ERR_SCRIPT, "%zu key%s not released", held,
                             held == 1 ? " was" : "s were");
 }
 
-bool fl_try(fl_workbench bench, const finlua_trial *trial, char **text, fl_error *err)
+bool fl_try(fl_workbench bench, const finlua_trial *given, char **text, fl_error *err)
 {
-    fl_services *services = bench.services;
-    fl_http *live = bench.outbound->inner;
-    fl_replies replies;
-    fl_try_report report;
+    fl_trial trial;
     fl_trace trace;
-
-    const bool has_store = fl_trace_start(&trace, bench, trial->live, err);
-    fl_try_report_init(&report, bench);
-    bench.outbound->inner = &replies.http;
-    const bool ok = fl_replies_init(&replies, services->clock, services->log, trial->replies,
-                                    trial->live ? live : NULL, err) &&
-                    has_store && load_objects(&report, services->store, trial, err) &&
-                    run_trial(&report, trial, text, err);
+    const bool has_store = fl_trace_start(&trace, bench, given->live, err);
+    const bool ok = has_store &&
+                    fl_trial_run(&trial, bench, given, bench.outbound->inner, 0, err) &&
+                    conclude(&trial, text, err);
 
     /* A script's informers may still be using the replies. */
     fl_script_set_clear(bench.scripts);
-    bench.outbound->inner = live;
     fl_trace_stop(&trace);
-    fl_replies_free(&replies);
-    fl_try_report_free(&report);
+    if (has_store)
+        fl_trial_free(&trial);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* `finlua try`: the real reconciler takes objects through add, delete and cleanup, in memory. */
+/* `finlua try`: one trial and, if crashes are asked for, one more for each of its crash points. */
 #ifndef FL_OFFLINE_TRY_H
 #define FL_OFFLINE_TRY_H
 

@@ -8,6 +8,7 @@
 #include "core/registry.h"
 #include "object/meta.h"
 #include "object/names.h"
+#include "object/patch.h"
 #include "reconcile/report.h"
 
 enum {
@@ -80,26 +81,19 @@ static char *compose(const fl_annotator *r)
     return text;
 }
 
-/* The patch repeats the finalizer list, so that it is guarded by it and cannot land after a
- * release. */
 static fl_json *plan(fl_editor *editor, fl_error *err)
 {
     const fl_annotator *r = FL_OWNER(editor, fl_annotator, editor);
     const fl_finalizer *finalizer = fl_task_slot(r->task)->finalizer;
-    fl_json *patch = fl_json_new_object();
     char name[FL_ANNOTATION_NAME_SIZE];
 
-    if (patch && (!finalizer || !fl_finalizer_is_due(finalizer, editor->seen) ||
-                  !fl_annotation_name(name, finalizer->key)))
-        return patch;
-    fl_json *metadata = fl_json_ensure(patch, "metadata", FL_JSON_OBJECT);
+    if (!finalizer || !fl_finalizer_is_due(finalizer, editor->seen) ||
+        !fl_annotation_name(name, FL_HELD_PREFIX, finalizer->key))
+        return fl_plan_nothing(err);
     char *text = compose(r);
-    const bool ok =
-        metadata && text &&
-        fl_json_copy_member(metadata, fl_json_get(editor->seen, "metadata"), "finalizers") &&
-        fl_json_set_string(fl_json_ensure(metadata, "annotations", FL_JSON_OBJECT), name, text);
+    fl_json *patch = fl_patch_annotation(editor->seen, name, text, err);
     free(text);
-    return fl_json_keep_if(patch, ok || fl_no_memory(err));
+    return patch;
 }
 
 static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)

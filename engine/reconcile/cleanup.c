@@ -3,27 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/annotations.h"
 #include "core/policy.h"
 #include "object/meta.h"
 #include "reconcile/annotation.h"
+#include "reconcile/checkpoint.h"
 #include "reconcile/pace.h"
 #include "reconcile/release.h"
 #include "reconcile/report.h"
 #include "reconcile/retry.h"
 #include "reconcile/save.h"
-
-static const fl_finalizer *find_served(const void *context, const char *name)
-{
-    const fl_reconciler *reconciler = context;
-
-    fl_list_each (at, &reconciler->slots) {
-        const fl_finalizer *finalizer = FL_OWNER(at, fl_slot, link)->finalizer;
-
-        if (finalizer && fl_json_has_string(finalizer->names, name))
-            return finalizer;
-    }
-    return NULL;
-}
 
 /* A live object needs no cleanup, whatever else it needs. */
 static fl_decision decide(const fl_reconciler *reconciler, const fl_finalizer *finalizer,
@@ -31,7 +20,7 @@ static fl_decision decide(const fl_reconciler *reconciler, const fl_finalizer *f
 {
     if (!fl_meta_is_deleting(object))
         return (fl_decision){.need = FL_NEEDS_NOTHING};
-    return fl_decide(finalizer, object, &(fl_facts){.keys = {find_served, reconciler}});
+    return fl_decide(finalizer, object, &(fl_facts){.keys = {fl_reconciler_find, reconciler}});
 }
 
 static fl_ending why_needless(const fl_json *object)
@@ -48,6 +37,16 @@ static void wait_for_key(fl_task *task, const fl_json *object, const char *block
     fl_cleanup_wait(task, object, rest, delay, why.message);
 }
 
+static void heed_retry(fl_task *task, const fl_json *object)
+{
+    const uint32_t hash =
+        fl_annotations_hash(object, FL_RETRY_PREFIX, fl_task_slot(task)->finalizer->names);
+
+    if (hash && hash != task->retry && task->runs)
+        fl_task_hurry(task);
+    task->retry = hash;
+}
+
 bool fl_cleanup_observe(fl_source *source, fl_slot *slot, const fl_json *object, bool deleted)
 {
     const fl_decision decision = decide(source->reconciler, slot->finalizer, object);
@@ -61,9 +60,14 @@ bool fl_cleanup_observe(fl_source *source, fl_slot *slot, const fl_json *object,
     }
     if (!(task = fl_task_for(source, &slot->cleanups, object)))
         return false;
+
+    /* An event may be late, and its journal would then have a step run that is done by now. */
     if (!task->runs && task->phase == FL_PHASE_READ && slot->finalizer->metadata_only &&
         !source->whole)
-        fl_task_remember(task, object);
+        fl_task_remember(task, fl_annotation_find(object, FL_JOURNAL_PREFIX, slot->finalizer->names)
+                                   ? NULL
+                                   : object);
+    heed_retry(task, object);
 
     const bool is_about_to_read = task->phase == FL_PHASE_READ && task->rest != FL_REST_NONE &&
                                   task->rest != FL_REST_AFTER && task->rest != FL_REST_SPENT;
@@ -169,7 +173,7 @@ static void on_attempted(void *context, const fl_result *given)
         fl_changes_clear(&pending->changes);
     else if (result->outcome == FINLUA_RELEASED)
         pending->ending = FL_END_RELEASED;
-    fl_task_advance(task, FL_PHASE_SAVE_STATUS);
+    fl_task_advance(task, fl_checkpoint_after_attempt(run));
 }
 
 /* All that a success will need is allocated first, so that none is ever forgotten. */
@@ -190,6 +194,9 @@ static void attempt(fl_run *run)
     const fl_finalizer *finalizer = run->finalizer;
     fl_task *task = run->task;
     const fl_reconciler_options *with = fl_task_options(task);
+
+    if (run->attempt)
+        return; /* it goes on after a checkpoint */
     fl_attempt facts = {.about = {finalizer->key, run->label.data},
                         .number = ++task->attempts,
                         .timeout = finalizer->timeout,
@@ -201,8 +208,9 @@ static void attempt(fl_run *run)
         facts.selection_error = err.message;
     fl_task_log(task, FINLUA_DEBUG, "attempt %u starts", facts.number);
     run->attempted_at = fl_clock_now(with->clock);
-    if (make_ready(run) && (run->attempt = finalizer->runner->start(
-                                finalizer->runner, &facts, run->object, on_attempted, run)))
+    if (make_ready(run) && (facts.steps = fl_checkpoint_prepare(run)) &&
+        (run->attempt =
+             finalizer->runner->start(finalizer->runner, &facts, run->object, on_attempted, run)))
         return;
     fl_error_no_memory(&err);
     fl_run_fail(run, "start an attempt", &err);
@@ -227,9 +235,14 @@ static void prepare(fl_run *run)
  * that is saved stands. The pending result is kept for now: its write may have landed unseen. */
 static fl_phase reconsider(fl_task *task)
 {
-    const bool stands = task->phase == FL_PHASE_RELEASE && task->pending->ending == FL_END_RELEASED;
+    fl_pending *pending = task->pending;
+    const bool stands = pending && pending->ending == FL_END_RELEASED && !pending->changes.after;
 
-    return stands ? FL_PHASE_RELEASE : FL_PHASE_READ;
+    if (task->phase != FL_PHASE_CHECKPOINT)
+        return stands && task->phase == FL_PHASE_RELEASE ? FL_PHASE_RELEASE : FL_PHASE_READ;
+    if (pending && !stands)
+        pending->after_checkpoint = FL_PHASE_READ;
+    return FL_PHASE_CHECKPOINT;
 }
 
 /* However the key went, a cleanup that had succeeded or been given up ends as that. */
@@ -249,6 +262,7 @@ static void report(fl_task *task, fl_ending ending)
 const fl_task_kind FL_CLEANUP = {.first = FL_PHASE_READ,
                                  .phases = {[FL_PHASE_READ] = read_object,
                                             [FL_PHASE_ATTEMPT] = attempt,
+                                            [FL_PHASE_CHECKPOINT] = fl_run_checkpoint,
                                             [FL_PHASE_SAVE_STATUS] = fl_run_save_status,
                                             [FL_PHASE_SAVE_OBJECT] = fl_run_save_object,
                                             [FL_PHASE_RELEASE] = fl_run_release},

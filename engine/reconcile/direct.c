@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/annotations.h"
 #include "core/changes.h"
 #include "core/policy.h"
+#include "core/steps.h"
 #include "object/meta.h"
 #include "object/patch.h"
 #include "reconcile/loan.h"
@@ -29,6 +31,7 @@ typedef struct turn {
     fl_finalizer *finalizer;
     tally *tally;
     fl_call *call;
+    fl_steps steps;
 } turn;
 
 static void drop_tally(fl_map_node *node, void *tallies)
@@ -99,6 +102,14 @@ static fl_json *make_whole(const fl_json *whole, fl_json *after)
 
 static void take_key_off(turn *t)
 {
+    fl_json *annotations = fl_meta_get(t->pass->object, FL_META_annotations);
+    const bool had_any = fl_json_first(annotations);
+
+    fl_json_each (annotation, annotations)
+        if (fl_annotation_goes_with(annotation, t->pass->object, t->finalizer->names, NULL))
+            fl_json_free(fl_json_detach(annotations, annotation));
+    if (had_any && !fl_json_first(annotations))
+        fl_json_remove(fl_json_get(t->pass->object, "metadata"), "annotations");
     fl_json_each (name, t->finalizer->names)
         fl_meta_remove_finalizer(t->pass->object, fl_json_string(name));
     t->pass->updated = t->moved = true;
@@ -125,13 +136,51 @@ static void give_up(turn *t, const char *message)
     fl_buf_free(&why);
 }
 
+/* Puts the steps into the object, for the host to save. */
+static bool write_journal(turn *t, fl_error *err)
+{
+    fl_json *patch = fl_steps_plan(&t->steps, t->pass->object, &(bool){false}, err);
+    const bool ok = patch && (fl_patch_merge(t->pass->object, patch) || fl_no_memory(err));
+
+    fl_json_free(patch);
+    t->pass->updated = t->pass->updated || ok;
+    if (!ok)
+        fl_error_wrap(err, "cannot save the journal of steps");
+    return ok;
+}
+
+static void follow_policy(turn *t, const fl_result *result)
+{
+    const fl_reconciler_options *with = &t->direct->with;
+    fl_facts facts = {.failures = t->tally->failures, .chance = fl_clock_chance(with->clock)};
+    int64_t deleted_at;
+
+    if (fl_meta_deleted_at(t->pass->object, &deleted_at))
+        facts.age = fl_store_now(with->store, with->clock) - (double)deleted_at;
+
+    const fl_next next = fl_after_attempt(t->finalizer, result, &facts);
+    t->tally->failures = next.failures;
+    if (next.action == FL_ACTION_RELEASE) {
+        release(t, result->message);
+    } else if (next.action == FL_ACTION_GIVE_UP) {
+        give_up(t, result->message);
+    } else {
+        fl_pass_retry_in(t->pass, next.delay);
+        note(t, t->finalizer->key, result->outcome, result->message, t->tally->attempts);
+    }
+}
+
+static fl_result journal_failure(const fl_error *err)
+{
+    return (fl_result){
+        .outcome = FINLUA_FAILED, .cause = FL_CAUSE_JOURNAL, .message = err->message};
+}
+
 static void on_attempted(void *context, const fl_result *given)
 {
     turn *t = context;
     const fl_reconciler_options *with = &t->direct->with;
-    fl_facts facts = {.failures = t->tally->failures, .chance = fl_clock_chance(with->clock)};
     fl_result result = *given;
-    int64_t deleted_at;
     fl_error err;
 
     t->call = NULL;
@@ -140,18 +189,28 @@ static void on_attempted(void *context, const fl_result *given)
         t->pass->out_of_memory = true;
     fl_mask_status(with->log, t->pass->object, &result);
     fl_pass_take_changes(t->pass, &result, &err);
-    if (fl_meta_deleted_at(t->pass->object, &deleted_at))
-        facts.age = fl_store_now(with->store, with->clock) - (double)deleted_at;
+    fl_steps_stop(&t->steps);
+    if (result.outcome != FINLUA_RELEASED && fl_steps_are_unsaved(&t->steps) &&
+        !write_journal(t, &err))
+        result = journal_failure(&err);
+    follow_policy(t, &result);
+}
 
-    const fl_next next = fl_after_attempt(t->finalizer, &result, &facts);
-    t->tally->failures = next.failures;
-    if (next.action == FL_ACTION_RELEASE) {
-        release(t, result.message);
-    } else if (next.action == FL_ACTION_GIVE_UP) {
-        give_up(t, result.message);
+/* Only the host can write, so the attempt ends here. The next call replays the steps so far. */
+static void on_checkpoint(fl_steps *steps)
+{
+    turn *t = FL_OWNER(steps, turn, steps);
+    fl_error err;
+
+    fl_call_cancel(&t->call);
+    if (write_journal(t, &err)) {
+        fl_pass_retry_in(t->pass, FL_SHORTEST_WAIT);
+        note(t, t->finalizer->key, FINLUA_WAITING, "its steps go on once the object is saved",
+             t->tally->attempts);
     } else {
-        fl_pass_retry_in(t->pass, next.delay);
-        note(t, t->finalizer->key, result.outcome, result.message, t->tally->attempts);
+        const fl_result result = journal_failure(&err);
+
+        follow_policy(t, &result);
     }
 }
 
@@ -159,6 +218,9 @@ static void stop(turn *t)
 {
     fl_call_cancel(&t->call);
     t->direct->was_stopped = true;
+    fl_steps_stop(&t->steps);
+    if (fl_steps_are_unsaved(&t->steps))
+        write_journal(t, &(fl_error){0});
     fl_pass_retry_in(t->pass, t->finalizer->retry_min);
     note(t, t->finalizer->key, FINLUA_FAILED, "the engine was stopped", t->tally->attempts);
 }
@@ -169,9 +231,14 @@ static void attempt(turn *t)
     fl_json *object = fl_json_copy(t->pass->object);
     fl_attempt facts = {.about = {finalizer->key, t->label.data},
                         .number = ++t->tally->attempts,
-                        .timeout = finalizer->timeout};
+                        .timeout = finalizer->timeout,
+                        .steps = &t->steps};
     fl_error err;
 
+    t->steps = (fl_steps){.clock = t->direct->with.clock,
+                          .object = t->pass->object,
+                          .names = finalizer->names,
+                          .write = on_checkpoint};
     if (!fl_finalizer_selects(finalizer, t->pass->object, t->direct->with.own_namespace,
                               &facts.selected, &err))
         facts.selection_error = err.message;
@@ -185,6 +252,7 @@ static void attempt(turn *t)
         continue;
     if (t->call)
         stop(t);
+    fl_steps_free(&t->steps);
 }
 
 static void clean_up(turn *t)

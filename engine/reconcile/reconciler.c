@@ -267,6 +267,7 @@ static void inherit(fl_binding *binding, bool selects_alike)
 static void hurry(fl_map_node *node, void *context)
 {
     (void)context;
+    FL_OWNER(node, fl_task, node)->is_reloaded = true;
     fl_task_hurry(FL_OWNER(node, fl_task, node));
 }
 

@@ -55,7 +55,11 @@ void fl_run_release(fl_run *run)
 
     fl_annotation_cancel(run->task);
     run->keys = names_to_release(run);
-    run->release = (fl_release){.editor = &run->editor, .keys = run->keys, .done = on_released};
+    const fl_finalizer *heir =
+        fl_reconciler_find(run->task->source->reconciler, run->finalizer->key);
+    run->heirs = heir && !fl_json_equal(heir->names, run->keys) ? fl_json_copy(heir->names) : NULL;
+    run->release = (fl_release){
+        .editor = &run->editor, .keys = run->keys, .heirs = run->heirs, .done = on_released};
     if (run->keys) {
         fl_release_start(&run->release);
         return;

@@ -30,6 +30,7 @@ static void keep_key(fl_task *task, hold h)
 
     /* Only what has succeeded or been given up is taken up where it stopped. */
     const bool resumes = task->pending && task->pending->ending;
+    const bool owes_journal = task->pending && fl_steps_are_unsaved(&task->pending->steps);
 
     /* The watch has shown that nothing is held any more, so only the ending is news. */
     if (task->ending && task->ending != FL_END_DISMISSED) {
@@ -43,9 +44,12 @@ static void keep_key(fl_task *task, hold h)
                 *h.why ? ": " : "", h.why, next);
     fl_report_held(task, outcome, h.why);
     fl_annotation_note(task, h.object, outcome, h.why, delay);
-    if (!resumes)
+    if (!resumes && !owes_journal)
         fl_task_forget_pending(task);
-    fl_task_rest(task, h.rest, h.delay, resumes ? task->phase : FL_PHASE_READ);
+    fl_task_rest(task, h.rest, h.delay,
+                 owes_journal ? FL_PHASE_CHECKPOINT
+                 : resumes    ? task->phase
+                              : FL_PHASE_READ);
 }
 
 void fl_cleanup_wait(fl_task *task, const fl_json *object, fl_rest rest, double delay,

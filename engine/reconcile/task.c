@@ -111,6 +111,7 @@ static void close_run(fl_task *task)
     fl_editor_close(&run->editor);
     fl_finalizer_release(run->finalizer);
     fl_json_free(run->keys);
+    fl_json_free(run->heirs);
     fl_json_free(run->object);
     fl_buf_free(&run->label);
     free(run);
@@ -122,7 +123,7 @@ void fl_task_start(fl_ticket *ticket)
 
     set_rest(task, FL_REST_NONE);
     task->runs++;
-    task->again = false;
+    task->again = task->is_reloaded = false;
     if (open_run(task))
         fl_task_advance(task, task->phase);
     else
@@ -174,7 +175,8 @@ void fl_task_hurry(fl_task *task)
     if (task->run || !is_busy(task->rest))
         return;
     task->failures = 0;
-    fl_task_advance(task, task->group->kind->reconsider(task));
+    if (task->is_reloaded)
+        fl_task_advance(task, task->group->kind->reconsider(task));
     fl_task_wake(task);
 }
 
@@ -230,6 +232,7 @@ void fl_task_forget_pending(fl_task *task)
 {
     if (!task->pending)
         return;
+    fl_steps_free(&task->pending->steps);
     fl_changes_clear(&task->pending->changes);
     fl_json_free(task->pending->names);
     free(task->pending->message);

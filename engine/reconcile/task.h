@@ -8,12 +8,14 @@
 
 #include "client/release.h"
 #include "core/changes.h"
+#include "core/steps.h"
 #include "reconcile/work.h"
 
 typedef enum fl_phase {
     FL_PHASE_ADD,
     FL_PHASE_READ,
     FL_PHASE_ATTEMPT,
+    FL_PHASE_CHECKPOINT, /* the journal of steps is written, during the attempt or after it */
     FL_PHASE_SAVE_STATUS,
     FL_PHASE_SAVE_OBJECT,
     FL_PHASE_RELEASE,
@@ -35,6 +37,9 @@ typedef enum fl_rest {
  * write is tried again from here, so it never repeats a cleanup. */
 typedef struct fl_pending {
     fl_json *names; /* the key and aliases of the version that made the attempt */
+    struct fl_task *task;
+    fl_steps steps;
+    fl_phase after_checkpoint;
     fl_changes changes;
     fl_result result; /* its message is `message`, or a constant */
     char *message;
@@ -57,7 +62,9 @@ typedef struct fl_run {
     fl_json *object; /* the attempt's own, as it was given */
     double attempted_at;
     bool is_rerouted; /* the status goes the other way than discovery says; see save.c */
+    bool is_stale;    /* somebody else has changed the journal; see checkpoint.c */
     bool updated, status_updated;
+    fl_json *heirs; /* the key's names by now, if a reload has changed them */
     fl_release release;
 } fl_run;
 
@@ -100,6 +107,7 @@ struct fl_task {
     uint32_t annotated, posted; /* hashes of the last annotation and Event */
     unsigned notes;             /* different Events so far */
 
+    uint32_t retry; /* a hash of the last request of `finlua retry` */
     unsigned attempts, failures, runs;
     fl_phase phase;
     fl_rest rest;
@@ -107,6 +115,7 @@ struct fl_task {
     fl_ending ending; /* what it will end with when this run does, or none */
     bool listed;      /* seen since its source's list began */
     bool again;       /* something changed during this run, so the next one starts at once */
+    bool is_reloaded; /* its script has changed since its last run began */
     char text[];
 };
 
@@ -142,7 +151,7 @@ bool fl_task_has_future(const fl_task *task);
 /* Makes a resting task due now. */
 void fl_task_wake(fl_task *task);
 
-/* After a reload: forgets its backoff, or has it run again as soon as the current run ends. */
+/* Cuts its backoff or wait short, or has it run again as soon as the current run ends. */
 void fl_task_hurry(fl_task *task);
 
 /* The one exit. It reports the ending, and then frees the task or, if the watch has yet to show

@@ -4,6 +4,7 @@
  *   source.c       turns what a resource's watch shows into tasks
  *   add_keys.c     the task that gives a live object its keys; fights.c backs it off
  *   cleanup.c      the task that cleans up after a deleted one: it reads and attempts
+ *   checkpoint.c   writes the journal of its steps
  *   save.c         saves what the attempt changed
  *   release.c      takes the key off
  *   retry.c        carries out what the policy says after an attempt
@@ -110,6 +111,20 @@ typedef struct fl_binding {
 static inline double fl_reconciler_now(const fl_reconciler *reconciler)
 {
     return fl_store_now(reconciler->with.store, reconciler->with.clock);
+}
+
+/* The finalizer that serves under this key or alias, or NULL. The context is the reconciler. */
+static inline const fl_finalizer *fl_reconciler_find(const void *context, const char *name)
+{
+    const fl_reconciler *reconciler = context;
+
+    fl_list_each (at, &reconciler->slots) {
+        const fl_finalizer *finalizer = FL_OWNER(at, fl_slot, link)->finalizer;
+
+        if (finalizer && fl_json_has_string(finalizer->names, name))
+            return finalizer;
+    }
+    return NULL;
 }
 
 static inline void fl_refit_later(fl_reconciler *reconciler, double delay)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/steps.h"
 #include "script/outcome.h"
 #include "script/script.h"
 #include "script/value.h"
@@ -253,9 +254,28 @@ static int refuse_selected(lua_State *L)
     return 0;
 }
 
+static int return_all(lua_State *L, int status, lua_KContext unused)
+{
+    (void)status, (void)unused;
+    return lua_gettop(L);
+}
+
+/* ctx:step is written in Lua, and loaded by the first call. */
+static int call_step(lua_State *L)
+{
+    lua_pushcfunction(L, fl_script_require);
+    lua_pushliteral(L, "finlua.internal.step");
+    lua_call(L, 1, 1);
+    lua_insert(L, 1);
+    lua_callk(L, lua_gettop(L) - 1, LUA_MULTRET, 0, return_all);
+    return lua_gettop(L);
+}
+
 static void push_ctx(lua_State *L, const char *key, const fl_attempt *facts)
 {
-    lua_createtable(L, 0, 4);
+    lua_createtable(L, 0, 6);
+    lua_pushcfunction(L, call_step);
+    lua_setfield(L, -2, "step");
     lua_pushstring(L, key);
     lua_setfield(L, -2, "key");
     lua_pushinteger(L, facts->number);
@@ -337,6 +357,8 @@ fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *
     a->scope.wake = wake;
     a->scope.set_queued = set_queued;
     a->scope.about = facts->about;
+    if ((a->scope.steps = facts->steps))
+        facts->steps->script = script->hash;
     if (a->thread && facts->timeout > 0)
         fl_timer_start(clock_of(vm), &a->deadline, facts->timeout, time_out);
     make_runnable(a);

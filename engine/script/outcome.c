@@ -28,6 +28,11 @@ void fl_outcome_push_wait(lua_State *L, double seconds, int reason)
     lua_setiuservalue(L, -2, 1);
 }
 
+bool fl_outcome_is_wait(lua_State *L, int index)
+{
+    return luaL_testudata(L, index, WAIT);
+}
+
 static void add_text(fl_buf *message, const char *text, size_t size)
 {
     const size_t kept = size < FL_MESSAGE_LIMIT ? size : FL_MESSAGE_LIMIT;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/text.h"
+#include "core/steps.h"
 #include "script/value.h"
 
 static const char PLATFORM_KEY;
@@ -185,4 +186,40 @@ fl_operation *fl_operation_resumed(lua_State *L, lua_KContext index)
     if (!operation->ready)
         fl_raise(L, "this coroutine was resumed while it waited");
     return operation;
+}
+
+static void on_steps_saved(void *operation, const fl_error *err, fl_json *unused)
+{
+    (void)unused;
+    fl_operation_end(operation, err);
+}
+
+static int call_saved(lua_State *L, int status, lua_KContext index)
+{
+    (void)status;
+    fl_operation_close(fl_operation_resumed(L, index));
+    lua_pop(L, 1);
+    return lua_tocfunction(L, lua_upvalueindex(1))(L);
+}
+
+static int save_and_call(lua_State *L)
+{
+    fl_steps *steps = fl_platform_of(L)->scope->steps;
+
+    if (!fl_steps_are_unsaved(steps))
+        return lua_tocfunction(L, lua_upvalueindex(1))(L);
+    fl_operation *operation = fl_operation_new(L);
+    operation->call = fl_steps_save(
+        steps,
+        (fl_handler){.done = on_steps_saved, .context = operation, .queued = fl_operation_queued});
+    return fl_operation_await(L, lua_gettop(L), call_saved);
+}
+
+void fl_set_waiting_functions(lua_State *L, const luaL_Reg *functions)
+{
+    for (; functions->name; functions++) {
+        lua_pushcfunction(L, functions->func);
+        lua_pushcclosure(L, save_and_call, 1);
+        lua_setfield(L, -2, functions->name);
+    }
 }

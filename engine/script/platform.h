@@ -12,6 +12,7 @@
 #include "script/services.h"
 
 typedef struct fl_operation fl_operation;
+struct luaL_Reg;
 
 /* One stretch of Lua and what it has started: an attempt, a load, a `when`, a callback. */
 typedef struct fl_scope {
@@ -23,8 +24,9 @@ typedef struct fl_scope {
 
     /* Optional: a request has begun to wait for the engine's own rate limit, or none waits now. */
     void (*set_queued)(struct fl_scope *scope, bool is_queued);
-    double rest;    /* seconds that a service has asked to be left alone */
-    unsigned waits; /* calls of finlua.wait */
+    struct fl_steps *steps; /* of an attempt; else NULL */
+    double rest;            /* seconds that a service has asked to be left alone */
+    unsigned waits;         /* calls of finlua.wait */
     unsigned log_lines;
     fl_cause cause; /* of its failure, should it fail; the script's own until something says else */
 } fl_scope;
@@ -93,6 +95,10 @@ struct fl_operation {
 
 /* Pushes one, with one user value. Raises where waiting is not possible. */
 fl_operation *fl_operation_new(lua_State *L);
+
+/* Adds functions to the table on top of the stack. They reach outside or take long, so each call
+ * first waits until the attempt's steps are saved. Throws. */
+void fl_set_waiting_functions(lua_State *L, const struct luaL_Reg *functions);
 
 /* Marks it ready, and wakes its scope if that waits for it. */
 void fl_operation_signal(fl_operation *operation);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "script/sandbox/sandbox.h"
 
@@ -125,6 +126,8 @@ fl_script *fl_script_load(const fl_script_options *options, fl_source_file *sour
     if (!script)
         return NULL;
     script->vm = start_vm(script, &options->limits, run_script);
+    for (const fl_source_file *file = sources; file; file = file->next)
+        script->hash += fl_hash(fl_buf_text(&file->text));
     if (script->vm && !script->finalizer_count && !script->problems.size)
         fl_script_complain(script, "%s: it never calls finlua.register; a module belongs in lib/",
                            sources->path);
@@ -153,20 +156,26 @@ fl_script *fl_script_adopt(const fl_script_options *options, fl_finalizer *final
     return NULL;
 }
 
-fl_vm *fl_script_vm(fl_script *script)
+bool fl_script_restart(fl_script *script)
 {
-    if (fl_vm_recover(script->vm))
-        return script->vm;
+    if (!script->vm)
+        return true;
     script->reviving = true;
     fl_vm *fresh = start_vm(script, &script->vm->limits, run_script);
     script->reviving = false;
     fl_buf_free(&script->problems);
     if (fresh) {
-        fl_logf(script->options->services.log, FINLUA_WARN, FL_NO_SUBJECT,
-                "%s filled its memory, and starts afresh", script->sources->path);
         fl_vm_release(script->vm);
         script->vm = fresh;
     }
+    return fresh != NULL;
+}
+
+fl_vm *fl_script_vm(fl_script *script)
+{
+    if (!fl_vm_recover(script->vm) && fl_script_restart(script))
+        fl_logf(script->options->services.log, FINLUA_WARN, FL_NO_SUBJECT,
+                "%s filled its memory, and starts afresh", script->sources->path);
     return script->vm;
 }
 

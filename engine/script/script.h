@@ -19,6 +19,7 @@ typedef struct fl_script {
     unsigned references; /* its owner's, and one for each finalizer */
     const fl_script_options *options;
     fl_source_file *sources; /* the script first, then the modules it has asked for */
+    uint64_t hash;           /* of the text of those that it had when it was loaded */
     fl_vm *vm;               /* NULL if it has problems, or is the host's */
     fl_finalizer **finalizers;
     size_t finalizer_count;
@@ -37,6 +38,10 @@ fl_script *fl_script_adopt(const fl_script_options *options, fl_finalizer *final
 
 /* The owner lets go. The state lasts until the attempts on it have ended. */
 void fl_script_drop(fl_script *script);
+
+/* Runs the same text again in a fresh state, as a new process would. If that fails the old stays.
+ */
+bool fl_script_restart(fl_script *script);
 
 /* By its key or an alias. */
 const fl_finalizer *fl_script_find(const fl_script *script, const char *key);

@@ -25,12 +25,12 @@ typedef struct fl_limits {
 typedef struct fl_vm {
     fl_platform platform;
     lua_State *L;
-    unsigned references;
     fl_limits limits;
     struct fl_script *script;
 
     size_t memory;
     fl_allowance replies;
+    unsigned references;
     unsigned attempts; /* that have started and not ended */
     bool hit_cap;      /* since the last fl_vm_recover */
 

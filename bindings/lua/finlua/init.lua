@@ -6,6 +6,11 @@ local native = ...
 ---@field attempt integer From 1.
 ---@field dry_run boolean
 ---@field selected boolean Whether the object matches `namespaces`, `selector` and `when` now.
+---@field step fun(ctx: finlua.Context, name: string, fn: fun(step: finlua.Step): any): any Runs `fn` until its value is saved on the object, and from then on gives that.
+
+---@class finlua.Step
+---@field id string The same on every run of this step: an idempotency key.
+---@field repeated boolean An earlier run may have had its effect.
 
 ---What `finlua.wait` gives, for `finalize` to return.
 ---@class finlua.Wait

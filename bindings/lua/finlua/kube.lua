@@ -114,10 +114,10 @@ end
 ---ends the attempt as waiting. It raises if the Job has failed.
 ---@param obj table
 ---@param job table A Job without a name; in the object's namespace, unless it names another.
----@param options? finlua.PollOptions
+---@param options? finlua.RunJobOptions
 ---@return finlua.Object
 function kube.run_job(obj, job, options)
-  return require("finlua.internal.waiting").run_job(kube, obj, job, options)
+  return require("finlua.internal.job").run(kube, obj, job, options)
 end
 
 ---Evicts Pods, and returns only if all are gone. Otherwise it ends the attempt as waiting.

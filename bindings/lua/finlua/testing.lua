@@ -44,14 +44,17 @@ local function fail(self, format, ...)
   return check.raise("%s", table.concat(lines, "\n"))
 end
 
+---@type fun(self: finlua.Test)
+local start_again
+
 ---@param self finlua.Test
 ---@param seconds number
 local function run(self, seconds)
   repeat
-    local journal, left, time = harness.run(self.core, seconds)
+    local history, left, time, must_crash = harness.run(self.core, seconds)
     local requests = {}
     seconds, self.time = left, time
-    for _, entry in ipairs(journal) do
+    for _, entry in ipairs(history) do
       local kind = entry.type
       entry.type = nil
       if kind == "outcome" then
@@ -72,7 +75,10 @@ local function run(self, seconds)
         answer or fail(self, "unexpected request: %s %s", request.method, request.url)
       )
     end
-  until #requests == 0
+    if must_crash then
+      start_again(self)
+    end
+  until #requests == 0 and not must_crash
 end
 
 ---@param self finlua.Test
@@ -90,6 +96,12 @@ local function load_scripts(self)
   for _, path in ipairs(self.scripts) do
     expect(self, embedding.core.load(self.core, path))
   end
+end
+
+function start_again(self)
+  harness.kill(self.core)
+  load_scripts(self)
+  expect(self, harness.start(self.core))
 end
 
 ---@param self finlua.Test
@@ -208,8 +220,7 @@ end
 
 ---Kills the engine and starts a new one, which remembers nothing.
 function Test:restart()
-  harness.kill(self.core)
-  load_scripts(self)
+  start_again(self)
   self:advance()
 end
 
@@ -290,6 +301,63 @@ function testing.new(options)
   embedding.configure(core, given)
   load_scripts(self)
   return self
+end
+
+---@alias finlua.SetUp fun(): finlua.Test, table
+
+---Deletes the object, and crashes at that point.
+---@param set_up finlua.SetUp
+---@param point integer
+---@param seconds number
+---@return finlua.Test
+---@return table<string, finlua.TestOutcome> # the keys that were not released by their cleanup
+local function run_with_crash(set_up, point, seconds)
+  local t, obj = set_up()
+  if getmetatable(t) ~= Test or type(obj) ~= "table" then
+    check.raise "the function must return a new test and the object to delete"
+  end
+  harness.arm(t.core, point)
+  t:delete(obj)
+  t:advance(seconds)
+  local now, held = t:get(obj), {}
+  for key, last in pairs(t.outcomes[native.object(obj):get_uid()] or fail(t, "no key has acted")) do
+    local was_abandoned = last.outcome == "released" and last.message ~= ""
+    local stays = now and (now:has_finalizer(key) or point == 0 and last.outcome ~= "released")
+    held[key] = (was_abandoned or stays) and last or nil
+  end
+  return t, held
+end
+
+---Runs a cleanup once, and then again with a crash at each of its requests and writes in turn. It fails
+---unless every run ends released and nothing is sent again that is not idempotent.
+---@param set_up finlua.SetUp Makes a new test each time, with its replies and the object to delete.
+---@param options? { may_repeat: string[]?, seconds: number? } Parts of requests, such as "/login", that do no harm when repeated; the time for each run, an hour.
+---@return { request: string, crashes: integer, idempotent: boolean }[] # all that was sent again
+function testing.assert_survives_crashes(set_up, options)
+  check.value("the set-up", set_up, "function")
+  local given = check.options(options, { may_repeat = "table", seconds = "seconds" })
+  local repeated, calm, point, points = setmetatable({}, native.array_metatable), nil, 0, 0
+  while point <= points do
+    local t, held = run_with_crash(set_up, point, given.seconds or 3600)
+    local last, count
+    calm = calm or t
+    repeated, last, count = harness.crashed(t.core, calm.core, repeated)
+    local when = point == 0 and "with no crash" or "with a crash after " .. last
+    for key, outcome in pairs(held) do
+      fail(t, "%s, %s is not released: %s", when, key, outcome.message)
+    end
+    for _, row in ipairs(repeated) do
+      local is_harmless = row.idempotent
+      for _, part in ipairs(check.list("may_repeat", given.may_repeat or {})) do
+        is_harmless = is_harmless or row.request:find(part, 1, true)
+      end
+      if not is_harmless then
+        fail(t, "%s, %s is sent again, and is not idempotent", when, row.request)
+      end
+    end
+    point, points = point + 1, point == 0 and count or points
+  end
+  return repeated
 end
 
 return testing

@@ -107,6 +107,8 @@ FINLUA_API finlua_status finlua_engine_unload(finlua_engine *engine, const char 
  * On an engine that runs, an attempt waits for its turn under the key's `concurrency`, and for the
  * engine's own attempt on that object, whose success it then takes as its own.
  *
+ * A script's steps end the call at each write of their journal, as FINLUA_WAITING.
+ *
  * Save the status, then the object, guarded by the version that you read, and call again after
  * finlua_result_retry_after. There is a result with FINLUA_OK; with FINLUA_ERR_SCRIPT, when a key
  * has failed; and with FINLUA_ERR_STOPPED, when finlua_engine_stop came during the call. */
@@ -187,6 +189,10 @@ typedef struct finlua_trial {
     bool live;                   /* send them, and run in real time */
     size_t attempts;             /* of each key on each object; 10 */
     finlua_format format;
+
+    /* Runs the cleanup again with a crash at each request and write in turn, at most this often.
+     * The report then says what is sent again, and every run must end released. Not with `live`. */
+    size_t crashes;
 } finlua_trial;
 
 /* Takes objects through add, delete and cleanup in memory, on a virtual clock. It works once, on an

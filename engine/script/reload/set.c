@@ -390,6 +390,15 @@ bool fl_script_set_each_script(const fl_script_set *set,
     return true;
 }
 
+bool fl_script_set_restart(const fl_script_set *set, fl_error *err)
+{
+    each_entry (at, set)
+        if (ENTRY(at)->serving && !fl_script_restart(ENTRY(at)->serving))
+            return fl_fail(err, FINLUA_ERR_SCRIPT, "%s does not load a second time",
+                           ENTRY(at)->path);
+    return true;
+}
+
 size_t fl_script_set_count_refused(const fl_script_set *set)
 {
     size_t count = 0;

@@ -74,6 +74,9 @@ void fl_script_set_finish(fl_script_set *set, fl_reconciler *reconciler);
 /* Stops following the files, and forgets the reconciler. */
 void fl_script_set_leave(fl_script_set *set);
 
+/* Gives every script a fresh state, as a new process would have. */
+bool fl_script_set_restart(const fl_script_set *set, fl_error *err);
+
 /* Loads every script again now, changed or not. */
 void fl_script_set_reload(fl_script_set *set);
 

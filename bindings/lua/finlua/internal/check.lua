@@ -27,10 +27,11 @@ local function concat(a, b)
   return tostring(a) .. tostring(b)
 end
 
+---An error value with these fields, which reads as the text.
 ---@param text string
 ---@param fields table
 ---@return finlua.Error
-local function reading_as(text, fields)
+function check.reading_as(text, fields)
   return setmetatable(fields, {
     __concat = concat,
     __tostring = function()
@@ -46,13 +47,25 @@ end
 function check.fail(doing, failure)
   local text = ("%s%s: %s"):format(native.position(), doing, failure.message)
   local details = failure.status and failure.status.details
-  error(reading_as(text, {
+  error(check.reading_as(text, {
     message = failure.message,
     code = failure.code,
     reason = failure.reason or "",
     causes = type(details) == "table" and details.causes or setmetatable({}, native.array_metatable),
     response = failure.response,
   }))
+end
+
+---Whether an error is the refusal to create something in a namespace that is being deleted.
+---@param err any
+---@return boolean
+function check.is_namespace_terminating(err)
+  for _, cause in ipairs(type(err) == "table" and err.causes or {}) do
+    if cause.reason == "NamespaceTerminating" then
+      return true
+    end
+  end
+  return false
 end
 
 ---@param value any
@@ -163,7 +176,7 @@ function check.each(items, act)
   end
   if failures > 1 then
     local text = ("%s (and %d more failed)"):format(first, failures - 1)
-    error(type(first) == "table" and reading_as(text, check.merged(first)) or text, 0)
+    error(type(first) == "table" and check.reading_as(text, check.merged(first)) or text, 0)
   elseif failures == 1 then
     error(first, 0)
   end

@@ -5,18 +5,11 @@ local native = ...
 local json = require "finlua.json"
 local log = require "finlua.log"
 local shared = require "finlua.internal.commands.shared"
+local targets = require "finlua.internal.commands.targets"
 local time = require "finlua.time"
 
 local PUT_BACK = "the key is being put back: stop its engine or admission policy, and run this again"
 local SAMPLE = 20 -- live objects that are looked at again
-
----@param kind finlua.Kind
----@param obj finlua.Object
----@return finlua.Object? # the same object now, or nil if it is gone
-local function reread(kind, obj)
-  local now = shared.client(kind, obj:get_namespace()):get(obj:get_name())
-  return now and now:get_uid() == obj:get_uid() and now or nil
-end
 
 ---@param kind finlua.Kind
 ---@param obj finlua.Object
@@ -30,39 +23,6 @@ local function remove(kind, obj, key)
   end
 end
 
----@param command finlua.Command
----@param visit fun(obj: finlua.Object, kind: finlua.Kind)
-local function each_target(command, visit)
-  local kinds, named = {}, {}
-  for i = 2, #command.operands do
-    local operand = command.operands[i]
-    if operand:find "/" then
-      local obj, kind = shared.get(command, operand)
-      named[#named + 1] = obj and { obj, kind } or nil
-      if not obj then
-        log.warn("there is no", operand)
-      end
-    else
-      kinds[#kinds + 1] = shared.kind(operand)
-      if #command.namespaces > 0 and not kinds[#kinds].namespaced then
-        shared.refuse(
-          "%s are not in a namespace, so -n cannot narrow them; name each as KIND/NAME",
-          operand
-        )
-      end
-    end
-  end
-  for _, target in ipairs(named) do
-    visit(target[1], target[2])
-  end
-  shared.each(
-    command,
-    #command.operands > 1 and kinds or shared.kinds_in_reach(command),
-    command.namespaces,
-    visit
-  )
-end
-
 ---@param sample [finlua.Kind, finlua.Object][]
 ---@param key string
 ---@return boolean
@@ -70,7 +30,7 @@ local function comes_back(sample, key)
   for _ = 1, #sample > 0 and 4 or 0 do
     time.sleep(0.5)
     for _, target in ipairs(sample) do
-      local now = reread(target[1], target[2])
+      local now = targets.reread(target[1], target[2])
       if now and now:has_finalizer(key) then
         return true
       end
@@ -98,14 +58,9 @@ end
 
 ---@param command finlua.Command
 return function(command)
-  local key, removes = command.operands[1], command.options.yes ~= nil
-  local problem = native.check_key(key, true)
-  if problem then
-    shared.refuse("%s", problem)
-  end
-
+  local key, removes = targets.key(command), command.options.yes ~= nil
   local entries, sample, deleting, failed = json.array(), {}, 0, 0
-  each_target(command, function(obj, kind)
+  targets.each(command, function(obj, kind)
     if not obj:has_finalizer(key) then
       return
     end

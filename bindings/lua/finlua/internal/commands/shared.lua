@@ -70,6 +70,18 @@ function shared.run(name, arguments)
   end
 end
 
+---Every value of an option that may be given more than once.
+---@param command finlua.Command
+---@param option string
+---@return string[]
+function shared.values(command, option)
+  local values = {}
+  for _, argument in ipairs(command.arguments) do
+    values[#values + 1] = argument[1] == option and argument[2] or nil
+  end
+  return values
+end
+
 ---Any request makes the client discover the server's resources, and this one needs no rights.
 local function discover()
   local reviews = kube.resource "selfsubjectaccessreviews.v1.authorization.k8s.io"
@@ -183,13 +195,6 @@ function shared.check_read(command)
       0
     )
   end
-end
-
----The annotation in which the engine says why a key is held.
----@param key string
----@return string
-function shared.annotation_name(key)
-  return "finlua." .. key
 end
 
 ---@param seconds number

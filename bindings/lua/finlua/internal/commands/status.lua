@@ -2,6 +2,7 @@
 
 ---@type finlua.native
 local native = ...
+local annotations = require "finlua.internal.commands.annotations"
 local json = require "finlua.json"
 local kube = require "finlua.kube"
 local log = require "finlua.log"
@@ -32,39 +33,6 @@ local function manager_of(obj, key)
   return nil
 end
 
----Whoever may write the object may write the annotation, so each field is checked. Later versions only
----add fields.
----@param obj finlua.Object
----@param key string
----@return table
-local function read_record(obj, key)
-  local annotations = obj:get_annotations()
-  local stored = annotations[shared.annotation_name(key)]
-  for name, value in pairs(annotations) do
-    local aliases = not stored and name:find "^finlua%." and value:match '"aliases":%[([^%]]*)'
-    stored = stored or aliases and aliases:find(json.encode(key), 1, true) and value or nil
-  end
-  local ok, annotation = pcall(json.decode, stored or "")
-  annotation = ok
-      and type(annotation) == "table"
-      and math.type(annotation.v) == "integer"
-      and annotation
-    or {}
-
-  ---@param name string
-  ---@return string?
-  local function text(name)
-    return type(annotation[name]) == "string" and annotation[name] or nil
-  end
-  return {
-    outcome = text "outcome",
-    message = text "message",
-    attempts = math.type(annotation.attempts) == "integer" and annotation.attempts or nil,
-    at = pcall(time.parse, annotation.at) and annotation.at or nil,
-    next = pcall(time.parse, annotation.next) and annotation.next or nil,
-  }
-end
-
 ---@param obj finlua.Object
 ---@param owners table<string, string> The key of each name that the given scripts have.
 ---@return table
@@ -72,9 +40,14 @@ local function describe(obj, owners)
   local holders, seen = json.array(), {}
   for _, key in ipairs(obj:get_finalizers()) do
     if not seen[key] then
-      local holder = read_record(obj, owners[key] or key)
+      local names = annotations.names(obj, owners[key] or key)
+      names[#names + 1] = key
+      local holder = annotations.held(obj, names)
+      holder.steps, holder.journalProblem = annotations.steps(obj, names)
       holder.key, holder.manager = key, manager_of(obj, key)
-      holder.ours = holder.outcome ~= nil or owners[key] ~= nil or holder.manager == "finlua"
+      holder.ours = (holder.outcome or holder.steps) ~= nil
+        or owners[key] ~= nil
+        or holder.manager == "finlua"
       holders[#holders + 1], seen[key] = holder, true
     end
   end
@@ -118,6 +91,20 @@ local function why(holder)
     or "its owner is not known; is its controller running?"
 end
 
+---Such as: steps: snapshot (done), delete (in hand)
+---@param holder table
+---@return string?
+local function progress(holder)
+  local parts = {}
+  for i, step in ipairs(holder.steps or {}) do
+    parts[i] = ("%s (%s)"):format(step.name, step.state == "begun" and "in hand" or step.state)
+  end
+  local is_news = holder.journalProblem and not (holder.message or ""):find "the journal"
+  return parts[1] and "steps: " .. table.concat(parts, ", ")
+    or is_news and holder.journalProblem
+    or nil
+end
+
 ---@param entries table[]
 local function print_entries(entries)
   local rows = { { "OBJECT", "DELETED", "KEY", "ATTEMPTS", "NEXT TRY", "WHY" } }
@@ -133,6 +120,7 @@ local function print_entries(entries)
         next_try(holder),
         entry.deleting and why(holder) or "",
       }
+      rows[#rows + 1] = progress(holder) and { "", "", "", "", "", progress(holder) }
     end
     if #entry.finalizers == 0 then
       local reason = entry.kind == "Namespace"

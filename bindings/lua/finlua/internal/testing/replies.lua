@@ -55,7 +55,7 @@ function Replies.new(core)
   return setmetatable({ core = core, list = {} }, Replies)
 end
 
----@param entry table From the journal.
+---@param entry table From the history.
 ---@return finlua.Request
 function Replies.read_request(entry)
   local lines = entry.headers

@@ -14,7 +14,9 @@
 ---@field start fun(harness: userdata): boolean, string?
 ---@field kill fun(harness: userdata)
 ---@field put fun(harness: userdata, name: string, text: string): table[]
----@field run fun(harness: userdata, seconds: number): table[], number, number
+---@field run fun(harness: userdata, seconds: number): table[], number, number, boolean
+---@field arm fun(harness: userdata, point: integer)
+---@field crashed fun(harness: userdata, calm: userdata, repeated: table[]): table[], string, integer
 ---@field answer fun(harness: userdata, id: integer, answer: table)
 ---@field expect fun(harness: userdata, reply: table)
 ---@field match fun(harness: userdata, method: string, url: string): integer
@@ -111,3 +113,14 @@
 ---@field informer_settle fun(informer: userdata): boolean?, finlua.Failure?
 ---@field informer_get fun(informer: userdata, name: string, namespace: string?): finlua.Object?
 ---@field informer_list fun(informer: userdata, selector: string?, namespace: string?): table[]
+---@field step_begin fun(name: string): "done"|"broken"|"run", any
+---@field step_start fun(is_repeated: boolean)
+---@field step_succeed fun(value: any): any, string
+---@field step_break fun(why: string)
+---@field step_leave fun(problem: any): boolean
+---@field waits fun(): integer
+---@field is_wait fun(value: any): boolean
+---@field locate fun(problem: any): any
+---@field describe_error fun(problem: any): string
+---@field journal fun(obj: table, names: string[], forget: string?): table?, any, string?
+---@field rest_for fun(seconds: number)

@@ -1,0 +1,301 @@
+#include "core/steps.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/crypto.h"
+#include "base/list.h"
+#include "base/text.h"
+#include "object/meta.h"
+#include "object/patch.h"
+
+const char *const FL_STEP_OUTCOMES[] = {"done", "replayed", "waiting", "failed", "broken", NULL};
+
+enum { HASH_SIZE = 17 };
+
+static void count(const fl_steps *steps, fl_step_outcome outcome)
+{
+    if (steps->counts)
+        steps->counts[outcome]++;
+}
+
+static void drop(fl_json **value)
+{
+    fl_json_free(*value);
+    *value = NULL;
+}
+
+static const char *write_hash(char text[HASH_SIZE], uint64_t hash)
+{
+    snprintf(text, HASH_SIZE, "%016" PRIx64, hash);
+    return text;
+}
+
+/* Whether the journal could be saved with this entry too. Takes the entry over if not. */
+static bool check_room(const fl_steps *steps, fl_json *entry, fl_error *err)
+{
+    fl_json *journal = fl_json_copy(steps->journal);
+    bool ok = entry && fl_journal_put(journal, fl_json_copy(entry));
+
+    fl_json_each (ended, steps->ended)
+        ok = ok && fl_journal_put(journal, fl_json_copy(ended));
+    char *text = ok || fl_no_memory(err) ? fl_journal_write(journal, NULL, "", err) : NULL;
+    ok = fl_json_keep_if(entry, text != NULL);
+    free(text);
+    fl_json_free(journal);
+    return ok;
+}
+
+/* A stored format: an outside service remembers it. It has the shape of a random UUID, which is
+ * what most of them ask for. */
+static bool make_id(fl_step *step, const fl_json *journal, const char *name, fl_error *err)
+{
+    fl_buf text = {0}, digest = {0};
+    char *at = step->id;
+
+    fl_buf_printf(&text, "%s\n%s\n%s\n%" PRId64, fl_json_get_string(journal, "uid"),
+                  fl_json_get_string(journal, "key"), name,
+                  fl_json_get_int(fl_journal_find(journal, name), "forgets"));
+    const bool ok = (!text.failed || fl_no_memory(err)) &&
+                    fl_digest(&digest, "SHA256", text.data, text.size, err);
+    for (int i = 0; ok && i < 16; i++) {
+        const unsigned byte = (unsigned char)digest.data[i];
+
+        if (i >= 4 && i <= 10 && i % 2 == 0)
+            *at++ = '-';
+        at += snprintf(at, 3, "%02x", i == 6 ? 0x40 | byte % 16 : i == 8 ? 0x80 | byte % 64 : byte);
+    }
+    fl_buf_free(&text);
+    fl_buf_free(&digest);
+    return ok;
+}
+
+static bool take_name(fl_steps *steps, const char *name, fl_error *err)
+{
+    if (!*name || strlen(name) > FL_STEP_NAME_LIMIT || !fl_utf8_valid(name, strlen(name)))
+        return fl_fail(err, FINLUA_ERR_SCRIPT, "a step's name must be 1 to %d bytes of UTF-8",
+                       FL_STEP_NAME_LIMIT);
+    if (steps->running)
+        return fl_fail(err, FINLUA_ERR_SCRIPT, "step \"%s\" is inside step \"%s\"; put it after it",
+                       name, steps->running);
+    if (fl_json_get(steps->used, name))
+        return fl_fail(err, FINLUA_ERR_SCRIPT,
+                       "the name \"%s\" is used twice in one attempt; give each step its own",
+                       name);
+    if (!steps->used)
+        steps->used = fl_json_new_object();
+    return fl_json_add(steps->used, name, fl_json_new_null()) || fl_no_memory(err);
+}
+
+bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *err)
+{
+    char annotation[FL_ANNOTATION_NAME_SIZE], hash[HASH_SIZE];
+
+    if (!take_name(steps, name, err) ||
+        (!steps->journal &&
+         !(steps->journal = fl_journal_read(steps->object, steps->names, annotation, err))))
+        return false;
+    const fl_json *entry = fl_journal_find(steps->journal, name);
+    *step = (fl_step){.state = fl_step_state_of(entry),
+                      .value = fl_json_get(entry, "value"),
+                      .why = fl_json_get_string(entry, "why"),
+                      .is_repeated = entry != NULL};
+    if (step->state == FL_STEP_BROKEN &&
+        strcmp(fl_json_get_string(entry, "script"), write_hash(hash, steps->script)) != 0)
+        step->state = FL_STEP_ABSENT;
+    if (step->state == FL_STEP_DONE || step->state == FL_STEP_BROKEN) {
+        count(steps, step->state == FL_STEP_DONE ? FL_STEP_IS_REPLAYED : FL_STEP_IS_BROKEN);
+        return true;
+    }
+    if (!make_id(step, steps->journal, name, err))
+        return false;
+    if (step->state != FL_STEP_BEGUN) {
+        fl_json *beginning = fl_step_entry(name, FL_STEP_BEGUN, entry);
+
+        if (!check_room(steps, beginning, err))
+            return false;
+        drop(&steps->beginning);
+        steps->beginning = beginning;
+    }
+    steps->running = fl_json_key(fl_json_get(steps->used, name));
+    return true;
+}
+
+void fl_step_leave(fl_steps *steps, fl_step_outcome outcome)
+{
+    count(steps, outcome);
+    steps->running = NULL;
+}
+
+static fl_json *new_ending(const fl_steps *steps, fl_step_state state)
+{
+    return fl_step_entry(steps->running, state, fl_journal_find(steps->journal, steps->running));
+}
+
+/* Takes the entry over. */
+static bool end_with(fl_steps *steps, fl_json *entry, fl_step_outcome outcome, fl_error *err)
+{
+    if (!check_room(steps, entry, err))
+        return false;
+    if (!steps->ended)
+        steps->ended = fl_json_new_array();
+    if (!fl_json_append(steps->ended, entry))
+        return fl_no_memory(err);
+    fl_step_leave(steps, outcome);
+    return true;
+}
+
+static bool check_value(const fl_json *value, const fl_log *log, fl_error *err)
+{
+    char *text = fl_json_print(value);
+    bool is_secret = false,
+         ok = (text && (strlen(text) > FL_STEP_VALUE_LIMIT ||
+                        fl_secrets_find_long(&log->secrets, text, &is_secret))) ||
+              fl_no_memory(err);
+
+    if (ok && strlen(text) > FL_STEP_VALUE_LIMIT)
+        ok = fl_fail(err, FINLUA_ERR_SCRIPT, "it takes %zu bytes as JSON, and the limit is 4 KiB",
+                     strlen(text));
+    else if (ok && is_secret)
+        ok = fl_fail(err, FINLUA_ERR_SCRIPT, "it holds a secret, and the journal is an annotation");
+    free(text);
+    return ok;
+}
+
+bool fl_step_succeed(fl_steps *steps, fl_json *value, const fl_log *log, fl_error *err)
+{
+    if (!fl_json_keep_if(value, check_value(value, log, err)))
+        return false;
+    fl_json *entry = new_ending(steps, FL_STEP_DONE);
+    return end_with(steps, fl_json_keep_if(entry, fl_json_add(entry, "value", value)),
+                    FL_STEP_IS_DONE, err);
+}
+
+bool fl_step_break(fl_steps *steps, const char *why, fl_error *err)
+{
+    fl_json *entry = new_ending(steps, FL_STEP_BROKEN);
+    char hash[HASH_SIZE], cut[FL_STEP_WHY_LIMIT];
+    fl_buf printable = {0};
+
+    fl_text_printable(&printable, why, strlen(why));
+    fl_text_copy(cut, sizeof cut, fl_buf_text(&printable));
+    fl_buf_free(&printable);
+    return end_with(steps,
+                    fl_json_keep_if(entry, fl_json_set_string(entry, "why", cut) &&
+                                               fl_json_set_string(entry, "script",
+                                                                  write_hash(hash, steps->script))),
+                    FL_STEP_IS_BROKEN, err);
+}
+
+/* Saving */
+
+bool fl_steps_are_unsaved(const fl_steps *steps)
+{
+    return steps && (steps->beginning || fl_json_first(steps->ended));
+}
+
+static void stop_waiting(fl_call *call)
+{
+    fl_steps *steps = FL_OWNER(call, fl_steps, call);
+
+    fl_timer_stop(steps->clock, &steps->timer);
+    steps->waiter = (fl_handler){0};
+}
+
+static void start_writing(fl_timer *timer)
+{
+    fl_steps *steps = FL_OWNER(timer, fl_steps, timer);
+
+    steps->write(steps);
+}
+
+fl_call *fl_steps_save(fl_steps *steps, fl_handler handler)
+{
+    steps->call.cancel = stop_waiting;
+    steps->waiter = handler;
+    fl_timer_start(steps->clock, &steps->timer, 0, start_writing);
+    return &steps->call;
+}
+
+/* Another engine's value stands, and so does a `--forget` that came while the step ran. */
+static bool still_fits(const fl_json *ended, const fl_json *journal)
+{
+    const fl_json *now = fl_journal_find(journal, fl_json_get_string(ended, "name"));
+
+    return !now || (fl_step_state_of(now) == FL_STEP_BEGUN &&
+                    fl_json_get_int(now, "forgets") == fl_json_get_int(ended, "forgets"));
+}
+
+static fl_json *patch_for(const fl_json *journal, const fl_json *object, const char *annotation,
+                          fl_error *err)
+{
+    char *text = fl_journal_write(journal, object, annotation, err);
+    fl_json *patch = text ? fl_patch_annotation(object, annotation, text, err) : NULL;
+
+    free(text);
+    return patch;
+}
+
+fl_json *fl_steps_plan(fl_steps *steps, const fl_json *object, bool *is_stale, fl_error *err)
+{
+    char annotation[FL_ANNOTATION_NAME_SIZE];
+    fl_json *journal = fl_journal_read(object, steps->names, annotation, err);
+    bool ok = true, has_changed = false;
+
+    drop(&steps->planned);
+    if (!(steps->planned = journal))
+        return NULL;
+    *is_stale = !fl_json_equal(journal, steps->journal);
+    fl_json_each (ended, steps->ended)
+        if (still_fits(ended, journal))
+            has_changed = ok = ok && fl_journal_put(journal, fl_json_copy(ended));
+    if (steps->beginning && !*is_stale)
+        has_changed = ok = ok && fl_journal_put(journal, fl_json_copy(steps->beginning));
+    if (has_changed)
+        return patch_for(journal, object, annotation, err);
+
+    fl_json *nothing = fl_json_new_object();
+    return fl_json_keep_if(nothing, (ok && nothing) || fl_no_memory(err));
+}
+
+bool fl_steps_are_on(const fl_steps *steps, const fl_json *object)
+{
+    char annotation[FL_ANNOTATION_NAME_SIZE];
+    fl_json *journal = fl_journal_read(object, steps->names, annotation, &(fl_error){0});
+    const bool are_on = journal && fl_json_equal(journal, steps->planned);
+
+    fl_json_free(journal);
+    return are_on;
+}
+
+void fl_steps_saved(fl_steps *steps)
+{
+    const fl_handler waiter = steps->waiter;
+
+    drop(&steps->journal);
+    drop(&steps->ended);
+    drop(&steps->beginning);
+    steps->journal = steps->planned;
+    steps->planned = NULL;
+    steps->waiter = (fl_handler){0};
+    if (waiter.done)
+        waiter.done(waiter.context, NULL, NULL);
+}
+
+void fl_steps_stop(fl_steps *steps)
+{
+    drop(&steps->journal);
+    drop(&steps->planned);
+    drop(&steps->beginning);
+    drop(&steps->used);
+    steps->running = NULL;
+    steps->object = NULL;
+}
+
+void fl_steps_free(fl_steps *steps)
+{
+    fl_steps_stop(steps);
+    drop(&steps->ended);
+}

@@ -1,0 +1,163 @@
+#include "offline/trial.h"
+
+#include "base/text.h"
+#include "offline/manifests.h"
+#include "store/memory.h"
+
+enum { DEFAULT_ATTEMPTS = 10 };
+
+typedef struct seeding {
+    fl_try_report *report;
+    size_t subjects; /* how many of the objects still to be seeded are to be deleted */
+} seeding;
+
+static bool on_seeded(void *context, const fl_json *object, const fl_kind *kind, fl_error *err)
+{
+    seeding *s = context;
+    const bool is_subject = s->subjects > 0;
+
+    s->subjects -= is_subject;
+    return fl_try_report_add(s->report, object, kind, is_subject, err);
+}
+
+static bool load_objects(fl_try_report *report, fl_store *store, const finlua_trial *trial,
+                         fl_error *err)
+{
+    fl_log *log = report->bench.services->log;
+    fl_json *found = fl_json_new_array();
+    bool ok = (found || fl_no_memory(err)) &&
+              fl_manifests_read(found, trial->objects, trial->object_count, log, err);
+    const size_t subjects = fl_json_count(found);
+
+    if (ok && !subjects)
+        ok = fl_bad_input(err, "%s holds no objects", trial->objects->name);
+    ok = ok && fl_manifests_read(found, trial->others, trial->other_count, log, err) &&
+         fl_manifests_seed(store, found, on_seeded, &(seeding){report, subjects}, err);
+    fl_json_free(found);
+    return ok;
+}
+
+static bool start_engine(fl_trial *trial, fl_error *err)
+{
+    const fl_workbench *bench = &trial->report.bench;
+    fl_reconciler_options options = bench->options(bench->engine);
+
+    options.most_runs =
+        trial->given->attempts ? (unsigned)trial->given->attempts : DEFAULT_ATTEMPTS;
+    options.report = fl_try_report_outcome;
+    options.context = &trial->report;
+    return (trial->reconciler = fl_script_set_serve(bench->scripts, options, false, err));
+}
+
+static void stop_engine(fl_trial *trial)
+{
+    fl_script_set_finish(trial->report.bench.scripts, trial->reconciler);
+    fl_rests_free(trial->report.bench.services->rests);
+    trial->reconciler = NULL;
+}
+
+/* Until nothing is due now and nothing waits for later. */
+static bool settle(fl_trial *trial, fl_error *err)
+{
+    const fl_workbench *bench = &trial->report.bench;
+    const fl_clock *clock = bench->services->clock;
+
+    while (!*bench->stops &&
+           (fl_clock_next(clock) == 0 || !fl_reconciler_is_idle(trial->reconciler)) &&
+           (!clock->is_virtual || fl_clock_next(clock) >= 0)) {
+        fl_loop_turn(bench->loop);
+        if (!trial->crash.is_due)
+            continue;
+        trial->crash.is_due = false;
+        stop_engine(trial);
+        if (!fl_script_set_restart(bench->scripts, err) || !start_engine(trial, err))
+            return false;
+    }
+    return true;
+}
+
+static void on_deleted(void *context, const fl_error *err, fl_json *body)
+{
+    fl_try_report *report = context;
+
+    fl_json_free(body);
+    if (err && err->status == FINLUA_ERR_MEMORY)
+        report->out_of_memory = true;
+}
+
+static void delete_subjects(fl_try_report *report, fl_store *store)
+{
+    fl_list_each (at, &report->cases) {
+        const fl_case *c = FL_OWNER(at, fl_case, link);
+        fl_json *object =
+            fl_json_copy(fl_json_get(c->object, "metadata")); /* the delete replaces it */
+        const fl_request request = {
+            .verb = FL_DELETE,
+            .kind = c->kind,
+            .namespace = c->kind->namespaced ? fl_json_get_string(object, "namespace") : NULL,
+            .name = fl_json_get_string(object, "name")};
+
+        if (!object ||
+            (c->is_subject && !c->gone &&
+             !store->send(store, &request, (fl_handler){.done = on_deleted, .context = report})))
+            report->out_of_memory = true;
+        fl_json_free(object);
+    }
+}
+
+static bool admit(void *crash, const fl_request *request, fl_error *err)
+{
+    (void)err;
+    fl_crash_note(crash, request);
+    return true;
+}
+
+static bool play(fl_trial *trial, size_t crash_at, fl_error *err)
+{
+    const fl_services *services = trial->report.bench.services;
+
+    if (!start_engine(trial, err) || !settle(trial, err))
+        return false;
+    delete_subjects(&trial->report, services->store);
+    if (trial->given->crashes)
+        fl_crash_arm(&trial->crash, crash_at);
+    fl_clock_fire(services->clock);
+    if (!settle(trial, err))
+        return false;
+
+    /* Among many scripts, some are for custom kinds that these files do not have. */
+    const char *unknown =
+        trial->report.outcomes ? NULL : fl_reconciler_unknown_resource(trial->reconciler);
+    fl_text_copy(trial->unknown, sizeof trial->unknown, unknown ? unknown : "");
+    return !trial->crash.out_of_memory || fl_no_memory(err);
+}
+
+bool fl_trial_run(fl_trial *trial, fl_workbench bench, const finlua_trial *given, fl_http *live,
+                  size_t crash_at, fl_error *err)
+{
+    fl_services *services = bench.services;
+
+    *trial = (fl_trial){.given = given};
+    fl_try_report_init(&trial->report, bench);
+    fl_crash_init(&trial->crash, services->log, &trial->replies.http);
+    if (!fl_replies_init(&trial->replies, services->clock, services->log, given->replies,
+                         given->live ? live : NULL, err) ||
+        !load_objects(&trial->report, services->store, given, err))
+        return false;
+    bench.outbound->inner = &trial->crash.http;
+    fl_memory_observe(services->store, fl_try_report_change, &trial->report);
+    fl_memory_guard(services->store, admit, &trial->crash);
+    const bool ok = play(trial, crash_at, err);
+    fl_memory_observe(services->store, NULL, NULL);
+    fl_memory_guard(services->store, NULL, NULL);
+    stop_engine(trial);
+    bench.outbound->inner = live;
+    return ok;
+}
+
+void fl_trial_free(fl_trial *trial)
+{
+    fl_replies_free(&trial->replies);
+    fl_crash_free(&trial->crash);
+    fl_try_report_free(&trial->report);
+}

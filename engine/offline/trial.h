@@ -1,0 +1,25 @@
+/* One run of `try`: the real reconciler takes objects through add, delete and cleanup, in the
+ * engine's store in memory. */
+#ifndef FL_OFFLINE_TRIAL_H
+#define FL_OFFLINE_TRIAL_H
+
+#include "offline/crash.h"
+#include "offline/replies.h"
+#include "offline/report.h"
+
+typedef struct fl_trial {
+    const finlua_trial *given;
+    fl_try_report report;
+    fl_replies replies;
+    fl_crash crash;
+    fl_reconciler *reconciler;
+    char unknown[256]; /* a resource that is not there, if no key was tried; else "" */
+} fl_trial;
+
+/* It crashes the engine at that point, unless that is 0. `live` is the port that really sends. Free
+ * the trial whatever happens. */
+bool fl_trial_run(fl_trial *trial, fl_workbench bench, const finlua_trial *given, fl_http *live,
+                  size_t crash_at, fl_error *err);
+void fl_trial_free(fl_trial *trial);
+
+#endif
