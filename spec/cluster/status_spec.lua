@@ -147,46 +147,11 @@ cluster.suite(describe, pending)("a held object", function()
     )
   end)
 
-  local function forbid(expression)
-    local name, policies =
-      cluster.unique "policy", cluster.admin.resource "validatingadmissionpolicies"
-    local rule = {
-      apiGroups = { "" },
-      apiVersions = { "v1" },
-      resources = { "configmaps" },
-      operations = { "UPDATE" },
-    }
-    local here = { matchLabels = { ["kubernetes.io/metadata.name"] = stage.namespace } }
-    policies:create {
-      metadata = { name = name },
-      spec = {
-        matchConstraints = { resourceRules = { rule }, namespaceSelector = here },
-        validations = { { expression = expression, message = "frozen" } },
-      },
-    }
-    cluster.admin.resource("validatingadmissionpolicybindings"):create {
-      metadata = { name = name },
-      spec = { policyName = name, validationActions = { "Deny" } },
-    }
-    eventually(function()
-      return not pcall(
-        stage.objects.patch,
-        stage.objects,
-        "a",
-        { metadata = { annotations = { probe = "1" } } },
-        { dry_run = true }
-      )
-    end)
-    return function()
-      policies:delete(name)
-    end
-  end
-
   local with_policies = cluster.since(30, it, pending)
   with_policies("shows a policy's refusal, backs off, and is cleaned up once", function()
     stage:create("a", { K })
     stage:create "live"
-    local lift = forbid "false"
+    local lift = stage:forbid "false"
     local engine = stage:start { extra = "retry = { min = 0.2, max = 0.5 }" }
     stage.objects:delete "a"
     engine:logs("denied request: frozen (next try in", 3)
@@ -203,7 +168,7 @@ cluster.suite(describe, pending)("a held object", function()
 
   with_policies("is released although a policy has frozen its record", function()
     stage:create("a", { K, F }, { metadata = { annotations = { [RECORD] = "{}" } } })
-    forbid "has(object.metadata.annotations) && object.metadata.annotations == oldObject.metadata.annotations"
+    stage:forbid "has(object.metadata.annotations) && object.metadata.annotations == oldObject.metadata.annotations"
     stage:start()
     stage.objects:delete "a"
     stage:has_keys("a", { F })

@@ -13,4 +13,17 @@ cluster.suite(describe, pending)("an engine that is killed every second", functi
       ("\n%d kills in %.0f s; %d cleanups repeated"):format(kills, support.now() - started, repeated)
     )
   end)
+
+  it("finishes 500 cleanups of three steps, and runs no saved step again #long", function()
+    for _, has_steps in ipairs { true, false } do
+      local kills, repeated = require "spec.support.step_kills"(500, has_steps, 0.4)
+      print(
+        ("\n%s steps: %d kills, %d calls repeated"):format(
+          has_steps and "with" or "without",
+          kills,
+          repeated
+        )
+      )
+    end
+  end)
 end)

@@ -8,6 +8,7 @@
 
 const char *const KEY[KEYS] = {"example.com/a", "example.com/b"}, *const LABEL[2] = {"x", "y"};
 const char *const ALIAS[KEYS] = {"old.example.com/a", "old.example.com/b"};
+const char *const NEW_NAME[KEYS] = {"new.example.com/a", "new.example.com/b"};
 
 void judge_fail(const world *w, const char *format, ...)
 {
@@ -75,7 +76,8 @@ static void judge_release(world *w, unsigned key, bool is_alias, const fl_json *
     effort *done = &w->writer->efforts[uid][key];
 
     w->releases++;
-    done->has_written = done->has_written || (done->is_open && w->is_awaited);
+    if (w->is_awaited && done->is_open[0] != done->is_open[1])
+        done->has_written[done->is_open[1]] = true;
     if (!fl_meta_is_deleting(old))
         judge_fail(w, "%s was taken from %u, which lives", name, uid);
     if (w->gives_up && done->was_tried[is_alias] &&
@@ -126,6 +128,8 @@ void judge_write(void *context, fl_event_type type, const fl_json *old, const fl
     if (w->writer)
         judge_engine_write(w, old, object);
 
+    judge_journals(w, object);
+
     life *l = &w->lives[life_of(object)];
     l->exists = type != FL_DELETED;
     l->is_deleting = fl_meta_deleted_at(object, &l->deleted_at);
@@ -146,7 +150,8 @@ static void judge_company(const engine *e, unsigned key, const script *version, 
         judge_fail(e->world, "%s runs twice at once on %u", KEY[key], uid);
     for (unsigned other = 0; other < e->world->born; other++)
         running += e->efforts[other][key].is_running;
-    if (running >= version->concurrency && version->version == e->world->scripts[key].version)
+    if (running >= version->concurrency && version->version == e->world->scripts[key].version &&
+        !e->world->has_renamed) /* each name has its own places */
         judge_fail(e->world, "%s runs on %u beyond its concurrency", KEY[key], uid);
 }
 
@@ -161,7 +166,7 @@ void judge_attempt(engine *e, unsigned key, const script *version, unsigned uid,
     judge_company(e, key, version, uid);
     if (is_direct)
         return; /* the host's object may be stale, and that is the host's affair */
-    done->is_open = true;
+    done->is_open[version->is_renamed] = true;
     if (e->was_told_gone[uid] && !w->rewinds)
         judge_fail(w, "%s starts on %u after its DELETED event", KEY[key], uid);
 
@@ -177,29 +182,31 @@ void judge_report(void *context, const fl_report *report)
 {
     engine *e = context;
     const world *w = e->world;
-    const unsigned key = strcmp(report->key, KEY[0]) != 0,
+    const unsigned key = fl_text_ends(report->key, "/b"),
                    uid = (unsigned)strtoul(report->uid, NULL, 10);
+    const bool name = strcmp(report->key, NEW_NAME[key]) == 0;
     const bool is_off = report->ending == FL_END_RELEASED || report->ending == FL_END_ABANDONED;
     effort *done = &e->efforts[uid][key];
 
     if (!report->ending)
         return;
-    if (is_off && (!done->is_open || (w->lives[uid].exists && w->lives[uid].has_key[key])) &&
+    if (is_off && (!done->is_open[name] || (w->lives[uid].exists && w->lives[uid].has_key[key])) &&
         !w->rewinds)
         judge_fail(w, "%s is reported as off %u twice, or while it is on", report->key, uid);
     if (report->ending == FL_END_RELEASED && !done->has_succeeded[0])
         judge_fail(w, "%s is reported as cleaned up on %u, and never was", report->key, uid);
-    if (done->has_written && !is_off && report->ending != FL_END_DISMISSED && !w->rewinds)
+    if (done->has_written[name] && !is_off && report->ending != FL_END_DISMISSED && !w->rewinds)
         judge_fail(w, "the engine took %s off %u, and reports: %s", report->key, uid,
                    report->message);
-    done->is_open = done->has_written = false;
+    done->is_open[name] = done->has_written[name] = false;
+    memset(done->knows_value, false, sizeof done->knows_value);
 }
 
 static bool owes_a_report(const engine *e)
 {
     for (unsigned uid = 0; uid < e->world->born; uid++)
         for (unsigned key = 0; key < KEYS; key++)
-            if (e->efforts[uid][key].is_open)
+            if (e->efforts[uid][key].is_open[0] || e->efforts[uid][key].is_open[1])
                 return true;
     return false;
 }
@@ -222,7 +229,7 @@ static bool keeps_an_unused_slot(const engine *e)
     fl_list_each (at, &e->reconciler->slots) {
         const fl_slot *slot = FL_OWNER(at, fl_slot, link);
 
-        if (!slot->finalizer && !slot->cleanups.by_uid.count)
+        if (!slot->finalizer && !slot->cleanups.by_uid.count && slot != e->reconciler->loan.slot)
             return true;
     }
     return false;

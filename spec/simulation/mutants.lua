@@ -44,14 +44,14 @@ local MUTANTS = {
   {
     "repeats a cleanup after a refused release",
     "reconcile/retry.c",
-    "resumes ? task->phase : FL_PHASE_READ",
-    "FL_PHASE_READ",
+    "? task->phase",
+    "? FL_PHASE_READ",
   },
   {
     "releases without saving after a refused save",
     "reconcile/retry.c",
-    "resumes ? task->phase :",
-    "resumes ? FL_PHASE_RELEASE :",
+    "? task->phase",
+    "? FL_PHASE_RELEASE",
   },
   {
     "gives up early",
@@ -143,7 +143,7 @@ local MUTANTS = {
   {
     "leaves a host's call out of concurrency",
     "reconcile/loan.c",
-    "lane.running > loan->slot->lane.limit",
+    "lane.running > loan->slot->cleanups.lane.limit",
     "lane.running > 99",
   },
   {
@@ -189,6 +189,42 @@ local MUTANTS = {
     "client/election.c",
     "MOST_LATENCY = 15",
     "MOST_LATENCY = 0",
+  },
+  {
+    "runs a step before its beginning is saved",
+    "core/steps.c",
+    "steps->beginning || fl_json_first(steps->ended)",
+    "fl_json_first(steps->ended)",
+  },
+  {
+    "runs a step whose value is saved",
+    "core/steps.c",
+    "    if (step->state == FL_STEP_DONE ||",
+    "    step->state = step->state == FL_STEP_DONE ? FL_STEP_BEGUN : step->state;\n    if (",
+  },
+  {
+    "forgets a value whose write was refused",
+    "reconcile/retry.c",
+    "owes_journal = task->pending &&",
+    "owes_journal = false &&",
+  },
+  {
+    "goes on although another engine has changed the journal",
+    "core/steps.c",
+    "*is_stale = !fl_json_equal(journal, steps->journal)",
+    "*is_stale = false",
+  },
+  {
+    "looks for the journal under the key's new name alone",
+    "core/journal.c",
+    "name && !journal; name = fl_json_next(name)",
+    "name && !journal; name = NULL",
+  },
+  {
+    "makes a step's id from the key's new name",
+    "core/steps.c",
+    'fl_json_get_string(journal, "key")',
+    'fl_json_string(fl_json_first(fl_json_get(journal, "names")))',
   },
 }
 

@@ -12,8 +12,10 @@ typedef struct runner {
 } runner;
 
 typedef struct attempt {
-    fl_call call;
+    fl_call call, *save;
     fl_timer timer;
+    walk walk;
+    bool has_stumbled; /* a step gave no value */
     const runner *runner;
     fl_json *object;
     effort *effort;
@@ -27,6 +29,7 @@ static void cancel(fl_call *call)
     attempt *a = FL_OWNER(call, attempt, call);
 
     a->effort->is_running = false;
+    fl_call_cancel(&a->save);
     fl_timer_stop(&a->runner->engine->clock, &a->timer);
     fl_json_free(a->object);
     free(a);
@@ -46,7 +49,7 @@ static void finish(fl_timer *timer)
     snprintf(mark, sizeof mark, "step %u for %u.", (unsigned)w->steps, life_of(a->object));
     effort unsaved = {0}, *done = a->is_direct ? &unsaved : a->effort;
     done->was_tried[0] = done->was_tried[a->runner->script.has_alias] = true;
-    if (world_chance(w, w->failure_rate)) {
+    if (a->has_stumbled || world_chance(w, w->failure_rate)) {
         result.outcome = world_chance(w, 50) ? FINLUA_FAILED : FINLUA_WAITING;
         result.wait = world_seconds(w, 5);
         if (status)
@@ -66,6 +69,31 @@ static void finish(fl_timer *timer)
     ended.done(ended.context, &result);
 }
 
+static void take_step(fl_timer *timer);
+
+static void on_saved(void *context, const fl_error *err, fl_json *body)
+{
+    attempt *a = context;
+    world *w = a->runner->engine->world;
+
+    (void)err, (void)body;
+    a->save = NULL;
+    a->has_stumbled = !steps_run(&a->walk);
+    fl_timer_start(&a->runner->engine->clock, &a->timer, world_seconds(w, 0.3), take_step);
+}
+
+static void take_step(fl_timer *timer)
+{
+    attempt *a = FL_OWNER(timer, attempt, timer);
+
+    if (a->has_stumbled || !steps_begin(&a->walk))
+        finish(timer);
+    else if (fl_steps_are_unsaved(a->walk.steps))
+        a->save = fl_steps_save(a->walk.steps, (fl_handler){.done = on_saved, .context = a});
+    else
+        on_saved(a, NULL, NULL);
+}
+
 static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *object,
                       fl_result_fn done, void *context)
 {
@@ -82,12 +110,18 @@ static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *o
                    .is_direct = is_direct,
                    .done = done,
                    .context = context};
+    a->walk = (walk){.engine = r->engine,
+                     .key = r->key,
+                     .first = r->script.version,
+                     .done = is_direct ? NULL : a->effort,
+                     .object = a->object,
+                     .steps = facts->steps};
     a->effort->is_running = true;
     if (w->is_fickle && world_chance(w, 50))
         world_edit_soon(w, r->key);
     fl_timer_start(&r->engine->clock, &a->timer,
                    world_chance(w, w->failure_rate / 4) ? facts->timeout : world_seconds(w, 1),
-                   finish);
+                   take_step);
     return &a->call;
 }
 
@@ -121,15 +155,19 @@ fl_finalizer *scripts_load(engine *e, unsigned key)
     runner *r = must(malloc(sizeof *r));
 
     *r = (runner){{s->has_when ? when : NULL, start, free_runner}, e, key, *s};
-    fl_finalizer *finalizer = must(fl_finalizer_new(KEY[key], "simulation", &r->port));
+    fl_finalizer *finalizer =
+        must(fl_finalizer_new((s->is_renamed ? NEW_NAME : KEY)[key], "simulation", &r->port));
     fl_json *options =
         json_of("{\"resource\":\"services\",\"metadata_only\":%s,\"concurrency\":%u,\"timeout\":15,"
                 "\"retry\":{\"max\":20}}",
                 s->metadata_only ? "true" : "false", s->concurrency);
-    if (s->has_alias)
+    if (s->has_alias && !s->is_renamed)
         fl_json_set(options, "aliases", json_of("[\"%s\"]", ALIAS[key]));
-    if (!s->has_when)
-        fl_json_set_string(options, "selector", LABEL[s->label]);
+    if (s->is_renamed)
+        fl_json_set(options, "aliases",
+                    json_of(s->has_alias ? "[\"%s\",\"%s\"]" : "[\"%s\"]", KEY[key], ALIAS[key]));
+    if (!s->has_when || s->is_renamed)
+        fl_json_set_string(options, "selector", s->is_renamed ? "nothing" : LABEL[s->label]);
     if (w->is_ordered && key == 1)
         fl_json_set(options, "after", json_of("[\"%s\"]", KEY[0]));
     if (w->gives_up)

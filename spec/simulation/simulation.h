@@ -5,6 +5,7 @@
  *   users.c    what people and other controllers do to the objects
  *   wire.c     the store as an engine sees it
  *   scripts.c  cleanups that succeed, fail, wait and hang
+ *   steps.c    the steps of those cleanups, and the judge of them
  *   host.c     a host that hands objects to an engine which is running
  *   judge.c    the invariants of docs/guarantees.md
  *   strain.c   another kind of run, with many objects and no faults but overload
@@ -17,33 +18,46 @@
 #include "reconcile/work.h"
 #include "store/internal.h"
 
-enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, GIVE_UP_SECONDS = 20 };
+enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, STEPS = 3, GIVE_UP_SECONDS = 20 };
 
 extern const char *const KEY[KEYS], *const LABEL[2];
 
 /* An alias of each key, in some versions of its script. */
 extern const char *const ALIAS[KEYS];
 
+/* In other versions the key has this name, which selects nothing, and its usual one is an alias. */
+extern const char *const NEW_NAME[KEYS];
+
+/* One step of one key on one UID. */
+typedef struct step_life {
+    bool is_begun, has_run, has_run_as_first;
+    int64_t done_at; /* the version at which its value was saved, or 0 */
+    char id[40];
+} step_life;
+
 /* One UID, as the store has it. Its UID is its index. */
 typedef struct life {
     bool exists, is_deleting, was_labelled;
     bool has_key[KEYS], has_alias[KEYS], has_label[2];
     int64_t deleted_at;
+    step_life steps[KEYS][STEPS];
 } life;
 
 /* What one engine has done about one key on one UID. */
 typedef struct effort {
     bool is_running;
     bool was_tried[2], has_succeeded[2]; /* by a version that answers for the key; for its alias */
-    bool is_open;        /* the reconciler has made an attempt, and reported no ending since */
-    bool has_written;    /* it has taken a name off since then */
-    unsigned remembered; /* the version under which it must not run again, or 0 */
+    /* Under the key's usual name and under its new one: */
+    bool is_open[2];         /* the reconciler has made an attempt, and reported no ending since */
+    bool has_written[2];     /* it has taken a name off since then */
+    bool knows_value[STEPS]; /* the step has given one in this task */
+    unsigned remembered;     /* the version under which it must not run again, or 0 */
 } effort;
 
 typedef struct script {
     unsigned version; /* 0 while its file is gone */
     unsigned label, concurrency;
-    bool metadata_only, has_when, has_alias;
+    bool metadata_only, has_when, has_alias, is_renamed;
 } script;
 
 typedef struct engine {
@@ -70,7 +84,8 @@ typedef struct world {
 
     /* What this seed is like. The rates are in percent, and fall to 0 when the faults stop. */
     unsigned engine_count, fault_rate, drop_rate, meddling_rate, failure_rate;
-    bool elects, rewinds, loses_kind, gives_up, is_ordered, writes_changes;
+    bool elects, rewinds, loses_kind, gives_up, is_ordered, writes_changes, has_steps, renames,
+        has_renamed;
     bool is_hot;    /* somebody writes just before each write of an engine */
     bool is_fickle; /* a script is often reloaded while one of its attempts runs */
     fl_timer edit;  /* does that */
@@ -139,6 +154,26 @@ fl_finalizer *scripts_load(engine *e, unsigned key);
 
 /* Takes the options over. */
 void scripts_configure(const world *w, fl_finalizer *finalizer, fl_json *options);
+
+/* steps.c */
+
+/* An attempt's way through its steps. `done` is NULL for a host's call. */
+typedef struct walk {
+    engine *engine;
+    unsigned key, next, first;
+    effort *done;
+    const fl_json *object;
+    fl_steps *steps;
+    fl_step step;
+} walk;
+
+/* Begins the next step that has no value yet. False if there is none. */
+bool steps_begin(walk *at);
+
+/* Has the effect of the step that has begun, and says whether it gave a value. */
+bool steps_run(walk *at);
+
+void judge_journals(world *w, const fl_json *object);
 
 /* strain.c */
 

@@ -29,7 +29,8 @@ typedef struct strain {
     fl_election *election;
     trouble trouble;
     double qps, lateness;
-    fl_bucket retries; /* what the docs allow */
+    fl_bucket
+        retries; /* what the docs allow; 32 more may have taken a token and still be reading */
 } strain;
 
 /* The server */
@@ -269,7 +270,7 @@ static void await_probe(const strain *s, const char *namespace, bool must_have_k
 void strain_run(world *w, uint64_t seed, bool is_traced)
 {
     static const double rates[] = {0, 1, 5};
-    strain s = {.world = w, .runner = {.start = start, .free = keep}, .retries = {10, 101, 0}};
+    strain s = {.world = w, .runner = {.start = start, .free = keep}, .retries = {10, 100 + 32, 0}};
     char name[16];
 
     world_begin(w, seed, is_traced);

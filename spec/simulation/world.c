@@ -77,10 +77,12 @@ static void on_log(void *context, const finlua_log_record *record)
 
 static void serve(engine *e, unsigned key)
 {
+    const script *s = &e->world->scripts[key];
     fl_error err;
 
-    if (!e->world->scripts[key].version) {
-        fl_reconciler_remove(e->reconciler, KEY[key]);
+    fl_reconciler_remove(e->reconciler, (s->is_renamed ? KEY : NEW_NAME)[key]);
+    if (!s->version) {
+        fl_reconciler_remove(e->reconciler, (s->is_renamed ? NEW_NAME : KEY)[key]);
         return;
     }
     fl_finalizer *finalizer = scripts_load(e, key);
@@ -140,6 +142,8 @@ static void reload(world *w, unsigned key, bool removes)
     s->metadata_only = world_chance(w, 60);
     s->has_when = world_chance(w, 20);
     s->has_alias = world_chance(w, 60);
+    s->is_renamed = w->renames && world_chance(w, 40);
+    w->has_renamed = w->has_renamed || s->is_renamed;
     world_trace(w, "reload: %s, version %u, label %s, metadata_only %d, when %d, alias %d",
                 KEY[key], s->version, LABEL[s->label], s->metadata_only, s->has_when, s->has_alias);
     each_engine (e, w)
@@ -260,6 +264,8 @@ static void create(world *w)
     w->gives_up = world_chance(w, 20);
     w->is_ordered = world_chance(w, 30);
     w->writes_changes = world_chance(w, 40);
+    w->has_steps = world_chance(w, 40);
+    w->renames = w->has_steps && world_chance(w, 40);
     w->latency = world_chance(w, 50) ? 0.02 : 0.5;
     fl_memory_observe(&w->memory->store, judge_write, w);
     fl_list_init(&w->messages);
@@ -285,10 +291,10 @@ static void settle(world *w)
 
     world_trace(w, "the faults stop");
     w->fault_rate = w->meddling_rate = w->failure_rate = w->drop_rate = 0;
-    w->is_fickle = false;
+    w->is_fickle = w->renames = false;
     fl_timer_stop(&w->clock, &w->edit);
     for (unsigned key = 0; key < KEYS; key++)
-        if (!w->scripts[key].version)
+        if (!w->scripts[key].version || w->scripts[key].is_renamed)
             reload(w, key, false);
     if (!w->engines[0].is_alive && !w->engines[1].is_alive)
         boot(&w->engines[0]);

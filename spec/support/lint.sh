@@ -23,7 +23,7 @@ check_types() {
 compiles_with_musl() {
   local folders
   read -ra folders <<<"$(pkg-config --cflags-only-I lua5.4 libcjson) -I/usr/include/nanopb"
-  find engine bindings -name '*.c' | xargs musl-gcc -std=c11 -D_GNU_SOURCE -fsyntax-only -Werror -I. -Iengine \
+  find engine bindings -name '*.c' -print0 | xargs -0 musl-gcc -std=c11 -D_GNU_SOURCE -fsyntax-only -Werror -I. -Iengine \
     -Iengine/include "${folders[@]}" -idirafter /usr/include -idirafter "/usr/include/$(gcc -print-multiarch)"
 }
 

@@ -171,6 +171,43 @@ function Stage:audit()
   return audit
 end
 
+-- Has a policy refuse the updates of ConfigMaps for which the expression is false. It needs an object
+-- "a" to try that on. Gives a function that lifts it.
+function Stage:forbid(expression)
+  local name, policies =
+    cluster.unique "policy", cluster.admin.resource "validatingadmissionpolicies"
+  local rule = {
+    apiGroups = { "" },
+    apiVersions = { "v1" },
+    resources = { "configmaps" },
+    operations = { "UPDATE" },
+  }
+  local here = { matchLabels = { ["kubernetes.io/metadata.name"] = self.namespace } }
+  policies:create {
+    metadata = { name = name },
+    spec = {
+      matchConstraints = { resourceRules = { rule }, namespaceSelector = here },
+      validations = { { expression = expression, message = "frozen" } },
+    },
+  }
+  cluster.admin.resource("validatingadmissionpolicybindings"):create {
+    metadata = { name = name },
+    spec = { policyName = name, validationActions = { "Deny" } },
+  }
+  support.eventually(function()
+    return not pcall(
+      self.objects.patch,
+      self.objects,
+      "a",
+      { metadata = { annotations = { probe = "1" } } },
+      { dry_run = true }
+    )
+  end)
+  return function()
+    policies:delete(name)
+  end
+end
+
 function Stage:is_empty(seconds)
   support.eventually(function()
     Stage.pass(0.1)
