@@ -1,5 +1,5 @@
--- Drains a Node and ends its EC2 instance. Each step returns only when it is done, so every attempt
--- runs from the top and gets a little further.
+-- Drains a Node and ends its EC2 instance. The drain is a step: once it is over, a failure of EC2 does
+-- not start it again.
 local finlua = require "finlua"
 local http = require "finlua.http"
 local kube = require "finlua.kube"
@@ -32,12 +32,16 @@ local function pods_of(node)
   return { ordinary, critical }
 end
 
-local function attached_volume(node)
+local function drain(node)
+  for _, pods in ipairs(pods_of(node)) do
+    kube.evict(pods)
+  end
   for attachment in kube.resource("volumeattachments"):each() do
     if attachment.spec.nodeName == node:get_name() then
-      return attachment:get_name()
+      return finlua.wait(5, "a volume is still attached: " .. attachment:get_name())
     end
   end
+  return true
 end
 
 local function ec2(form)
@@ -63,17 +67,11 @@ finlua.register("example.com/drain", {
     { resource = "volumeattachments", verbs = { "list" } },
     { resource = "secrets", verbs = { "get" }, namespaces = { "finlua" } },
   },
-  finalize = function(node)
+  finalize = function(node, ctx)
     taint(node)
-    if time.deletion_age(node) < DEADLINE then
-      for _, pods in ipairs(pods_of(node)) do
-        kube.evict(pods)
-      end
-      local volume = attached_volume(node)
-      if volume then
-        return finlua.wait(5, "a volume is still attached: " .. volume)
-      end
-    end
+    ctx:step("drain", function()
+      return time.deletion_age(node) >= DEADLINE or drain(node)
+    end)
 
     -- The instance is found by its tag, and not on the word of the Node.
     local found = ec2 {

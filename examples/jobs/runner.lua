@@ -14,30 +14,26 @@ local function log_in()
   return http.post(url, { bearer = jwt, proxy = config.proxy }).json().token, 1800
 end
 
+local function deregister(id)
+  local url = ("%s/orgs/%s/actions/runners/%d"):format(config.github_url, config.org, id)
+  local options = { bearer = tokens:get("app", log_in), proxy = config.proxy }
+  options.expect = { 204, 404, 422 }
+  return http.delete(url, options).status ~= 422 or finlua.wait(30, "the runner is at work")
+end
+
 finlua.register("example.com/runner-registration", {
   resource = "runners.actions.example.com",
   all = true,
-  finalize = function(runner)
-    local id = runner.status and runner.status.runnerId -- only the operator can write the status
-    if not id then
-      return true
-    end
-    local url = ("%s/orgs/%s/actions/runners/%d"):format(config.github_url, config.org, id)
-    local options = { bearer = tokens:get("app", log_in), proxy = config.proxy }
-    options.expect = { 204, 404, 422 }
-    return http.delete(url, options).status ~= 422 or finlua.wait(30, "the runner is at work")
-  end,
-})
-
-finlua.register("example.com/runner-pod", {
-  resource = "runners.actions.example.com",
-  all = true,
-  after = { "example.com/runner-registration" },
+  aliases = { "example.com/runner-pod" },
   uses = {
     { resource = "pods", verbs = { "get", "delete" } },
     { resource = "secrets", verbs = { "get", "delete" } },
   },
-  finalize = function(runner)
+  finalize = function(runner, ctx)
+    ctx:step("deregister", function()
+      local id = runner.status and runner.status.runnerId -- only the operator can write the status
+      return not id or deregister(id)
+    end)
     for _, resource in ipairs { "pods", "secrets" } do
       local client = kube.metadata(resource):namespace(runner:get_namespace())
       local found = client:get(runner:get_name())

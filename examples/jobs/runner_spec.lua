@@ -39,7 +39,7 @@ metadata: { name: r, namespace: ci, ownerReferences: [{ apiVersion: v1, kind: Ru
     t:reply { method = "DELETE", url = "/orgs/shop/actions/runners/7", status = 204 }
 
     t:delete(runner)
-    t:assert_waiting(runner, { key = "example.com/runner-pod", attempts = 0 })
+    t:assert_waiting(runner, { message = "the runner is at work" })
     assert.truthy(t:get(pod))
     t:advance(30)
     assert.same({}, { t:get(runner), t:get(pod), t:get(secret) })

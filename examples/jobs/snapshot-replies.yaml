@@ -1,0 +1,4 @@
+- { method: POST, status: 201, json: { id: s1 } }
+- { method: GET, status: 200, json: { state: pending } }
+- { method: GET, status: 200, json: { state: done } }
+- { method: DELETE, status: 204 }

@@ -1,0 +1,25 @@
+-- Takes a last snapshot of a volume, waits for it however long that takes, and then deletes the volume.
+local finlua = require "finlua"
+local http = require "finlua.http"
+local kube = require "finlua.kube"
+
+finlua.register("example.com/volume", {
+  resource = "volumes.storage.example.com",
+  all = true,
+  uses = { { resource = "secrets", verbs = { "get" } } },
+  finalize = function(volume, ctx)
+    local token = kube.secret(volume:get_namespace(), volume.spec.secretName).token
+    local url = finlua.config.api .. "/volumes/" .. http.escape(volume:get_uid())
+    local id = ctx:step("snapshot", function(step)
+      local headers = { ["Idempotency-Key"] = step.id }
+      return http.post(url .. "/snapshots", { bearer = token, headers = headers }).json().id
+    end)
+    ctx:step("snapshot is ready", function()
+      local state =
+        http.get(url .. "/snapshots/" .. http.escape(id), { bearer = token }).json().state
+      return state == "done" or finlua.wait(30, "the snapshot is " .. state)
+    end)
+    http.delete(url, { bearer = token, expect = { 204, 404 } })
+    return true
+  end,
+})
