@@ -1,29 +1,64 @@
--- Deletes what carries the object's UID in a label: in any namespace, or at cluster scope.
+-- Deletes what points back at the object by a label: in any namespace, or at cluster scope.
 
-local finlua = require "finlua"
 local kube = require "finlua.kube"
+local log = require "finlua.log"
 local ready = require "finlua.internal.ready"
 
 ---@class finlua.DependentsOptions: finlua.ReadyOptions
 ---@field dependents finlua.Resource|finlua.Resource[] Deleted in this order, each kind until it is gone.
 ---@field optional? finlua.Resource|finlua.Resource[] Those of them that may be uninstalled.
----@field label? string "finlua/owner-uid".
+---@field by? "uid"|"name" What the labels hold; "uid".
+---@field label? string "finlua/owner-uid", or "finlua/owner-name".
+---@field namespace_label? string With `by = "name"`; "finlua/owner-namespace".
 
-local dependents = { RULES = { dependents = "list", label = "text", optional = "list" } }
+local dependents = {
+  RULES = {
+    by = "text",
+    dependents = "list",
+    label = "text",
+    namespace_label = "text",
+    optional = "list",
+  },
+}
+
+---@param own finlua.DependentsOptions
+---@param obj finlua.Object
+---@return finlua.Selector
+local function selector_for(own, obj)
+  if own.by ~= "name" then
+    return { matchLabels = { [own.label or "finlua/owner-uid"] = ready.uid(obj) } }
+  end
+  local namespace =
+    { key = own.namespace_label or "finlua/owner-namespace", operator = "DoesNotExist" }
+  if obj:get_namespace() ~= "" then
+    namespace.operator, namespace.values = "In", { obj:get_namespace() }
+  end
+  return {
+    matchLabels = { [own.label or "finlua/owner-name"] = obj:get_name() },
+    matchExpressions = { namespace },
+  }
+end
 
 ---@param key string
 ---@param options finlua.DependentsOptions
 function dependents.register(key, options)
   local registration, own = ready.options(options, dependents.RULES, "dependents")
-  local label = own.label or "finlua/owner-uid"
+  ready.choose("by", own.by or "uid", { "uid", "name" })
+  if own.namespace_label and own.by ~= "name" then
+    ready.raise 'namespace_label is for by = "name"'
+  end
   for _, resource in ipairs(own.dependents) do
     ready.use(registration, resource, { "get", "list", "delete" })
   end
   local if_installed = ready.if_installed(own.dependents, own.optional)
 
   registration.metadata_only = true
-  function registration.finalize(obj)
-    local selector = { matchLabels = { [label] = ready.uid(obj) } }
+  function registration.finalize(obj, ctx)
+    if ctx.orphaned then
+      log.info "it was deleted with --cascade=orphan, so its dependents are kept"
+      return true
+    end
+    local selector = selector_for(own, obj)
     for _, resource in ipairs(own.dependents) do
       local client, others = kube.metadata(resource), {}
       if_installed(resource, function()
@@ -37,7 +72,7 @@ function dependents.register(key, options)
     end
     return true
   end
-  finlua.register(key, registration)
+  ready.register(key, registration)
 end
 
 return dependents

@@ -121,7 +121,7 @@ function in_use.register(key, options)
     end
     return true
   end
-  finlua.register(key, registration)
+  ready.register(key, registration)
 end
 
 return in_use

@@ -1,6 +1,5 @@
 -- Runs a Job to its end. Its containers learn of the object from their environment.
 
-local finlua = require "finlua"
 local kube = require "finlua.kube"
 local ready = require "finlua.internal.ready"
 
@@ -45,7 +44,7 @@ function job.register(key, options)
     kube.run_job(obj, copy, { retry = replaces })
     return true
   end
-  finlua.register(key, registration)
+  ready.register(key, registration)
 end
 
 return job

@@ -1,6 +1,5 @@
 -- Stores the object in a bucket, as JSON, before it goes.
 
-local finlua = require "finlua"
 local http = require "finlua.http"
 local json = require "finlua.json"
 local ready = require "finlua.internal.ready"
@@ -36,14 +35,14 @@ function s3_archive.register(key, options)
       path[#path + 1] = "/" .. http.escape(segment)
     end
     local body = json.encode(copy, { indent = 2 }) .. "\n"
-    s3.bucket(own, own.bucket)("PUT", table.concat(path), {
+    s3.bucket(own, obj, own.bucket)("PUT", table.concat(path), {
       body = body,
       headers = s3.headers_for(body, "application/json"),
       expect = 200,
     })
     return true
   end
-  finlua.register(key, registration)
+  ready.register(key, registration)
 end
 
 return s3_archive

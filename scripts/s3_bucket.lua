@@ -10,6 +10,8 @@ local s3 = require "finlua.internal.s3"
 ---@field bucket string|fun(obj: finlua.Object): string? A name with {uid}, {name} or {namespace}; or a function, whose nil keeps the bucket.
 ---@field owner_tag? string The tag that holds the object's UID, unless the name does; "finlua/owner-uid".
 
+local KEPT = "its bucket is kept"
+
 local s3_bucket = { RULES = s3.rules { bucket = "any", owner_tag = "text" } }
 
 ---A name that no bucket can have would pass for one that is gone.
@@ -56,13 +58,13 @@ function s3_bucket.register(key, options)
   end
   s3.prepare(registration, own)
 
-  function registration.finalize(obj, ctx)
-    local name = ctx.selected and not ready.is_retained(obj) and name_of(obj)
+  function registration.finalize(obj)
+    local name = name_of(obj)
     if not name then
-      log.info "its bucket is kept"
+      log.info(KEPT)
       return true
     end
-    local uid, send = ready.uid(obj), s3.bucket(own, check_name(name))
+    local uid, send = ready.uid(obj), s3.bucket(own, obj, check_name(name))
     local owner = name:find(uid, 1, true) and uid or owner_of(send, tag)
     if not owner then
       log.info("bucket", name, "does not exist")
@@ -82,7 +84,7 @@ function s3_bucket.register(key, options)
     log.info("bucket", name, was_gone and "does not exist" or "deleted")
     return true
   end
-  finlua.register(key, registration)
+  ready.register(key, registration, KEPT)
 end
 
 return s3_bucket

@@ -1,11 +1,15 @@
 -- Deletes the volume claims that a StatefulSet's templates made.
 
-local finlua = require "finlua"
 local kube = require "finlua.kube"
 local log = require "finlua.log"
 local ready = require "finlua.internal.ready"
 
-local volume_claims = { RULES = {} }
+---@class finlua.VolumeClaimsOptions: finlua.ReadyOptions
+---@field keep_while_controlled? boolean Keeps the claims if the set's controller still lives.
+
+local volume_claims = { RULES = { keep_while_controlled = "boolean" } }
+
+local KEPT = "its volume claims are kept"
 
 -- A set may have no Pods, and an old server gives the revisions their owner back.
 local OWNED = { "controllerrevisions", "pods" }
@@ -15,9 +19,6 @@ local OWNED = { "controllerrevisions", "pods" }
 ---@param set finlua.Object
 ---@return boolean
 local function was_orphaned(set)
-  if set:has_finalizer "orphan" then
-    return true
-  end
   for _, resource in ipairs(OWNED) do
     local owned = kube.metadata(resource):namespace(set:get_namespace())
     for obj in owned:each { selector = set.spec.selector } do
@@ -27,6 +28,15 @@ local function was_orphaned(set)
     end
   end
   return false
+end
+
+---An operator deletes its set and makes it again, to change a field that cannot be updated.
+---@param set finlua.Object
+---@return boolean
+local function is_controlled(set)
+  local owner = set:get_controller()
+  local controller = owner and ready.find_owner(set, owner)
+  return controller ~= nil and not controller:is_deleting()
 end
 
 ---@param set finlua.Object
@@ -43,9 +53,9 @@ local function belongs_to(set, claim)
 end
 
 ---@param key string
----@param options finlua.ReadyOptions
+---@param options finlua.VolumeClaimsOptions
 function volume_claims.register(key, options)
-  local registration = ready.options(options, volume_claims.RULES)
+  local registration, own = ready.options(options, volume_claims.RULES)
   registration.resource = registration.resource or "statefulsets.apps"
   ready.use(registration, "persistentvolumeclaims", { "get", "list", "delete" })
   for _, resource in ipairs(OWNED) do
@@ -53,25 +63,25 @@ function volume_claims.register(key, options)
   end
 
   function registration.finalize(set, ctx)
-    if not ctx.selected or ready.is_retained(set) or was_orphaned(set) then
-      log.info "its volume claims are kept"
+    if ctx.orphaned or was_orphaned(set) or own.keep_while_controlled and is_controlled(set) then
+      log.info(KEPT)
       return true
     end
 
     -- A claim stays while a Pod uses it, and the Pods stay until this key is gone. So do not wait.
     local claims = kube.metadata("persistentvolumeclaims"):namespace(set:get_namespace())
-    local labels, own = set.spec.selector.matchLabels, {}
+    local labels, doomed = set.spec.selector.matchLabels, {}
     for claim in claims:each { selector = labels and next(labels) and { matchLabels = labels } } do
       if belongs_to(set, claim) and not ready.is_retained(claim) then
-        own[#own + 1] = ready.handle(claim)
+        doomed[#doomed + 1] = ready.handle(claim)
       end
     end
-    ready.each(own, function(claim)
+    ready.each(doomed, function(claim)
       claims:delete(claim)
     end)
     return true
   end
-  finlua.register(key, registration)
+  ready.register(key, registration, KEPT)
 end
 
 return volume_claims

@@ -63,7 +63,7 @@ function webhook.register(key, options)
     end
     return true
   end
-  finlua.register(key, registration)
+  ready.register(key, registration)
 end
 
 return webhook

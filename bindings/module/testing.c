@@ -3,6 +3,7 @@
 
 #include "bindings/module/module.h"
 #include "offline/harness.h"
+#include "store/memory.h"
 
 static fl_harness *check_harness(lua_State *L)
 {
@@ -146,6 +147,17 @@ static int refuse(lua_State *L)
     return 0;
 }
 
+/* delete_namespace(harness, name) */
+static int delete_namespace(lua_State *L)
+{
+    fl_error err;
+
+    return fl_memory_delete_namespace(check_harness(L)->bench.services->store,
+                                      fl_check_text(L, 2, "the namespace"), &err)
+               ? 0
+               : fl_raise_error(L, &err);
+}
+
 /* arm(harness, point) starts counting crash points; 0 crashes at none. */
 static int arm(lua_State *L)
 {
@@ -172,10 +184,13 @@ static int crashed(lua_State *L)
 void fl_bind_testing(lua_State *L, fl_link *harnesses)
 {
     static const luaL_Reg functions[] = {
-        {"new", new_harness}, {"start", start},         {"kill", kill_engine}, {"put", put},
-        {"run", run},         {"answer", answer},       {"refuse", refuse},    {"expect", expect},
-        {"match", match},     {"uncovered", uncovered}, {"arm", arm},          {"crashed", crashed},
-        {NULL, NULL}};
+        {"new", new_harness},  {"start", start},
+        {"kill", kill_engine}, {"put", put},
+        {"run", run},          {"answer", answer},
+        {"refuse", refuse},    {"expect", expect},
+        {"match", match},      {"uncovered", uncovered},
+        {"arm", arm},          {"delete_namespace", delete_namespace},
+        {"crashed", crashed},  {NULL, NULL}};
 
     lua_newtable(L);
     lua_pushlightuserdata(L, harnesses);

@@ -58,16 +58,18 @@ static bool add_finalizer(fl_json *list, const fl_finalizer *f)
     fl_json *entry = fl_json_new_object();
 
     return fl_json_append(
-        list, fl_json_keep_if(
-                  entry, fl_json_set_string(entry, "key", f->key) &&
-                             fl_json_add(entry, "names", fl_json_copy(f->names)) &&
-                             fl_json_add(entry, "resources", fl_json_copy(f->resources)) &&
-                             fl_json_set_string(entry, "selector", fl_selector_text(f->selector)) &&
-                             fl_json_add(entry, "timeout", fl_json_new_double(f->timeout)) &&
-                             fl_json_add(entry, "has_when", fl_json_new_bool(f->runner->when)) &&
-                             (!f->namespaces ||
-                              fl_json_add(entry, "namespaces", fl_json_copy(f->namespaces))) &&
-                             (!f->uses || fl_json_add(entry, "uses", fl_json_copy(f->uses)))));
+        list,
+        fl_json_keep_if(
+            entry,
+            fl_json_set_string(entry, "key", f->key) &&
+                fl_json_add(entry, "names", fl_json_copy(f->names)) &&
+                fl_json_add(entry, "resources", fl_json_copy(f->resources)) &&
+                fl_json_set_string(entry, "selector", fl_selector_text(f->selector)) &&
+                fl_json_add(entry, "timeout", fl_json_new_double(f->timeout)) &&
+                fl_json_add(entry, "has_when", fl_json_new_bool(f->runner->when)) &&
+                (!f->namespaces || fl_json_add(entry, "namespaces", fl_json_copy(f->namespaces))) &&
+                (!f->protects || fl_json_add(entry, "protects", fl_json_copy(f->protects))) &&
+                (!f->uses || fl_json_add(entry, "uses", fl_json_copy(f->uses)))));
 }
 
 static bool add_script(void *context, const fl_script *script)

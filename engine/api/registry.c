@@ -5,6 +5,7 @@
 
 #include "api/api.h"
 #include "core/finalizer.h"
+#include "object/meta.h"
 
 struct finlua_registry {
     fl_registry core;
@@ -59,6 +60,7 @@ finlua_status finlua_registry_register(finlua_registry *registry, const char *ke
 fl_result fl_callback_run(fl_callback callback, fl_json *object, finlua_verdict *verdict)
 {
     verdict->size = sizeof *verdict;
+    verdict->retained = fl_meta_is_retained(object);
 
     finlua_outcome outcome = callback.finalize(callback.context, fl_object_of(object), verdict);
     verdict->message[sizeof verdict->message - 1] = '\0';

@@ -22,6 +22,11 @@ const option OPTIONS[OPT_COUNT] = {
     [OPT_CRASH] = {0, "crash", NULL, "run again with a crash at each request and write in turn"},
     [OPT_FORGET] = {0, "forget", "STEP",
                     "drop this step from the journal first, so that it runs again"},
+    [OPT_DELETE_NAMESPACE] = {0, "delete-namespace", NULL,
+                              "delete the objects' whole namespaces, all at once"},
+    [OPT_NO_RIGHTS_POLICY] =
+        {0, "no-rights-policy", NULL,
+         "leave out the policy that keeps the Roles of -n until a deleted namespace is clean"},
     [OPT_EXECUTE] = {'e', "execute", "CODE", "run this code in place of a file"},
     [OPT_ONCE] = {0, "once", NULL, "end when nothing is left to do"},
     [OPT_TIMEOUT] = {0, "timeout", "SECONDS",

@@ -23,6 +23,6 @@ const command MANIFESTS_COMMAND = {
         "It asks a cluster only if --kubeconfig or --context is given. Without one, a custom\n"
         "resource must be written as PLURAL.GROUP.",
     .options = OPTION(IMAGE) | OPTION(NAME) | OPTION(OWN_NAMESPACE) | OPTION(SHARDS) |
-               OPTION(ADMISSION_POLICY) | OPTION(ADMISSION_API) | CLUSTER_OPTIONS | SCRIPT_OPTIONS |
-               ATTEMPT_OPTIONS,
+               OPTION(ADMISSION_POLICY) | OPTION(ADMISSION_API) | OPTION(NO_RIGHTS_POLICY) |
+               CLUSTER_OPTIONS | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
     .run = print_manifests};

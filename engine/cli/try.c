@@ -46,6 +46,7 @@ static int try_out(finlua_engine *engine, const arguments *args)
                           .object_count = count_of(args, OPT_FILE),
                           .other_count = count_of(args, OPT_WITH),
                           .live = value_of(args, OPT_LIVE) != NULL,
+                          .delete_namespaces = value_of(args, OPT_DELETE_NAMESPACE) != NULL,
                           .crashes = value_of(args, OPT_CRASH) ? MOST_CRASHES : 0};
     double attempts = 0;
 
@@ -79,5 +80,6 @@ const command TRY_COMMAND = {
         "HTTP requests are shown, and fail unless --reply answers them or --live sends them.\n"
         "-f and --with may be given more than once.",
     .options = OPTION(FILE) | OPTION(WITH) | OPTION(REPLY) | OPTION(LIVE) | OPTION(ATTEMPTS) |
-               OPTION(CRASH) | OPTION(OUTPUT) | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
+               OPTION(CRASH) | OPTION(DELETE_NAMESPACE) | OPTION(OUTPUT) | SCRIPT_OPTIONS |
+               ATTEMPT_OPTIONS,
     .run = try_out};

@@ -32,6 +32,14 @@ uint32_t fl_annotations_hash(const fl_json *object, const char *prefix, const fl
     return hash;
 }
 
+bool fl_was_orphaned(const fl_json *object, const fl_json *names)
+{
+    const char *held = fl_json_string(fl_annotation_find(object, FL_HELD_PREFIX, names));
+
+    /* Inside a JSON string the quotes would be escaped, so no message can look like this. */
+    return fl_meta_has_finalizer(object, "orphan") || strstr(held, "\"orphaned\":true");
+}
+
 bool fl_annotation_goes_with(const fl_json *annotation, const fl_json *object, const fl_json *names,
                              const fl_json *heirs)
 {

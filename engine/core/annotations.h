@@ -10,6 +10,9 @@ const fl_json *fl_annotation_find(const fl_json *object, const char *prefix, con
 /* A hash of all of them; 0 if there is none. */
 uint32_t fl_annotations_hash(const fl_json *object, const char *prefix, const fl_json *names);
 
+/* Whether a deleted object has the finalizer "orphan", or the key's annotation says that it had. */
+bool fl_was_orphaned(const fl_json *object, const fl_json *names);
+
 /* Whether the annotation goes when `names` are taken off. `heirs` is as for fl_journal_goes_with.
  */
 bool fl_annotation_goes_with(const fl_json *annotation, const fl_json *object, const fl_json *names,

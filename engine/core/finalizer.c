@@ -47,6 +47,7 @@ void fl_finalizer_release(fl_finalizer *finalizer)
     fl_json_free(finalizer->names);
     fl_json_free(finalizer->after);
     fl_json_free(finalizer->uses);
+    fl_json_free(finalizer->protects);
     fl_json_free(finalizer->resources);
     fl_selector_free(finalizer->selector);
     fl_json_free(finalizer->namespaces);
@@ -66,10 +67,16 @@ bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err)
     return true;
 }
 
+bool fl_finalizer_watches_whole(const fl_finalizer *finalizer)
+{
+    return finalizer->runner->when || finalizer->protects;
+}
+
 bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b)
 {
-    return !a->runner->when && !b->runner->when && fl_json_equal(a->namespaces, b->namespaces) &&
-           fl_json_equal(a->names, b->names) && fl_json_equal(a->after, b->after) &&
+    return !fl_finalizer_watches_whole(a) && !fl_finalizer_watches_whole(b) &&
+           fl_json_equal(a->namespaces, b->namespaces) && fl_json_equal(a->names, b->names) &&
+           fl_json_equal(a->after, b->after) &&
            strcmp(fl_selector_text(a->selector), fl_selector_text(b->selector)) == 0;
 }
 
@@ -92,7 +99,7 @@ bool fl_finalizer_matches(const fl_finalizer *finalizer, const fl_json *object,
                               strcmp(fl_meta_string(object, FL_META_api_version), "v1") == 0;
     const char *namespace = fl_meta_string(object, is_namespace ? FL_META_name : FL_META_namespace);
 
-    return fl_finalizer_covers(finalizer, namespace, own_namespace) &&
+    return !finalizer->is_derived && fl_finalizer_covers(finalizer, namespace, own_namespace) &&
            (!finalizer->selector ||
             fl_selector_matches(finalizer->selector, fl_meta_get(object, FL_META_labels)));
 }

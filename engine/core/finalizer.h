@@ -19,7 +19,9 @@ typedef struct fl_finalizer {
     fl_json *resources;    /* names */
     fl_selector *selector; /* may be NULL */
     fl_json *namespaces;   /* NULL for the default */
+    fl_json *protects;     /* names of resources, or NULL; see protects.h */
     bool all, metadata_only;
+    bool is_derived; /* it is the key for what another protects */
     double timeout, retry_min, retry_max;
     double give_up_after; /* 0 for never */
     unsigned concurrency;
@@ -37,6 +39,9 @@ bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err);
 
 /* Whether two versions of a key are sure to ask the same of every object. */
 bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b);
+
+/* Whether `when` or `protects` must see all of every live object. */
+bool fl_finalizer_watches_whole(const fl_finalizer *finalizer);
 
 /* `own_namespace` is the engine's, or NULL. */
 bool fl_finalizer_covers(const fl_finalizer *finalizer, const char *namespace,

@@ -155,6 +155,7 @@ const fl_option FL_OPTIONS[] = {
     {"aliases", "list", set_aliases},
     {"give_up_after", "number", set_give_up_after},
     {"uses", "table", set_uses},
+    {"protects", "function", NULL},
     {NULL, NULL, NULL},
 };
 

@@ -156,10 +156,12 @@ double fl_store_now(const fl_store *store, const fl_clock *clock);
 /* The runner: the code behind one key */
 
 typedef struct fl_attempt {
-    fl_subject about; /* it outlives the call */
-    unsigned number;  /* from 1 */
-    double timeout;   /* the runner fails the attempt after this many seconds */
+    fl_subject about;    /* it outlives the call */
+    const fl_kind *kind; /* the object's; NULL outside a reconciler */
+    unsigned number;     /* from 1 */
+    double timeout;      /* the runner fails the attempt after this many seconds */
     bool selected;
+    bool is_orphaned; /* it was deleted with --cascade=orphan, as far as the engine has seen */
 
     /* The object outlives the call, so a result may leave it out if it is unchanged. */
     bool object_lasts;
@@ -199,6 +201,11 @@ struct fl_runner {
     /* NULL without a `when`. FINLUA_ERR_SCRIPT is final for this state of the object; after any
      * other error it is worth asking again. */
     bool (*when)(fl_runner *runner, const fl_json *object, bool *holds, fl_error *err);
+
+    /* For `protects`. Gives the list of names that the object needs of one of its resources.
+     * Errors are as for `when`. */
+    fl_json *(*needs)(fl_runner *runner, const char *resource, const fl_json *object,
+                      fl_error *err);
     fl_call *(*start)(fl_runner *runner, const fl_attempt *attempt, const fl_json *object,
                       fl_result_fn done, void *context);
     void (*free)(fl_runner *runner);

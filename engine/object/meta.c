@@ -309,6 +309,13 @@ bool fl_meta_deleted_at(const fl_json *object, int64_t *seconds)
     return true;
 }
 
+bool fl_meta_is_retained(const fl_json *object)
+{
+    const fl_json *value = fl_json_get(fl_meta_get(object, FL_META_annotations), "finlua/retain");
+
+    return value && strcmp(fl_json_string(value), "false") != 0;
+}
+
 bool fl_meta_has_finalizer(const fl_json *object, const char *key)
 {
     return fl_json_has_string(fl_meta_get(object, FL_META_finalizers), key);

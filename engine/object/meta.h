@@ -87,6 +87,9 @@ bool fl_meta_is_deleting(const fl_json *object);
  */
 bool fl_meta_deleted_at(const fl_json *object, int64_t *seconds);
 
+/* Whether its owner asks that its data be kept: finlua/retain has any value but "false". */
+bool fl_meta_is_retained(const fl_json *object);
+
 bool fl_meta_has_finalizer(const fl_json *object, const char *key);
 bool fl_meta_has_any_finalizer(const fl_json *object, const fl_json *keys);
 bool fl_meta_add_finalizer(fl_json *object, const char *key, bool *changed, fl_error *err);

@@ -193,9 +193,10 @@ static bool list_held(const fl_try_report *report, const fl_case *c, const char 
         const char *message = fl_json_get_string(noted, "message");
         const bool was_abandoned = fl_json_get_int(noted, "outcome") == FINLUA_RELEASED && *message;
 
-        if (!was_abandoned &&
-            (c->gone ||
-             !fl_finalizer_holds(keys.find(keys.context, fl_json_key(noted)), c->object)))
+        const fl_finalizer *finalizer = keys.find(keys.context, fl_json_key(noted));
+
+        if (!finalizer ||
+            (!was_abandoned && (c->gone || !fl_finalizer_holds(finalizer, c->object))))
             continue;
         fl_json *entry = fl_json_new_object();
         ok = fl_json_append(list, entry) && ok && fl_json_set_string(entry, "crash", crash) &&

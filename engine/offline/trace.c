@@ -40,6 +40,10 @@ static bool lacks(void *context, fl_finalizer *finalizer)
     fl_json_each (name, engine_may(&s->request) ? finalizer->resources : NULL)
         if (names_kind(s, fl_json_string(name)))
             return false;
+    fl_json_each (name,
+                  engine_may(&s->request) && !s->request.subresource ? finalizer->protects : NULL)
+        if (names_kind(s, fl_json_string(name)))
+            return false;
     fl_json_each (use, finalizer->uses)
         if (names_kind(s, fl_json_get_string(use, "resource")) && fl_use_allows(use, &s->request))
             return false;

@@ -1,6 +1,7 @@
 #include "offline/trial.h"
 
 #include "base/text.h"
+#include "object/meta.h"
 #include "offline/manifests.h"
 #include "store/memory.h"
 
@@ -118,6 +119,15 @@ static bool play(fl_trial *trial, size_t crash_at, fl_error *err)
 
     if (!start_engine(trial, err) || !settle(trial, err))
         return false;
+    fl_list_each (at, &trial->report.cases) {
+        const fl_case *c = FL_OWNER(at, fl_case, link);
+        char namespace[256];
+
+        fl_text_copy(namespace, sizeof namespace, fl_meta_string(c->object, FL_META_namespace));
+        if (trial->given->delete_namespaces && c->is_subject && *namespace &&
+            !fl_memory_delete_namespace(services->store, namespace, err))
+            return false;
+    }
     delete_subjects(&trial->report, services->store);
     if (trial->given->crashes)
         fl_crash_arm(&trial->crash, crash_at);

@@ -68,13 +68,15 @@ static bool add_aliases(fl_json *annotation, const fl_finalizer *finalizer)
 static char *compose(const fl_annotator *r)
 {
     fl_json *annotation = fl_json_new_object();
-    const bool ok = fl_json_add(annotation, "v", fl_json_new_int(FORMAT)) &&
-                    fl_json_set_string(annotation, "outcome", fl_outcome_name(r->outcome)) &&
-                    fl_json_add(annotation, "attempts", fl_json_new_int(r->attempts)) &&
-                    fl_json_set_string(annotation, "message", r->message) &&
-                    set_time(annotation, "at", r->at) &&
-                    (r->delay < 0 || set_time(annotation, "next", r->at + r->delay + 0.5)) &&
-                    add_aliases(annotation, fl_task_slot(r->task)->finalizer);
+    const bool ok =
+        fl_json_add(annotation, "v", fl_json_new_int(FORMAT)) &&
+        fl_json_set_string(annotation, "outcome", fl_outcome_name(r->outcome)) &&
+        fl_json_add(annotation, "attempts", fl_json_new_int(r->attempts)) &&
+        fl_json_set_string(annotation, "message", r->message) &&
+        set_time(annotation, "at", r->at) &&
+        (r->delay < 0 || set_time(annotation, "next", r->at + r->delay + 0.5)) &&
+        (!r->task->is_orphaned || fl_json_add(annotation, "orphaned", fl_json_new_bool(true))) &&
+        add_aliases(annotation, fl_task_slot(r->task)->finalizer);
     char *text = ok ? fl_json_print(annotation) : NULL;
 
     fl_json_free(annotation);
@@ -160,7 +162,7 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
     fl_buf_free(&masked);
 
     /* Skip this write if the annotation will still be fresh enough after the next attempt. */
-    const uint32_t hash = (uint32_t)fl_hash(message) + outcome;
+    const uint32_t hash = (uint32_t)fl_hash(message) + outcome + 4U * task->is_orphaned;
     const double next = now + (delay < 0 ? REPEAT_SECONDS : delay);
     if (next - task->annotated_at < (hash == task->annotated ? REPEAT_SECONDS : NEWS_SECONDS))
         return;

@@ -37,6 +37,13 @@ static void wait_for_key(fl_task *task, const fl_json *object, const char *block
     fl_cleanup_wait(task, object, rest, delay, why.message);
 }
 
+/* The garbage collector soon takes its mark off, so it is remembered, and the annotation has it
+ * too. */
+static void note_orphaning(fl_task *task, const fl_json *object, const fl_finalizer *finalizer)
+{
+    task->is_orphaned = task->is_orphaned || fl_was_orphaned(object, finalizer->names);
+}
+
 static void heed_retry(fl_task *task, const fl_json *object)
 {
     const uint32_t hash =
@@ -67,6 +74,7 @@ bool fl_cleanup_observe(fl_source *source, fl_slot *slot, const fl_json *object,
         fl_task_remember(task, fl_annotation_find(object, FL_JOURNAL_PREFIX, slot->finalizer->names)
                                    ? NULL
                                    : object);
+    note_orphaning(task, object, slot->finalizer);
     heed_retry(task, object);
 
     const bool is_about_to_read = task->phase == FL_PHASE_READ && task->rest != FL_REST_NONE &&
@@ -197,7 +205,10 @@ static void attempt(fl_run *run)
 
     if (run->attempt)
         return; /* it goes on after a checkpoint */
+    note_orphaning(task, run->editor.seen, finalizer);
     fl_attempt facts = {.about = {finalizer->key, run->label.data},
+                        .kind = task->source->kind,
+                        .is_orphaned = task->is_orphaned,
                         .number = ++task->attempts,
                         .timeout = finalizer->timeout,
                         .object_lasts = true};

@@ -232,6 +232,7 @@ static void attempt(turn *t)
     fl_attempt facts = {.about = {finalizer->key, t->label.data},
                         .number = ++t->tally->attempts,
                         .timeout = finalizer->timeout,
+                        .is_orphaned = fl_was_orphaned(t->pass->object, finalizer->names),
                         .steps = &t->steps};
     fl_error err;
 

@@ -7,13 +7,8 @@
 #include "object/meta.h"
 #include "reconcile/add_keys.h"
 #include "reconcile/cleanup.h"
+#include "reconcile/protect.h"
 #include "reconcile/rbac.h"
-
-/* The hash is a stored format: shards of different releases run side by side. */
-static bool is_in_shard(const fl_reconciler_options *with, const char *uid)
-{
-    return with->shard_count < 2 || (fl_hash(uid) >> 32) % with->shard_count == with->shard;
-}
 
 static bool on_object(fl_reflector *reflector, const fl_json *object, bool deleted)
 {
@@ -22,8 +17,14 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
     const char *uid = fl_meta_string(object, FL_META_uid);
     bool ok = true, wanted = false;
 
-    if (!*uid || !is_in_shard(with, uid))
-        return true; /* without a UID no write to it could be guarded */
+    if (!*uid)
+        return true; /* no write to it could be guarded */
+    fl_list_each (at, &source->bindings)
+        ok = fl_protect_observe(source, FL_OWNER(at, fl_binding, in_source)->slot, object, deleted,
+                                !reflector->version) &&
+             ok;
+    if (!fl_is_in_shard(with, uid))
+        return ok;
     fl_list_each (at, &source->bindings) {
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
         const bool may_add = !deleted && (!slot->finalizer->runner->when || source->whole) &&
@@ -48,8 +49,8 @@ static bool matters(void *context, const fl_json *object)
     fl_list_each (at, &source->bindings) {
         fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
 
-        if (slot->finalizer->runner->when || fl_task_find(&slot->cleanups, uid) ||
-            fl_slot_wants(slot, object, &(bool){false}))
+        if (fl_finalizer_watches_whole(slot->finalizer) || fl_protect_minds(slot, object) ||
+            fl_task_find(&slot->cleanups, uid) || fl_slot_wants(slot, object, &(bool){false}))
             return true;
     }
     return fl_task_find(&source->additions, uid) != NULL;
@@ -151,7 +152,12 @@ static void on_watching(fl_reflector *reflector)
 
 static void on_list_ends(fl_reflector *reflector)
 {
-    each_task(reflector->context, reflector->scope.namespace, drop_unlisted);
+    fl_source *source = reflector->context;
+
+    each_task(source, reflector->scope.namespace, drop_unlisted);
+    fl_list_each (at, &source->bindings)
+        fl_protect_after_list(FL_OWNER(at, fl_binding, in_source)->slot,
+                              reflector->scope.namespace);
 }
 
 static void on_failure(fl_reflector *reflector, const fl_error *err)
@@ -244,7 +250,8 @@ bool fl_source_refit(fl_source *source)
         /* Do not list before the rights are known. Their answer brings us here again. */
         if (!FL_OWNER(at, fl_binding, in_source)->denied)
             return true;
-        whole = whole || FL_OWNER(at, fl_binding, in_source)->slot->finalizer->runner->when;
+        whole = whole ||
+                fl_finalizer_watches_whole(FL_OWNER(at, fl_binding, in_source)->slot->finalizer);
     }
     if (source->must_list || whole != source->whole || fl_list_is_empty(&source->bindings))
         stop(source);

@@ -115,6 +115,7 @@ struct fl_task {
     fl_ending ending; /* what it will end with when this run does, or none */
     bool listed;      /* seen since its source's list began */
     bool again;       /* something changed during this run, so the next one starts at once */
+    bool is_orphaned; /* its object was deleted with --cascade=orphan */
     bool is_reloaded; /* its script has changed since its last run began */
     char text[];
 };

@@ -1,7 +1,9 @@
 /* The structures that the parts of the reconciler share. Calls go down this list:
  *
- *   reconciler.c   binds each key's resources to sources; stats.c and loan.c stand beside it
+ *   reconciler.c   gives each key a slot; stats.c and loan.c stand beside it
+ *   binding.c      binds each key's resources to sources
  *   source.c       turns what a resource's watch shows into tasks
+ *   protect.c      gives what a cleanup needs a key of its own; protection.h has its parts
  *   add_keys.c     the task that gives a live object its keys; fights.c backs it off
  *   cleanup.c      the task that cleans up after a deleted one: it reads and attempts
  *   checkpoint.c   writes the journal of its steps
@@ -37,6 +39,8 @@ struct fl_reconciler {
     fl_link events;              /* Events on their way */
     fl_queue queue, annotations; /* of tasks, and of writes of annotations */
     fl_lane annotation_lane;
+    fl_queue chores; /* see chore.h */
+    fl_lane list_lane, write_lane;
     size_t event_count, annotator_count;
     fl_loan loan;
     fl_timer refit; /* brings the sources in line with the bindings, and frees unused slots */
@@ -64,8 +68,9 @@ typedef struct fl_slot {
     /* The resources of earlier versions, kept to warn of those that the new one gives up. */
     fl_json *former;
     fl_tasks cleanups;
-    unsigned roomy;  /* attempts in a row that had enough memory; see pace.c */
-    fl_call *review; /* the access review for `uses` */
+    struct fl_protection *protection; /* while its `protects` is served */
+    unsigned roomy;                   /* attempts in a row that had enough memory; see pace.c */
+    fl_call *review;                  /* the access review for `uses` */
     fl_counts counts;
     fl_complaint complaint;
 } fl_slot;
@@ -80,7 +85,7 @@ typedef struct fl_source {
     struct fl_recent_add *recent; /* see fights.h; NULL until a key has been added */
     fl_reflector *reflectors;     /* one for each namespace; NULL while no key is bound */
     size_t reflector_count;
-    bool whole;     /* a `when` needs whole objects */
+    bool whole;     /* `when` or `protects` needs whole objects */
     bool must_list; /* what is selected has changed */
     bool lost;      /* the server no longer has the resource */
     bool announced; /* the log has said "watching" since the last failure */
@@ -125,6 +130,12 @@ static inline const fl_finalizer *fl_reconciler_find(const void *context, const 
             return finalizer;
     }
     return NULL;
+}
+
+/* The hash is a stored format: shards of different releases run side by side. */
+static inline bool fl_is_in_shard(const fl_reconciler_options *with, const char *uid)
+{
+    return with->shard_count < 2 || (fl_hash(uid) >> 32) % with->shard_count == with->shard;
 }
 
 static inline void fl_refit_later(fl_reconciler *reconciler, double delay)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/steps.h"
+#include "object/meta.h"
 #include "script/outcome.h"
 #include "script/script.h"
 #include "script/value.h"
@@ -271,9 +272,13 @@ static int call_step(lua_State *L)
     return lua_gettop(L);
 }
 
-static void push_ctx(lua_State *L, const char *key, const fl_attempt *facts)
+static void push_ctx(lua_State *L, const char *key, const fl_attempt *facts, const fl_json *object)
 {
-    lua_createtable(L, 0, 6);
+    lua_createtable(L, 0, 8);
+    lua_pushboolean(L, fl_meta_is_retained(object));
+    lua_setfield(L, -2, "retained");
+    lua_pushboolean(L, facts->is_orphaned);
+    lua_setfield(L, -2, "orphaned");
     lua_pushcfunction(L, call_step);
     lua_setfield(L, -2, "step");
     lua_pushstring(L, key);
@@ -317,7 +322,7 @@ static int prepare(lua_State *L)
         lua_pushvalue(L, -1);
         a->object_ref = luaL_ref(L, LUA_REGISTRYINDEX);
     }
-    push_ctx(L, p->key, p->facts);
+    push_ctx(L, p->key, p->facts, p->object);
     lua_xmove(L, thread, 1 + CTX);
     *fl_thread_mark_of(thread) = FL_THREAD_ENGINE;
     a->thread = thread;

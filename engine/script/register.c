@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "core/options.h"
+#include "core/protects.h"
 #include "core/registry.h"
 #include "object/names.h"
 #include "script/script.h"
@@ -74,6 +75,41 @@ static void refuse_unknown(call *c, const char *option)
     complain(c, option, err.message);
 }
 
+/* The table is on top of the stack. Nothing here throws. */
+static bool set_protects(lua_State *L, fl_finalizer *finalizer, fl_error *err)
+{
+    const int top = lua_gettop(L);
+    bool ok = lua_istable(L, -1), has_memory = true;
+
+    for (lua_pushnil(L); ok && lua_next(L, -2); lua_pop(L, 1)) {
+        ok = lua_type(L, -2) == LUA_TSTRING && lua_isfunction(L, -1) && *lua_tostring(L, -2);
+        if (ok && !finalizer->protects)
+            finalizer->protects = fl_json_new_array();
+        has_memory = has_memory && (!ok || fl_json_append(finalizer->protects,
+                                                          fl_json_new_string(lua_tostring(L, -2))));
+    }
+    lua_settop(L, top);
+    return (ok || fl_bad_input(err, "protects must map resources to functions, as in { secrets = "
+                                    "function(obj) return { obj.spec.secretName } end }")) &&
+           (has_memory || fl_no_memory(err));
+}
+
+static bool check_protects(const call *c, const fl_finalizer *finalizer, fl_error *err)
+{
+    const fl_services *services = &c->script->options->services;
+    fl_json *options = fl_json_new_object();
+    fl_store *built_ins =
+        fl_json_add(options, "memory", fl_json_new_bool(true)) || fl_no_memory(err)
+            ? services->connect(services, options, false, err)
+            : NULL;
+    const bool ok = built_ins && fl_protects_check(finalizer, built_ins->catalog, err);
+
+    if (built_ins)
+        built_ins->free(built_ins);
+    fl_json_free(options);
+    return ok;
+}
+
 /* The option's value is on top of the stack, and its name below. Nothing here throws. */
 static void set_option(call *c, fl_finalizer *finalizer)
 {
@@ -87,6 +123,9 @@ static void set_option(call *c, fl_finalizer *finalizer)
         refuse_option(c, NULL, &err);
     } else if (!fl_option_find(option)) {
         refuse_unknown(c, option);
+    } else if (strcmp(option, "protects") == 0) {
+        if (!set_protects(L, finalizer, &err))
+            refuse_option(c, option, &err);
     } else if (!fl_option_find(option)->set) {
         fl_error_set(&err, FINLUA_ERR_INPUT, "%s must be a function, not a %s", option,
                      luaL_typename(L, -1));
@@ -129,6 +168,8 @@ static void add_finalizer(call *c, bool has_finalize, bool has_when)
         return;
     if (!fl_finalizer_check(finalizer, &err))
         refuse_option(c, NULL, &err);
+    else if (finalizer->protects && !check_protects(c, finalizer, &err))
+        refuse_option(c, "protects", &err);
     fl_json_each (alias, finalizer->names) {
         if (strcmp(fl_json_string(alias), c->key) != 0 &&
             fl_script_find(script, fl_json_string(alias)) != finalizer) {
@@ -151,6 +192,21 @@ static bool keep_function(lua_State *L, const char *name)
     return given;
 }
 
+static void keep_protects(lua_State *L)
+{
+    lua_pushliteral(L, "protects");
+    if (lua_rawget(L, TABLE) == LUA_TTABLE) {
+        for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+            if (lua_type(L, -2) != LUA_TSTRING)
+                continue;
+            lua_pushfstring(L, FL_PROTECTS_FUNCTION "%s", lua_tostring(L, -2));
+            lua_pushvalue(L, -2);
+            lua_rawset(L, FUNCTIONS);
+        }
+    }
+    lua_pop(L, 1);
+}
+
 int fl_script_register(lua_State *L)
 {
     call c = {.L = L, .script = fl_vm_of(L)->script};
@@ -170,6 +226,7 @@ int fl_script_register(lua_State *L)
     }
     c.key = lua_tolstring(L, KEY, &size);
     const bool has_finalize = keep_function(L, "finalize"), has_when = keep_function(L, "when");
+    keep_protects(L);
     lua_getfield(L, LUA_REGISTRYINDEX, FL_FUNCTIONS);
     lua_pushvalue(L, FUNCTIONS);
     lua_setfield(L, -2, c.key);

@@ -11,11 +11,32 @@ typedef struct runner {
     char key[];
 } runner;
 
+/* A call of `when`, or of a function of `protects`. */
 typedef struct question {
-    const char *key;
+    const char *key, *resource;
     const fl_json *object;
     bool holds;
+    fl_json *names;
 } question;
+
+static bool ask(const runner *r, const char *option, lua_CFunction function, question *q,
+                fl_error *err)
+{
+    fl_vm *vm = fl_script_vm(r->script);
+    fl_scope scope;
+
+    if (fl_vm_rest(vm) > 0)
+        return fl_fail(err, FINLUA_ERR_EXPIRED,
+                       "%s was not asked: the script has just held the loop too long", option);
+    fl_scope_init(&scope, q->resource ? "in protects" : "in when");
+    scope.about.key = q->key = r->key;
+    if (fl_vm_call(vm, &scope, FL_CALLBACK_SECONDS, function, q, err))
+        return true;
+    fl_error_wrap(err, "%s failed", option);
+    if (scope.cause == FL_CAUSE_TOO_EARLY)
+        err->status = FINLUA_ERR_EXPIRED;
+    return false;
+}
 
 static int ask_when(lua_State *L)
 {
@@ -30,24 +51,38 @@ static int ask_when(lua_State *L)
 
 static bool when(fl_runner *port, const fl_json *object, bool *holds, fl_error *err)
 {
-    const runner *r = FL_OWNER(port, runner, port);
-    question q = {.key = r->key, .object = object};
-    fl_vm *vm = fl_script_vm(r->script);
-    fl_scope scope;
+    question q = {.object = object};
+    const bool ok = ask(FL_OWNER(port, runner, port), "when", ask_when, &q, err);
 
-    if (fl_vm_rest(vm) > 0)
-        return fl_fail(err, FINLUA_ERR_EXPIRED,
-                       "when was not asked: the script has just held the loop too long");
-    fl_scope_init(&scope, "in when");
-    scope.about.key = r->key;
-    if (!fl_vm_call(vm, &scope, FL_CALLBACK_SECONDS, ask_when, &q, err)) {
-        fl_error_wrap(err, "when failed");
-        if (scope.cause == FL_CAUSE_TOO_EARLY)
-            err->status = FINLUA_ERR_EXPIRED;
-        return false;
-    }
     *holds = q.holds;
-    return true;
+    return ok;
+}
+
+static int ask_needs(lua_State *L)
+{
+    question *q = lua_touserdata(L, 1);
+    const char *name = lua_pushfstring(L, FL_PROTECTS_FUNCTION "%s", q->resource);
+    fl_error err;
+
+    fl_script_push_function(L, q->key, name);
+    fl_value_push_object(L, q->object);
+    lua_call(L, 1, 1);
+    if (!(q->names = fl_value_to_json(L, -1, name, &err)) && err.status == FINLUA_ERR_MEMORY)
+        return fl_raise_error(L, &err);
+    bool is_list = fl_json_is_list(q->names);
+    fl_json_each (item, q->names)
+        is_list = is_list && fl_json_is(item, FL_JSON_STRING);
+    return is_list
+               ? 0
+               : fl_raise(L, "%s must give a list of names with no nil in it; {} for none", name);
+}
+
+static fl_json *needs(fl_runner *port, const char *resource, const fl_json *object, fl_error *err)
+{
+    question q = {.resource = resource, .object = object};
+    const bool ok = ask(FL_OWNER(port, runner, port), "protects", ask_needs, &q, err);
+
+    return fl_json_keep_if(q.names, ok);
 }
 
 static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *object,
@@ -73,7 +108,10 @@ fl_runner *fl_script_runner(fl_script *script, const char *key, bool has_when)
 
     if (!r)
         return NULL;
-    *r = (runner){.port = {.when = has_when ? when : NULL, .start = start, .free = free_runner},
+    *r = (runner){.port = {.when = has_when ? when : NULL,
+                           .needs = needs,
+                           .start = start,
+                           .free = free_runner},
                   .script = script};
     memcpy(r->key, key, size);
     script->references++;

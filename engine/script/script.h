@@ -57,7 +57,8 @@ fl_call *fl_script_eval(const fl_script_options *options, fl_source_file *source
 
 /* For the rest of this folder */
 
-#define FL_FUNCTIONS "finlua.functions" /* in the registry: key -> { finalize = f, when = g } */
+#define FL_FUNCTIONS "finlua.functions"  /* in the registry: key -> { finalize = f, when = g } */
+#define FL_PROTECTS_FUNCTION "protects." /* and a resource: the name of its function there */
 
 void fl_script_release(fl_script *script);
 void fl_script_complain(fl_script *script, const char *format, ...) FL_PRINTF(2);

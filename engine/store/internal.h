@@ -92,6 +92,12 @@ fl_json *fl_table_view(const fl_json *row, const fl_kind *kind, bool metadata_on
 
 void fl_tables_free(fl_memory *memory);
 
+/* namespace.c */
+
+/* The Status that refuses a create in a namespace that is being deleted, or NULL. */
+fl_json *fl_memory_refuse_if_terminating(fl_memory *memory, const fl_request *request,
+                                         fl_error *err);
+
 /* backing.c */
 
 /* A row that cannot be used is FINLUA_ERR_INPUT, and still gives its key. */

@@ -12,6 +12,7 @@ typedef struct answer {
     fl_resolved_fn resolved;
     const fl_kind *kind;
     fl_json *body;
+    bool is_refusal; /* the body is a Status */
     fl_error err;
 } answer;
 
@@ -31,7 +32,7 @@ static void deliver(fl_timer *timer)
     if (a->resolved)
         a->resolved(a->handler.context, a->kind ? NULL : &a->err, a->kind);
     else
-        a->handler.done(a->handler.context, a->body ? NULL : &a->err, a->body);
+        a->handler.done(a->handler.context, a->body && !a->is_refusal ? NULL : &a->err, a->body);
     free(a);
 }
 
@@ -72,10 +73,12 @@ static fl_call *send(fl_store *store, const fl_request *request, fl_handler hand
     answer *a = new_answer(memory, handler);
     if (!a)
         return NULL;
-    if (valid)
-        a->body = fl_memory_execute(memory, request, &a->err);
-    else
+    if (!valid)
         a->err = err;
+    else if ((a->body = fl_memory_refuse_if_terminating(memory, request, &a->err)))
+        a->is_refusal = true;
+    else
+        a->body = fl_memory_execute(memory, request, &a->err);
     return &a->call;
 }
 

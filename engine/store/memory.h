@@ -46,6 +46,10 @@ void fl_memory_observe(fl_store *store, fl_memory_observer observer, void *conte
 typedef bool (*fl_memory_admit)(void *context, const fl_request *request, fl_error *err);
 void fl_memory_guard(fl_store *store, fl_memory_admit admit, void *context);
 
+/* Deletes a namespace and, at once, everything in it. The Namespace itself stays, being deleted, so
+ * that nothing more can be created in it. */
+bool fl_memory_delete_namespace(fl_store *store, const char *namespace, fl_error *err);
+
 /* The kind that has this name, or NULL. */
 const fl_kind *fl_memory_find(const fl_store *store, const char *name);
 

@@ -6,6 +6,8 @@ local native = ...
 ---@field attempt integer From 1.
 ---@field dry_run boolean
 ---@field selected boolean Whether the object matches `namespaces`, `selector` and `when` now.
+---@field retained boolean The annotation `finlua/retain` asks that the data be kept. The script decides.
+---@field orphaned boolean The engine has seen that the object was deleted with `--cascade=orphan`.
 ---@field step fun(ctx: finlua.Context, name: string, fn: fun(step: finlua.Step): any): any Runs `fn` until its value is saved on the object, and from then on gives that.
 
 ---@class finlua.Step
@@ -35,6 +37,7 @@ local native = ...
 ---@field aliases? string[] Earlier names of the key: never added, and released with it.
 ---@field give_up_after? number Seconds from the delete, after which a failed attempt releases the key.
 ---@field uses? finlua.Use[] What else the script reads and writes.
+---@field protects? table<string, fun(obj: finlua.Object): string[]> By resource, the names in its namespace that must outlive the cleanup.
 
 ---@class finlua.Use
 ---@field resource finlua.Resource With any subresource, as in "pods/eviction".

@@ -195,6 +195,14 @@ function Test:delete(...)
   self:advance()
 end
 
+---Deletes a namespace in the worst order: all that is in it goes at once, before any cleanup can run.
+---@param name string
+function Test:delete_namespace(name)
+  self:advance()
+  harness.delete_namespace(self.core, name)
+  self:advance()
+end
+
 ---Adds an answer to HTTP requests. A request that has none fails the test.
 ---@param reply finlua.Reply|integer
 function Test:reply(reply)

@@ -193,6 +193,7 @@ typedef struct finlua_trial {
     /* Runs the cleanup again with a crash at each request and write in turn, at most this often.
      * The report then says what is sent again, and every run must end released. Not with `live`. */
     size_t crashes;
+    bool delete_namespaces; /* of the objects too, with all else in them at the same moment */
 } finlua_trial;
 
 /* Takes objects through add, delete and cleanup in memory, on a virtual clock. It works once, on an

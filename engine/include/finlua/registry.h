@@ -21,6 +21,8 @@ typedef struct finlua_verdict {
 
     double wait;        /* seconds, with FINLUA_WAITING */
     char message[1024]; /* why it failed or waits */
+
+    bool retained; /* given too: the annotation finlua/retain asks that its data be kept */
 } finlua_verdict;
 
 /* Returns FINLUA_RELEASED, FINLUA_WAITING or FINLUA_FAILED; anything else counts as a failure. It

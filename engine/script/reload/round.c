@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/protects.h"
 #include "core/registry.h"
 #include "script/reload/claims.h"
 
@@ -71,7 +72,9 @@ static bool clashes(const fl_script_set *set, entry *e)
             tell(set, e, err.message);
             found = true;
         }
-        if (!found && !fl_after_check(own, (fl_keys){fl_round_find, set}, set->reconciler, &err)) {
+        const fl_keys keys = {fl_round_find, set};
+        if (!found && !(fl_after_check(own, keys, set->reconciler, &err) &&
+                        fl_protects_check_names(own, keys, &err))) {
             tell(set, e, err.message);
             return true;
         }

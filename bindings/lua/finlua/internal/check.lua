@@ -5,12 +5,16 @@ local native = ...
 
 local check = {}
 
+local TERMINATING = "the namespace is being deleted, so nothing can be created in it, not even a Job or a "
+  .. "token; create it in a namespace of your own"
+
 ---What `finlua.http` and `finlua.kube` raise when a request fails.
 ---@class finlua.Error
 ---@field message string
 ---@field code integer The HTTP status, or 0 if no server answered.
 ---@field reason string The Kubernetes reason, such as "Forbidden"; "UnknownResource"; or "".
 ---@field causes { reason: string?, message: string?, field: string? }[]
+---@field terminating boolean Nothing can be created in this namespace, since it is being deleted.
 ---@field response? finlua.Response With a status that `expect` does not have.
 
 ---@param format string
@@ -45,27 +49,26 @@ end
 ---@param failure finlua.Failure
 ---@return any never
 function check.fail(doing, failure)
-  local text = ("%s%s: %s"):format(native.position(), doing, failure.message)
   local details = failure.status and failure.status.details
+  local causes = type(details) == "table" and details.causes
+    or setmetatable({}, native.array_metatable)
+  local terminating = false
+  for _, cause in ipairs(causes) do
+    terminating = terminating or cause.reason == "NamespaceTerminating"
+  end
+  local text = ("%s%s: %s"):format(
+    native.position(),
+    doing,
+    terminating and TERMINATING or failure.message
+  )
   error(check.reading_as(text, {
     message = failure.message,
     code = failure.code,
     reason = failure.reason or "",
-    causes = type(details) == "table" and details.causes or setmetatable({}, native.array_metatable),
+    causes = causes,
+    terminating = terminating,
     response = failure.response,
   }))
-end
-
----Whether an error is the refusal to create something in a namespace that is being deleted.
----@param err any
----@return boolean
-function check.is_namespace_terminating(err)
-  for _, cause in ipairs(type(err) == "table" and err.causes or {}) do
-    if cause.reason == "NamespaceTerminating" then
-      return true
-    end
-  end
-  return false
 end
 
 ---@param value any

@@ -89,7 +89,7 @@ local function start_job(jobs, job)
   local ok, err = pcall(jobs.create, jobs, job)
   if ok or type(err) == "table" and err.reason == "AlreadyExists" then
     return
-  elseif check.is_namespace_terminating(err) then
+  elseif type(err) == "table" and err.terminating then
     check.raise(
       "cannot start %s: its namespace is being deleted; give the Job another in metadata.namespace",
       label(job)

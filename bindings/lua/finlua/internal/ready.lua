@@ -4,8 +4,9 @@
 local native = ...
 local check = require "finlua.internal.check"
 local finlua = require "finlua"
+local kube = require "finlua.kube"
 
-local ready = { raise = check.raise, label = check.label, each = check.each }
+local ready = { raise = check.raise, label = check.label, each = check.each, choose = check.value }
 
 ---The options of `finlua.register` that a ready-made finalizer passes on.
 ---@class finlua.ReadyOptions
@@ -21,11 +22,13 @@ local ready = { raise = check.raise, label = check.label, each = check.each }
 ---@field aliases? string[]
 ---@field give_up_after? number
 ---@field uses? finlua.Use[]
+---@field protects? table<string, fun(obj: finlua.Object): string[]>
+---@field retain? boolean Does nothing for an object that is retained, or no longer selected.
 
 ---Each says how `--set` gives it: a list with commas, a table as YAML or JSON.
 ---@alias finlua.ReadyRule "text"|"boolean"|"number"|"list"|"table"|"function"|"any"
 
-local SHARED = native.ready_options()
+local SHARED = check.merged(native.ready_options(), { retain = "boolean" })
 
 ---Splits the options into those for `finlua.register` and the finalizer's own, which it checks. A
 ---list may be given as its one item.
@@ -51,6 +54,29 @@ function ready.options(options, rules, ...)
   return registration, own
 end
 
+---Registers a ready-made finalizer, under the one rule for keeping data if `retain` is set.
+---@param key string
+---@param registration table
+---@param kept string? What a finalizer that always goes by that rule says when it applies.
+function ready.register(key, registration, kept)
+  local retain, clean_up = registration.retain, registration.finalize
+  check.value("retain", retain or false, "boolean")
+  if kept and retain == false then
+    check.raise "retain cannot be false: this finalizer always keeps what is retained"
+  end
+  registration.retain = nil
+  if kept or retain then
+    registration.finalize = function(obj, ctx)
+      if ctx.retained or not ctx.selected then
+        native.log_info(kept or "it is retained, so nothing is done")
+        return true
+      end
+      return clean_up(obj, ctx)
+    end
+  end
+  finlua.register(key, registration)
+end
+
 ---Adds to what the registration uses.
 ---@param registration finlua.Options
 ---@param resource finlua.Resource
@@ -60,6 +86,19 @@ function ready.use(registration, resource, verbs, namespace)
   local uses = check.merged(check.list("uses", registration.uses or {}))
   uses[#uses + 1] = { resource = resource, verbs = verbs, namespaces = namespace and { namespace } }
   registration.uses = uses
+end
+
+---Adds a name, beside each object, to what the registration protects.
+---@param registration finlua.Options
+---@param resource string
+---@param name string
+function ready.protect(registration, resource, name)
+  local others = registration.protects and registration.protects[resource]
+  registration.protects = check.merged(registration.protects or {}, {
+    [resource] = function(obj)
+      return { name, table.unpack(check.list("what protects gives", others and others(obj) or {})) }
+    end,
+  })
 end
 
 ---@param option string
@@ -123,8 +162,22 @@ function ready.if_installed(resources, optional)
     then
       error(result, 0)
     end
-    native.log_info(name, "is not installed, and is optional")
+    native.log_info(name, "is not installed")
   end
+end
+
+---The object that an owner reference points at, or nil if it is gone.
+---@param obj finlua.Object
+---@param owner { apiVersion: string, kind: string, name: string, uid: string }
+---@return finlua.Object?
+function ready.find_owner(obj, owner)
+  local resource = { group = owner.apiVersion:match "^(.*)/" or "", resource = owner.kind }
+  local kind, client = native.kinds(nil, native.resource_name(resource)), kube.metadata(resource)
+  local found = ready.if_installed({ resource }, { resource })(resource, function()
+    local is_global = kind and not kind.namespaced
+    return (is_global and client or client:namespace(obj:get_namespace())):get(owner.name)
+  end)
+  return found and found:get_uid() == owner.uid and found or nil
 end
 
 ---A copy to send away: without managedFields, and without kubectl's record of the last apply, which

@@ -13,7 +13,7 @@ local time = require "finlua.time"
 ---@field region string
 ---@field endpoint? string Amazon's for the region.
 ---@field ca? string PEM text.
----@field credentials? string NAMESPACE/NAME of a Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and perhaps AWS_SESSION_TOKEN.
+---@field credentials? string NAMESPACE/NAME, or NAME beside the object, of a Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and perhaps AWS_SESSION_TOKEN.
 ---@field role_arn? string Assumed with a token of `service_account`.
 ---@field service_account? string NAMESPACE/NAME.
 ---@field sts_endpoint? string Amazon's for the region.
@@ -124,8 +124,9 @@ local function assume_role(options)
 end
 
 ---@param options finlua.S3Options
+---@param obj finlua.Object
 ---@return finlua.AwsCredentials
-local function credentials(options)
+local function credentials(options, obj)
   if options.role_arn then
     local name =
       table.concat({ options.role_arn, options.service_account, options.sts_endpoint }, " ")
@@ -133,7 +134,9 @@ local function credentials(options)
       return assume_role(options)
     end)
   end
-  local secret = kube.secret(ready.reference("credentials", options.credentials))
+  local secret = options.credentials:find "/"
+      and kube.secret(ready.reference("credentials", options.credentials))
+    or kube.secret(obj:get_namespace(), options.credentials)
   return {
     access_key_id = secret.AWS_ACCESS_KEY_ID,
     secret_access_key = secret.AWS_SECRET_ACCESS_KEY,
@@ -145,7 +148,9 @@ end
 ---@param registration finlua.Options
 ---@param options finlua.S3Options
 function s3.prepare(registration, options)
-  if options.credentials and not options.role_arn then
+  if options.credentials and not options.role_arn and not options.credentials:find "/" then
+    ready.protect(registration, "secrets", options.credentials)
+  elseif options.credentials and not options.role_arn then
     local namespace = ready.reference("credentials", options.credentials)
     ready.use(registration, "secrets", { "get" }, namespace)
   elseif options.role_arn and options.service_account and not options.credentials then
@@ -160,12 +165,13 @@ end
 
 ---A function that sends signed requests to one bucket, for one attempt.
 ---@param options finlua.S3Options
+---@param obj finlua.Object
 ---@param bucket string
 ---@return finlua.S3
-function s3.bucket(options, bucket)
+function s3.bucket(options, obj, bucket)
   local endpoint = options.endpoint or amazon_url("s3", options.region)
   local url = endpoint:gsub("/+$", "") .. "/" .. http.escape(bucket)
-  local aws = check.merged(credentials(options), { region = options.region, service = "s3" })
+  local aws = check.merged(credentials(options, obj), { region = options.region, service = "s3" })
   return function(method, path, request)
     return http.request(
       method,

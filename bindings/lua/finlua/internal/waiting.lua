@@ -97,7 +97,7 @@ local function evict_one(kube, pod, grace_period)
     return label(pod) .. " is being evicted"
   elseif code == 429 then
     return ("%s cannot be evicted yet: %s"):format(label(pod), err.message)
-  elseif code == 404 or code == 409 or check.is_namespace_terminating(err) then
+  elseif code == 404 or code == 409 or code == 403 and err.terminating then
     local now = kube.metadata("pods"):namespace(namespace):get(name)
     if not now or now:get_uid() ~= uid then
       return nil

@@ -4,6 +4,7 @@
 local native = ...
 local check = require "finlua.internal.check"
 local crypto = require "finlua.crypto"
+local log = require "finlua.log"
 local rules = require "finlua.internal.commands.rules"
 local shared = require "finlua.internal.commands.shared"
 
@@ -170,6 +171,39 @@ local function add_rights(bundle, needed)
 end
 
 ---@param bundle finlua.Bundle
+---@param command finlua.Command
+local function keep_rights(bundle, command)
+  local visited, version = rules.visited(command, bundle.home), "admissionregistration.k8s.io/v1"
+  local name = ("rights.%s.%s"):format(bundle.name, bundle.home)
+  if #visited < #command.namespaces then
+    log.warn(
+      ("deleting the namespace %s would delete the engine before its cleanups have run, and then hang."):format(
+        bundle.home
+      ),
+      "Delete its objects first, or give the engine a namespace of its own with --own-namespace"
+    )
+  end
+  if #visited == 0 or command.options["no-rights-policy"] then
+    return
+  elseif
+    command.is_connected
+    and not shared.find "validatingadmissionpolicies.v1.admissionregistration.k8s.io"
+  then
+    log.warn "before Kubernetes 1.30 the engine loses its rights in a namespace that is deleted; delete the objects first"
+    return
+  end
+  local spec = rules.rights_policy(name, bundle.home .. ":" .. bundle.name, visited)
+  add(bundle, version, "ValidatingAdmissionPolicy", { name = name }, { spec = spec })
+  add(
+    bundle,
+    version,
+    "ValidatingAdmissionPolicyBinding",
+    { name = name },
+    { spec = { policyName = name, validationActions = { "Deny" } } }
+  )
+end
+
+---@param bundle finlua.Bundle
 ---@param name string
 ---@param image string
 ---@param shard string?
@@ -278,7 +312,7 @@ end
 local function memory_limit(command)
   local engine = 256
   for _, finalizer in ipairs(command.finalizers) do
-    engine = finalizer.has_when and 512 or engine
+    engine = (finalizer.has_when or finalizer.protects) and 512 or engine
   end
   local scripts = #check.sorted_keys(command.scripts)
   return engine + 3 * scripts * math.ceil(tonumber(command.options["script-memory"]) or 64)
@@ -312,6 +346,7 @@ return function(command)
 
   add(bundle, "v1", "ServiceAccount", { namespace = bundle.home }, {})
   add_rights(bundle, rules.needed(command, bundle.home, leases))
+  keep_rights(bundle, command)
   add_scripts(bundle, command)
   if next(command.secrets) then
     add_secrets(bundle, command.secrets)

@@ -13,7 +13,11 @@ local http = require "finlua.http"
 finlua.register("$KEY", {
   resource = "configmaps",
   selector = "$KEY=enabled",
-  finalize = function(obj)
+  finalize = function(obj, ctx)
+    if ctx.retained then -- the annotation finlua/retain asks to keep the thing
+      return true
+    end
+
     -- This may run more than once, so "already gone" is success too.
     local url = finlua.config.api_url .. "/things/" .. http.escape(obj:get_uid())
     http.delete(url, { expect = { 204, 404 } })
@@ -37,6 +41,14 @@ describe("$KEY", function()
     t:reply { method = "DELETE", url = "/things/" .. thing:get_uid(), status = 204 }
     t:delete(thing)
     t:assert_released(thing)
+  end)
+
+  it("keeps the thing if the object is retained", function()
+    local retained = { metadata = { annotations = { ["finlua/retain"] = "true" } } }
+    t.kube.resource("configmaps"):namespace("default"):patch("sample", retained)
+    t:delete(thing)
+    t:assert_released(thing)
+    assert(#t.requests == 0)
   end)
 
   it("holds the key while the service is down", function()

@@ -37,6 +37,18 @@ local function kind_of(command, name)
     }
 end
 
+---The namespaces of `-n`, but for the engine's own.
+---@param command finlua.Command
+---@param home string
+---@return string[]
+function rules.visited(command, home)
+  local others = {}
+  for _, name in ipairs(command.namespaces) do
+    others[#others + 1] = name ~= home and name or nil
+  end
+  return others
+end
+
 ---The rules for each namespace, and under "" for the cluster.
 ---@param command finlua.Command
 ---@param home string The engine's own namespace.
@@ -74,6 +86,9 @@ function rules.needed(command, home, leases)
         grant(kind, "status", { "patch" }, command.namespaces)
       end
     end
+    for _, name in ipairs(finalizer.protects or {}) do
+      grant(kind_of(command, name), "", { "get", "list", "watch", "patch" }, command.namespaces)
+    end
     for _, use in ipairs(finalizer.uses or {}) do
       grant(
         kind_of(command, use.resource),
@@ -85,7 +100,10 @@ function rules.needed(command, home, leases)
   end
 
   -- Events about what has no namespace, or one that is being deleted, go to "default".
-  local events = #command.namespaces > 0 and { "default", table.unpack(command.namespaces) } or {}
+  local events = { table.unpack(command.namespaces) }
+  if #events > 0 and (grants[""] or #rules.visited(command, home) > 0) then
+    events[#events + 1] = "default"
+  end
   grant(
     { group = "events.k8s.io", resource = "events", namespaced = true },
     "",
@@ -197,6 +215,50 @@ function rules.policy(command, finalizer, home)
     mutations = { { patchType = "JSONPatch", jsonPatch = { expression = patch:format(key, key) } } },
     failurePolicy = "Ignore",
     reinvocationPolicy = "IfNeeded",
+  }
+end
+
+-- Kubernetes empties a deleted namespace in passes, and notes in its conditions what each has left.
+local IS_CLEAN = "has(namespaceObject.status.conditions)"
+  .. ' && namespaceObject.status.conditions.exists(c, c.type == "NamespaceDeletionContentFailure"'
+  .. " && has(c.message) && c.message.contains(%s))"
+  .. ' && namespaceObject.status.conditions.exists(c, c.type == "NamespaceFinalizersRemaining"'
+  .. ' && c.status == "False")'
+
+---The spec of a ValidatingAdmissionPolicy that keeps the engine's Role and RoleBinding in a deleted
+---namespace, until a whole pass that it has refused has found no finalizer left. A key on them would
+---not do: the write that takes the last one off needs the right that it removes, and none could be taken
+---off once the engine is removed. It refuses only the deletion of a whole collection, so `kubectl delete`
+---always works.
+---@param policy string Its name.
+---@param role string The name of the Role and the RoleBinding.
+---@param namespaces string[]
+---@return table
+function rules.rights_policy(policy, role, namespaces)
+  local here = { key = "kubernetes.io/metadata.name", operator = "In", values = namespaces }
+  local rule = {
+    apiGroups = { "rbac.authorization.k8s.io" },
+    apiVersions = { "*" },
+    resources = { "roles", "rolebindings" },
+    operations = { "DELETE" },
+  }
+  return {
+    failurePolicy = "Ignore",
+    matchConstraints = {
+      resourceRules = { rule },
+      namespaceSelector = { matchExpressions = { here } },
+    },
+    matchConditions = {
+      { name = "whole-collection", expression = '!has(request.name) || request.name == ""' },
+      { name = "ours", expression = "oldObject.metadata.name == " .. native.encode(role) },
+    },
+    validations = {
+      {
+        expression = 'namespaceObject.status.phase != "Terminating" || '
+          .. IS_CLEAN:format(native.encode(policy)),
+        message = "finlua keeps its rights here until no finalizer is left",
+      },
+    },
   }
 end
 

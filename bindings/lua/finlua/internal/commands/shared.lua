@@ -24,6 +24,7 @@ local shared = {}
 ---@field has_when boolean
 ---@field timeout number
 ---@field namespaces? string[]
+---@field protects? string[]
 ---@field uses? { resource: string, subresource: string, verbs: string[], namespaces: string[]? }[]
 
 ---What the engine was given. Texts and values are in base64.

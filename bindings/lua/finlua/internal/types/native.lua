@@ -15,6 +15,7 @@
 ---@field kill fun(harness: userdata)
 ---@field put fun(harness: userdata, name: string, text: string): table[]
 ---@field run fun(harness: userdata, seconds: number): table[], number, number, boolean
+---@field delete_namespace fun(harness: userdata, name: string)
 ---@field arm fun(harness: userdata, point: integer)
 ---@field crashed fun(harness: userdata, calm: userdata, repeated: table[]): table[], string, integer
 ---@field answer fun(harness: userdata, id: integer, answer: table)
