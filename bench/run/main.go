@@ -34,7 +34,8 @@ var works = []struct {
 	run  func()
 }{
 	{"drain", drain}, {"latency", latency}, {"shards", shards}, {"scripts", scripts}, {"kinds", kinds},
-	{"large", large}, {"strain", strain}, {"events", events}, {"settled", settled}, {"pending", pending},
+	{"large", large}, {"strain", strain}, {"events", events}, {"settled", settled}, {"protects", protects},
+	{"pending", pending},
 }
 
 func check(err error) {

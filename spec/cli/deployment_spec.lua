@@ -39,4 +39,18 @@ describe("finlua manifests", function()
     assert.same({ 2, "" }, { wrong.status, wrong.stdout })
     contains(wrong.stderr, "must be v1 or v1beta1")
   end)
+
+  it("keeps its rights in the namespaces of -n by a policy, unless told not to", function()
+    contains(manifests("", "-n", "shop").stdout, "kind: ValidatingAdmissionPolicyBinding")
+    support.lacks(manifests("", "-n", "shop", "--no-rights-policy").stdout, "Validating")
+    support.lacks(manifests("").stdout, "Validating")
+  end)
+
+  it("puts nothing outside a namespace that has the engine too, and warns of deleting it", function()
+    local result = manifests("", "-n", "shop", "--own-namespace", "shop")
+    contains(result.stderr, "deleting the namespace shop would delete the engine")
+    for _, word in ipairs { "namespace: default", "kind: Cluster", "kind: Validating" } do
+      support.lacks(result.stdout, word)
+    end
+  end)
 end)

@@ -18,7 +18,7 @@ describe("finlua new", function()
       { "-c", support.build .. '/spec/lua "$(command -v busted)" --ignore-lua' },
       options
     )
-    support.contains(specs.stdout, "2 successes / 0 failures / 0 errors")
+    support.contains(specs.stdout, "3 successes / 0 failures / 0 errors")
   end)
 
   local has_checker = support.program_exists "lua-language-server" and it or pending

@@ -69,17 +69,7 @@ local function describe_takeover(release)
   local function install(script)
     stage, home = Stage.new(), cluster.namespace()
     stage:save("main.lua", script)
-    local args = { "manifests", stage.folder, "--image=finlua", "--name=e", "-n", stage.namespace }
-    table.insert(args, "--own-namespace=" .. home)
-    local printed = support.run(release.program, args)
-    assert.equal(0, printed.status, printed.stderr)
-    support.defer(function()
-      cluster.kubectl({ "delete", "-f", "-" }, { stdin = printed.stdout })
-    end)
-    cluster.kubectl({ "apply", "-f", "-" }, { stdin = printed.stdout })
-    local account = cluster.admin.resource("serviceaccounts"):namespace(home):list()[1]:get_name()
-    kubeconfig =
-      cluster.config(nil, { token = cluster.kubectl { "create", "token", "-n", home, account } })
+    kubeconfig = cluster.install(release.program, home, { stage.folder, "-n", stage.namespace })
   end
 
   local function launch(program, ...)

@@ -116,6 +116,8 @@ void judge_write(void *context, fl_event_type type, const fl_json *old, const fl
 {
     world *w = context;
 
+    if (strcmp(fl_meta_string(object, FL_META_kind), "Secret") == 0)
+        judge_secret_write(w, old, object);
     if (strcmp(fl_meta_string(object, FL_META_kind), w->kind->kind) != 0)
         return;
     if (w->is_traced) {
@@ -129,6 +131,7 @@ void judge_write(void *context, fl_event_type type, const fl_json *old, const fl
         judge_engine_write(w, old, object);
 
     judge_journals(w, object);
+    judge_user_write(w, type, object);
 
     life *l = &w->lives[life_of(object)];
     l->exists = type != FL_DELETED;
@@ -182,6 +185,9 @@ void judge_report(void *context, const fl_report *report)
 {
     engine *e = context;
     const world *w = e->world;
+
+    if (fl_text_starts(report->key, "protected."))
+        return;
     const unsigned key = fl_text_ends(report->key, "/b"),
                    uid = (unsigned)strtoul(report->uid, NULL, 10);
     const bool name = strcmp(report->key, NEW_NAME[key]) == 0;
@@ -242,7 +248,8 @@ static size_t tasks_of(const engine *e)
     if (!e->reconciler)
         return 0;
     fl_list_each (at, &e->reconciler->slots)
-        count += FL_OWNER(at, fl_slot, link)->cleanups.by_uid.count;
+        if (!fl_text_starts(FL_OWNER(at, fl_slot, link)->key, "protected."))
+            count += FL_OWNER(at, fl_slot, link)->cleanups.by_uid.count;
     fl_list_each (at, &e->reconciler->sources)
         count += FL_OWNER(at, fl_source, link)->additions.by_uid.count;
     return count;
@@ -275,8 +282,8 @@ const char *judge_unsettled(const world *w)
         }
     }
     for (const engine *e = w->engines; e < w->engines + w->engine_count; e++)
-        if (tasks_of(e) ||
-            (e->reconciler && (e->reconciler->snapshot_bytes || e->reconciler->annotator_count)))
+        if (tasks_of(e) || (e->reconciler && !w->protects &&
+                            (e->reconciler->snapshot_bytes || e->reconciler->annotator_count)))
             return "an engine keeps something on an object that needs nothing";
-    return NULL;
+    return judge_secrets_unsettled(w);
 }

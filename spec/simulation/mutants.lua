@@ -1,5 +1,5 @@
 -- Plants one fault at a time in a copy of the sources, and sees that the simulation finds it:
--- ./dev mutants
+-- ./dev mutants [PATTERN FOR THEIR NAMES]
 
 local SEEDS, COPY = 3000, "build-mutants"
 
@@ -226,7 +226,37 @@ local MUTANTS = {
     'fl_json_get_string(journal, "key")',
     'fl_json_string(fl_json_first(fl_json_get(journal, "names")))',
   },
+  {
+    "lets a protected object go when the list of its users fails",
+    "reconcile/survey.c",
+    "} else if (err || !user) {",
+    "} else if (!user) {",
+  },
+  {
+    "reads only the first page of the users",
+    "client/pager.c",
+    "goes_on && *next",
+    "goes_on && 0",
+  },
+  {
+    "does not protect what is created after its user",
+    "reconcile/protect.c",
+    "return consider(fl_protection_of(slot->finalizer), source->kind, object);",
+    "return true;",
+  },
+  {
+    "does not follow a reference that changes",
+    "reconcile/protect.c",
+    "hash_name(uid, name), text",
+    'hash_name(uid, ""), text',
+  },
 }
+
+for i = #MUTANTS, 1, -1 do
+  if not MUTANTS[i][1]:find(arg[1] or "") then
+    table.remove(MUTANTS, i)
+  end
+end
 
 local function succeeds(command)
   return os.execute(command .. " >" .. COPY .. "/log 2>&1")

@@ -133,6 +133,15 @@ static bool when(fl_runner *port, const fl_json *object, bool *holds, fl_error *
     return !world_chance(r->engine->world, r->engine->world->fault_rate) || fl_no_memory(err);
 }
 
+static fl_json *needs(fl_runner *port, const char *resource, const fl_json *object, fl_error *err)
+{
+    world *w = FL_OWNER(port, runner, port)->engine->world;
+
+    (void)resource;
+    fl_error_no_memory(err);
+    return world_chance(w, w->fault_rate / 4) ? NULL : json_of("[\"%s\"]", secret_of(object));
+}
+
 static void free_runner(fl_runner *port)
 {
     free(FL_OWNER(port, runner, port));
@@ -154,7 +163,7 @@ fl_finalizer *scripts_load(engine *e, unsigned key)
     const script *s = &w->scripts[key];
     runner *r = must(malloc(sizeof *r));
 
-    *r = (runner){{s->has_when ? when : NULL, start, free_runner}, e, key, *s};
+    *r = (runner){{s->has_when ? when : NULL, needs, start, free_runner}, e, key, *s};
     fl_finalizer *finalizer =
         must(fl_finalizer_new((s->is_renamed ? NEW_NAME : KEY)[key], "simulation", &r->port));
     fl_json *options =
@@ -168,6 +177,8 @@ fl_finalizer *scripts_load(engine *e, unsigned key)
                     json_of(s->has_alias ? "[\"%s\",\"%s\"]" : "[\"%s\"]", KEY[key], ALIAS[key]));
     if (!s->has_when || s->is_renamed)
         fl_json_set_string(options, "selector", s->is_renamed ? "nothing" : LABEL[s->label]);
+    if (w->protects && key == 0)
+        finalizer->protects = json_of("[\"secrets\"]");
     if (w->is_ordered && key == 1)
         fl_json_set(options, "after", json_of("[\"%s\"]", KEY[0]));
     if (w->gives_up)

@@ -6,6 +6,7 @@
  *   wire.c     the store as an engine sees it
  *   scripts.c  cleanups that succeed, fail, wait and hang
  *   steps.c    the steps of those cleanups, and the judge of them
+ *   secrets.c  the Secrets that the first key protects, and the judge of them
  *   host.c     a host that hands objects to an engine which is running
  *   judge.c    the invariants of docs/guarantees.md
  *   strain.c   another kind of run, with many objects and no faults but overload
@@ -18,7 +19,7 @@
 #include "reconcile/work.h"
 #include "store/internal.h"
 
-enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, STEPS = 3, GIVE_UP_SECONDS = 20 };
+enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, STEPS = 3, SECRETS = 2, GIVE_UP_SECONDS = 20 };
 
 extern const char *const KEY[KEYS], *const LABEL[2];
 
@@ -41,6 +42,8 @@ typedef struct life {
     bool has_key[KEYS], has_alias[KEYS], has_label[2];
     int64_t deleted_at;
     step_life steps[KEYS][STEPS];
+    int needs;           /* the Secret that it names while it has the first key, or -1 */
+    int64_t needs_since; /* a version of the store */
 } life;
 
 /* What one engine has done about one key on one UID. */
@@ -79,13 +82,14 @@ typedef struct world {
     bool is_traced;
     fl_clock clock;
     fl_memory *memory;
-    const fl_kind *kind, *review_kind;
+    const fl_kind *kind, *secret_kind, *review_kind;
+    int64_t secret_deleted_at[SECRETS]; /* a version of the store; 0 while it lives */
     fl_link messages;
 
     /* What this seed is like. The rates are in percent, and fall to 0 when the faults stop. */
     unsigned engine_count, fault_rate, drop_rate, meddling_rate, failure_rate;
     bool elects, rewinds, loses_kind, gives_up, is_ordered, writes_changes, has_steps, renames,
-        has_renamed;
+        has_renamed, protects;
     bool is_hot;    /* somebody writes just before each write of an engine */
     bool is_fickle; /* a script is often reloaded while one of its attempts runs */
     fl_timer edit;  /* does that */
@@ -174,6 +178,16 @@ bool steps_begin(walk *at);
 bool steps_run(walk *at);
 
 void judge_journals(world *w, const fl_json *object);
+
+/* secrets.c */
+
+const char *secret_of(const fl_json *user);
+
+/* Creates, deletes or strips one of them. */
+void secrets_act(world *w);
+void judge_user_write(world *w, fl_event_type type, const fl_json *object);
+void judge_secret_write(world *w, const fl_json *old, const fl_json *object);
+const char *judge_secrets_unsettled(const world *w);
 
 /* strain.c */
 

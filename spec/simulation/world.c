@@ -217,6 +217,8 @@ static void disturb(world *w)
         reload(w, key, choice < 13);
     } else if (choice < 26) {
         host_call(e);
+    } else if (w->protects && choice < 50) {
+        secrets_act(w);
     } else {
         users_act(w, NULL);
     }
@@ -241,6 +243,7 @@ void world_begin(world *w, uint64_t seed, bool is_traced)
     w->memory = FL_OWNER(must(fl_memory_new(&w->clock)), fl_memory, store);
     fl_catalog_free(&w->memory->catalog); /* a short one is quicker */
     w->kind = serve_kind(w, "", "services", "Service", true);
+    w->secret_kind = serve_kind(w, "", "secrets", "Secret", true);
     w->review_kind = serve_kind(w, "authorization.k8s.io", "selfsubjectaccessreviews",
                                 "SelfSubjectAccessReview", false);
     serve_kind(w, "coordination.k8s.io", "leases", "Lease", true);
@@ -266,6 +269,7 @@ static void create(world *w)
     w->writes_changes = world_chance(w, 40);
     w->has_steps = world_chance(w, 40);
     w->renames = w->has_steps && world_chance(w, 40);
+    w->protects = !w->renames && !w->loses_kind && world_chance(w, 25);
     w->latency = world_chance(w, 50) ? 0.02 : 0.5;
     fl_memory_observe(&w->memory->store, judge_write, w);
     fl_list_init(&w->messages);

@@ -72,10 +72,25 @@ function cluster.kubectl(args, options)
   return result.stdout
 end
 
+-- Applies what `manifests` prints, until the test ends. Gives a kubeconfig of its ServiceAccount, and
+-- the text.
+function cluster.install(program, home, args)
+  local command =
+    { "manifests", "--image=finlua", "--name=e", "--own-namespace=" .. home, table.unpack(args) }
+  local printed = support.run(program, command)
+  assert.equal(0, printed.status, printed.stderr)
+  support.defer(function()
+    cluster.kubectl({ "delete", "--ignore-not-found", "-f", "-" }, { stdin = printed.stdout })
+  end)
+  cluster.kubectl({ "apply", "--server-side", "-f", "-" }, { stdin = printed.stdout })
+  local token = cluster.kubectl { "create", "token", "-n", home, "e" }
+  return cluster.config(nil, { token = token }), printed.stdout
+end
+
 -- Runs these controllers of kube-controller-manager until the test ends.
 function cluster.controllers(names)
-  local command =
-    'exec kube-controller-manager --leader-elect=false --secure-port=0 "$@" 2>/dev/null'
+  local command = 'exec kube-controller-manager --leader-elect=false --secure-port=0 "$@" '
+    .. "--kube-api-qps=200 --kube-api-burst=400 2>/dev/null"
   if cluster.minor < 24 then
     command = command .. " --port=0"
   end

@@ -64,6 +64,8 @@ need_newest_libraries() {
   done
 }
 
+need_helm() { need_conda helm helm kubernetes-helm; }
+
 need_s3() { need_conda s3 weed seaweedfs=4.18; }
 
 # Installing Debian's package would start a server, so it is only unpacked.

@@ -69,6 +69,7 @@ prepare_cluster_tests() {
   fi
   export FINLUA_TEST_CLUSTER=$scratch/cluster
   need_promtool || skip "the checks of metrics and alerts: put promtool on the PATH"
+  need_helm || skip "the tests of helm uninstall: put helm on the PATH"
   if need_s3; then export FINLUA_TEST_S3=true; else skip "the tests on a real S3 server: put SeaweedFS's weed on the PATH"; fi
   if need_go; then
     say "building the client-go reference and the Go host"

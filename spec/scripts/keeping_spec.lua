@@ -1,0 +1,101 @@
+-- When the ready-made finalizers keep data.
+local support = require "spec.support.init"
+local testing = require "finlua.testing"
+
+local function builtin(name, config)
+  config.key, config.all = "example.com/k", true
+  return testing.new { scripts = "builtin:" .. name, config = config }
+end
+
+local function secret(t, name, labels)
+  return t:create {
+    apiVersion = "v1",
+    kind = "Secret",
+    metadata = { name = name, namespace = "far", labels = labels },
+  }
+end
+
+after_each(support.cleanup)
+
+describe("retain = true", function()
+  for name, config in pairs {
+    dependents = { dependents = "secrets" },
+    in_use = { users = "secrets", paths = "metadata.labels.uses", everywhere = true },
+    job = { job = "{ spec: { template: { spec: { containers: [{ name: c }] } } } }" },
+    s3_archive = { region = "r", bucket = "b", credentials = "a/b" },
+    webhook = { url = "http://a.test", secret = "whsec_" },
+  } do
+    it("makes " .. name .. " do nothing for a retained object, as it does not by default", function()
+      for _, retain in ipairs { true, false } do
+        config.resource, config.retain = "cm", retain or nil
+        local t = builtin(name, config)
+        local owner =
+          t:create "{ apiVersion: v1, kind: ConfigMap, metadata: { name: a, uid: u, annotations: { finlua/retain: x } } }"
+        local other = secret(t, "s", { ["finlua/owner-uid"] = "u", uses = "a" })
+        t:reply(500)
+        t:delete(owner)
+        assert.equal(retain, t:outcome(owner).outcome == "released" and t:get(other) ~= nil)
+      end
+    end)
+  end
+
+  it("cannot be turned off where it has always held", function()
+    support.raises("retain cannot be false", builtin, "volume_claims", { retain = "false" })
+  end)
+end)
+
+describe("dependents", function()
+  it("by name finds them again after a restore, and spares those of a namesake elsewhere", function()
+    local t = builtin("dependents", { resource = "cm, nodes", dependents = "secrets", by = "name" })
+    local owner, node =
+      t:create "{ apiVersion: v1, kind: ConfigMap, metadata: { name: a } }\n---\n{ apiVersion: v1, kind: Node, metadata: { name: a } }"
+    local function pointing(name, namespace)
+      return secret(t, name, { ["finlua/owner-name"] = "a", ["finlua/owner-namespace"] = namespace })
+    end
+    local own, foreign, global =
+      pointing("own", "default"), pointing("foreign", "other"), pointing "global"
+    t:delete(owner)
+    assert.same({ false, true }, { t:get(own) ~= nil, t:get(global) ~= nil })
+    t:delete(node)
+    assert.same({ true, false }, { t:get(foreign) ~= nil, t:get(global) ~= nil })
+    support.raises(
+      'unknown by "nam"',
+      builtin,
+      "dependents",
+      { resource = "cm", dependents = "secrets", by = "nam" }
+    )
+  end)
+end)
+
+describe("volume_claims with keep_while_controlled", function()
+  for controller, kept in pairs {
+    ["{ name: op, uid: u }"] = true,
+    ["{ name: op, uid: another }"] = false,
+    ["{ name: op, uid: u, finalizers: [a.io/f], deletionTimestamp: '2026-01-01T00:00:00Z' }"] = false,
+  } do
+    it(
+      (kept and "keeps" or "deletes") .. " the claims beside the controller " .. controller,
+      function()
+        local t = builtin("volume_claims", { keep_while_controlled = true })
+        local _, set, claim = t:create(support.fill(
+          [[
+{ apiVersion: a.io/v1, kind: Database, metadata: $CONTROLLER }
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: db
+  ownerReferences: [{ apiVersion: a.io/v1, kind: Database, name: op, uid: u, controller: true }]
+spec: { selector: { matchLabels: { app: db } }, volumeClaimTemplates: [{ metadata: { name: data } }] }
+---
+{ apiVersion: v1, kind: PersistentVolumeClaim, metadata: { name: data-db-0, labels: { app: db } } }
+]],
+          { CONTROLLER = controller }
+        ))
+        t:delete(set)
+        t:assert_released(set)
+        assert.equal(kept, t:get(claim) ~= nil)
+      end
+    )
+  end
+end)
