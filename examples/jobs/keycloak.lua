@@ -6,14 +6,16 @@ local kube = require "finlua.kube"
 finlua.register("example.com/keycloak-client", {
   resource = "clients.keycloak.example.com",
   all = true,
-  uses = {
-    { resource = "realms.keycloak.example.com", verbs = { "get" } },
-    { resource = "secrets", verbs = { "get" } },
+  uses = { { resource = "secrets", verbs = { "get" } } },
+  protects = {
+    ["realms.keycloak.example.com"] = function(client)
+      return { client.spec.realmRef }
+    end,
   },
-  finalize = function(client)
+  finalize = function(client, ctx)
     local id = client.status and client.status.clientId
-    if not id then
-      return true -- it was never created
+    if not id or ctx.retained then
+      return true -- it was never created, or is to be kept
     end
     local namespace = client:get_namespace()
     local realms = kube.resource("realms.keycloak.example.com"):namespace(namespace)
@@ -33,5 +35,20 @@ finlua.register("example.com/keycloak-client", {
       expect = { 204, 404 },
     })
     return true
+  end,
+})
+
+-- The Secret is named by the Realm, so the Realm passes the protection on for as long as it has it.
+finlua.register("example.com/keycloak-realm", {
+  resource = "realms.keycloak.example.com",
+  all = true,
+  protects = {
+    secrets = function(realm)
+      return { realm.spec.secretName }
+    end,
+  },
+  finalize = function(realm)
+    return not realm:has_finalizer "protected.example.com/keycloak-client"
+      or finlua.wait(5, "its clients are still being deleted")
   end,
 })

@@ -60,4 +60,14 @@ stringData: { client-id: cleaner, client-secret: hunter2, ca.crt: the CA }
     t:assert_released(a, { attempts = 1 })
     assert.equal("Bearer token-2", t.requests[4].headers.authorization)
   end)
+
+  it("keeps the Realm and its Secret until the clients of a deleted namespace are gone", function()
+    t:reply { method = "DELETE", status = 503, times = 3 }
+    t:reply { method = "DELETE", status = 204 }
+    local a = client "a"
+    t:delete_namespace "shop"
+    t:advance(30)
+    t:assert_released(a)
+    assert.equal(0, #t.kube.metadata("secrets"):list())
+  end)
 end)

@@ -13,10 +13,10 @@ finlua.register("example.com/database", {
   resource = "databases.postgres.example.com",
   all = true,
   uses = { { resource = "jobs", verbs = { "get", "create" }, namespaces = { "finlua" } } },
-  finalize = function(db)
+  finalize = function(db, ctx)
     local name = db.status and db.status.database
-    if not name then
-      return true -- it was never created
+    if not name or ctx.retained then
+      return true -- it was never created, or is to be kept
     end
     for other in kube.resource("databases.postgres.example.com"):each() do -- a failure raises
       if other.spec.database == name and not other:is_deleting() then

@@ -6,8 +6,15 @@ local kube = require "finlua.kube"
 finlua.register("example.com/queue", {
   resource = "queues.rabbitmq.example.com",
   all = true,
-  uses = { { resource = "secrets", verbs = { "get" } } },
-  finalize = function(queue)
+  protects = {
+    secrets = function(queue)
+      return { queue.spec.secretName }
+    end,
+  },
+  finalize = function(queue, ctx)
+    if ctx.retained then
+      return true
+    end
     local secret = kube.secret(queue:get_namespace(), queue.spec.secretName)
     local basic = { username = secret.username, password = secret.password }
     local path = http.escape(queue.spec.vhost or "/") .. "/" .. http.escape(queue.spec.name)

@@ -18,7 +18,7 @@ spec: { name: new orders, secretName: mq }
     t:reply { method = "GET", url = url, json = { messages = 3, consumers = 0 }, times = 2 }
     t:reply { method = "GET", url = url, json = { messages = 0, consumers = 0, type = "classic" } }
     t:reply { method = "DELETE", url = url .. "?if-empty=true&if-unused=true", status = 204 }
-    t:delete(queue)
+    t:delete_namespace "shop"
     t:assert_waiting(queue, { message = "3 messages, 0 consumers" })
     t:advance(60)
     t:assert_released(queue, { attempts = 3 })

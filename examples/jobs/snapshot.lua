@@ -6,7 +6,11 @@ local kube = require "finlua.kube"
 finlua.register("example.com/volume", {
   resource = "volumes.storage.example.com",
   all = true,
-  uses = { { resource = "secrets", verbs = { "get" } } },
+  protects = {
+    secrets = function(volume)
+      return { volume.spec.secretName }
+    end,
+  },
   finalize = function(volume, ctx)
     local token = kube.secret(volume:get_namespace(), volume.spec.secretName).token
     local url = finlua.config.api .. "/volumes/" .. http.escape(volume:get_uid())

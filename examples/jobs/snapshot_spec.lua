@@ -14,7 +14,7 @@ describe("the snapshot job", function()
 
   it("takes one snapshot, through waits and a restart, and then deletes the volume", function()
     local t, volume = set_up()
-    t:delete(volume)
+    t:delete_namespace "shop"
     t:assert_waiting(volume, { message = "the snapshot is pending" })
     t:restart()
     t:advance(60)

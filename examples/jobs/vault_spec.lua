@@ -58,4 +58,17 @@ stringData: { ca.crt: CA, tls.crt: CRT, tls.key: KEY }
     t:delete(a)
     t:assert_failed(a, { message = "cannot be a path segment" })
   end)
+
+  it("logs in as itself in a deleted namespace, for that namespace's paths alone", function()
+    t:create "{ apiVersion: v1, kind: ServiceAccount, metadata: { name: finlua, namespace: finlua } }"
+    t:reply { method = "DELETE", url = "/v1/secret/metadata/shop/a", status = 204 }
+    local own, foreign = secret("a", "shop/a"), secret("b", "bank/b")
+    t:delete_namespace "shop"
+    t:assert_released(own)
+    t:assert_failed(
+      foreign,
+      { message = "the namespace is being deleted, so nothing can be created" }
+    )
+    assert.same({ role = "cleanup", jwt = "token-of.finlua.finlua" }, t.requests[1].json)
+  end)
 end)
