@@ -37,6 +37,7 @@ void fl_bind_object(lua_State *L);
 void fl_bind_registry(lua_State *L);
 void fl_bind_retire(lua_State *L);
 void fl_bind_steps(lua_State *L);
+void fl_bind_sweep(lua_State *L);
 void fl_bind_time(lua_State *L);
 
 int fl_print(lua_State *L);

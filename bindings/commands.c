@@ -3,18 +3,19 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "bindings/bindings.h"
+#include "core/pauses.h"
 #include "object/names.h"
 
-/* inventory() -> what the engine was given */
-static int inventory(lua_State *L)
+/* given() -> what the engine was given */
+static int given(lua_State *L)
 {
     const fl_services *services = fl_platform_of(L)->services;
     fl_box *box = fl_box_new(L);
     fl_error err;
 
-    if (!services->inventory)
+    if (!services->given)
         return fl_raise(L, "this is for finlua's own commands");
-    if (!(box->json = services->inventory(services, &err)))
+    if (!(box->json = services->given(services, &err)))
         return fl_return_failure(L, &err, NULL);
     fl_value_push(L, box->json);
     return 1;
@@ -37,6 +38,7 @@ static fl_json *describe(const fl_kind *kind)
                    fl_json_set_string(entry, "version", kind->version) &&
                    fl_json_set_string(entry, "resource", kind->resource) &&
                    fl_json_set_string(entry, "name", kind->name) &&
+                   fl_json_set_string(entry, "kind", kind->kind) &&
                    fl_json_add(entry, "namespaced", fl_json_new_bool(kind->namespaced)) &&
                    fl_json_add(entry, "has_status", fl_json_new_bool(kind->has_status)));
 }
@@ -80,6 +82,41 @@ static int check_key(lua_State *L)
     if ((lua_toboolean(L, 2) ? fl_check_finalizer_alias : fl_check_finalizer_key)(key, &err))
         return 0;
     lua_pushstring(L, err.message);
+    return 1;
+}
+
+/* pause_annotation(key) -> the name under which its pause is kept */
+static int pause_annotation(lua_State *L)
+{
+    char name[FL_PAUSE_NAME_SIZE];
+
+    fl_pause_annotation(name, FL_PAUSE_PREFIX, fl_check_text(L, 1, "the key"));
+    lua_pushstring(L, name);
+    return 1;
+}
+
+static bool keep_document(void *list, fl_json *document, fl_error *err)
+{
+    return fl_json_append(list, document) || fl_no_memory(err);
+}
+
+/* documents(name, bytes) -> the documents of a YAML or JSON file; or nil and a failure */
+static int documents(lua_State *L)
+{
+    size_t size;
+    const char *name = fl_check_text(L, 1, "a name"), *bytes = luaL_checklstring(L, 2, &size);
+    fl_json *list = fl_box_new(L)->json = fl_json_new_array();
+    const fl_documents reader = {.name = name,
+                                 .log = fl_platform_of(L)->services->log,
+                                 .visit = keep_document,
+                                 .context = list};
+    fl_error err;
+
+    if (!list)
+        return fl_raise_no_memory(L);
+    if (!fl_documents_read(&reader, bytes, size, &err))
+        return fl_return_failure(L, &err, NULL);
+    fl_value_push(L, list);
     return 1;
 }
 
@@ -127,10 +164,16 @@ static int format_table(lua_State *L)
 
 void fl_bind_commands(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"inventory", inventory}, {"kinds", kinds},
-                                         {"refuse", refuse},       {"table", format_table},
-                                         {"check_key", check_key}, {"encode_yaml", encode_yaml},
-                                         {"printable", printable}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"given", given},
+                                         {"kinds", kinds},
+                                         {"refuse", refuse},
+                                         {"table", format_table},
+                                         {"check_key", check_key},
+                                         {"encode_yaml", encode_yaml},
+                                         {"printable", printable},
+                                         {"documents", documents},
+                                         {"pause_annotation", pause_annotation},
+                                         {NULL, NULL}};
 
     luaL_setfuncs(L, functions, 0);
 }

@@ -70,9 +70,13 @@ fl_store *const *fl_check_request(lua_State *L, fl_request *request)
     const int at = REQUEST_ARGUMENT;
 
     luaL_checktype(L, at, LUA_TTABLE);
+
+    /* The default is for the code of `finlua eval`, and not for a script that a command runs. */
+    const bool has_default =
+        own && !fl_platform_of(L)->scope->about.key && !fl_field_flag(L, at, "is_everywhere");
     *request =
         (fl_request){.resource = fl_field_text(L, at, "resource"),
-                     .default_namespace = own ? services->default_namespace : NULL,
+                     .default_namespace = has_default ? services->default_namespace : NULL,
                      .expected_kind = fl_field_text(L, at, "kind"),
                      .all = fl_field_flag(L, at, "all"),
                      .is_optional = fl_field_flag(L, at, "is_optional"),

@@ -58,7 +58,7 @@ int fl_print(lua_State *L)
 {
     const fl_services *services = fl_platform_of(L)->services;
 
-    if (!services->output)
+    if (!services->output || fl_platform_of(L)->scope->about.key)
         return write_line(L, FINLUA_INFO);
     const fl_buf *line = join_arguments(L, '\t', FL_VALUE_TEXT_LIMIT);
     services->output(services->output_context, fl_buf_text(line), line->size);

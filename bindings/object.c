@@ -36,7 +36,10 @@ static fl_json *project(lua_State *L, int index, unsigned fields)
             continue;
         push_parent(L, index, info);
         lua_pushstring(L, info->key);
-        if (lua_istable(L, -2) && lua_rawget(L, -2) != LUA_TNIL) {
+
+        /* Not raw for the UID, so that a swept object can refuse to give none. */
+        if (lua_istable(L, -2) &&
+            (field == FL_META_uid ? lua_gettable : lua_rawget)(L, -2) != LUA_TNIL) {
             fl_json *value = fl_value_to_json(L, -1, info->key, &err);
 
             if (!value)

@@ -156,6 +156,7 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
     fl_bind_registry(L);
     fl_bind_retire(L);
     fl_bind_steps(L);
+    fl_bind_sweep(L);
     fl_bind_time(L);
     for (const fl_embedded *module = fl_embedded_modules; module->name; module++) {
         lua_pushvalue(L, -1);

@@ -189,6 +189,22 @@ static int stop(lua_State *L)
     return 0;
 }
 
+/* pause(engine, key, reason) */
+static int pause_key(lua_State *L)
+{
+    const char *key = fl_check_text(L, 2, "the key");
+    const char *reason = lua_isnoneornil(L, 3) ? NULL : fl_check_text(L, 3, "the reason");
+    fl_error err;
+
+    return fl_return_status(L, !finlua_engine_pause(check_engine(L), key, reason, &err), &err);
+}
+
+/* resume(engine, key) */
+static int resume_key(lua_State *L)
+{
+    return with_text(L, finlua_engine_resume);
+}
+
 void fl_bind_engine(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"new", new_engine},    {"close", close_engine},
@@ -196,7 +212,8 @@ void fl_bind_engine(lua_State *L)
                                          {"load", load},         {"unload", unload},
                                          {"define", define},     {"connect", connect_to},
                                          {"finalize", finalize}, {"run", run},
-                                         {"stop", stop},         {NULL, NULL}};
+                                         {"stop", stop},         {"pause", pause_key},
+                                         {"resume", resume_key}, {NULL, NULL}};
 
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "engine");

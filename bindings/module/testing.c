@@ -158,6 +158,37 @@ static int delete_namespace(lua_State *L)
                : fl_raise_error(L, &err);
 }
 
+/* command(harness, code) starts it. */
+static int command(lua_State *L)
+{
+    fl_harness *harness = check_harness(L);
+
+    fl_offline_command_start(&harness->command, harness->bench, fl_check_text(L, 2, "the code"));
+    return 0;
+}
+
+/* command_result(harness) -> nothing while it runs; then its output, and its error if it has one */
+static int command_result(lua_State *L)
+{
+    const fl_offline_command *ran = &check_harness(L)->command;
+
+    if (ran->call)
+        return 0;
+    lua_pushstring(L, fl_buf_text(&ran->output));
+    lua_pushstring(L, ran->error.status ? ran->error.message : NULL);
+    return 2;
+}
+
+/* paused_at(harness, names) -> when the key was last paused or resumed, in milliseconds, or 0 */
+static int paused_at(lua_State *L)
+{
+    const fl_workbench *bench = &check_harness(L)->bench;
+    const fl_json *names = fl_check_json(L, 2, "names")->json;
+
+    lua_pushinteger(L, fl_pause_of(&bench->options(bench->engine).brakes->pauses, names).at);
+    return 1;
+}
+
 /* arm(harness, point) starts counting crash points; 0 crashes at none. */
 static int arm(lua_State *L)
 {
@@ -183,14 +214,23 @@ static int crashed(lua_State *L)
 
 void fl_bind_testing(lua_State *L, fl_link *harnesses)
 {
-    static const luaL_Reg functions[] = {
-        {"new", new_harness},  {"start", start},
-        {"kill", kill_engine}, {"put", put},
-        {"run", run},          {"answer", answer},
-        {"refuse", refuse},    {"expect", expect},
-        {"match", match},      {"uncovered", uncovered},
-        {"arm", arm},          {"delete_namespace", delete_namespace},
-        {"crashed", crashed},  {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"new", new_harness},
+                                         {"start", start},
+                                         {"kill", kill_engine},
+                                         {"put", put},
+                                         {"run", run},
+                                         {"answer", answer},
+                                         {"refuse", refuse},
+                                         {"expect", expect},
+                                         {"match", match},
+                                         {"uncovered", uncovered},
+                                         {"arm", arm},
+                                         {"delete_namespace", delete_namespace},
+                                         {"crashed", crashed},
+                                         {"command", command},
+                                         {"command_result", command_result},
+                                         {"paused_at", paused_at},
+                                         {NULL, NULL}};
 
     lua_newtable(L);
     lua_pushlightuserdata(L, harnesses);

@@ -51,19 +51,10 @@ fl_reconciler_options fl_engine_options(void *context)
                                    .store = engine->runtime.scripts.services.store,
                                    .namespaces = engine->namespaces,
                                    .own_namespace = engine->runtime.own_namespace,
+                                   .brakes = &engine->brakes,
+                                   .audit = engine->service.audit,
                                    .report = fl_engine_report,
                                    .context = context};
-}
-
-fl_workbench fl_engine_workbench(finlua_engine *engine)
-{
-    return (fl_workbench){.services = &engine->runtime.scripts.services,
-                          .scripts = &engine->scripts,
-                          .outbound = &engine->runtime.outbound,
-                          .loop = engine->runtime.loop,
-                          .stops = &engine->stops,
-                          .options = fl_engine_options,
-                          .engine = engine};
 }
 
 /* The default name is a stored format: engines of different releases must share one Lease. */

@@ -8,6 +8,7 @@
 #include "api/runtime.h"
 #include "base/map.h"
 #include "client/election.h"
+#include "io/appender.h"
 #include "io/listener.h"
 #include "offline/workbench.h"
 #include "script/reload/set.h"
@@ -15,7 +16,8 @@
 /* The settings and the state of a run. */
 typedef struct fl_service {
     finlua_operation how; /* its strings are NULL; the fields below own them */
-    char *listen, *name;
+    char *listen, *name, *audit_path;
+    fl_audit *audit;
     fl_election *election;
     fl_listener *listener;
     fl_timer timer;
@@ -33,6 +35,7 @@ struct finlua_engine {
     fl_service service;
     fl_reconciler *serving; /* NULL unless it runs, and does not stand by */
     fl_map tallies;         /* attempts and failures over calls of finlua_engine_finalize */
+    fl_brakes brakes;
     atomic_int stops, reloads;
     bool has_host_store;
     bool busy;  /* inside a call, so any caller is inside a callback */

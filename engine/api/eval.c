@@ -1,6 +1,7 @@
 #include <string.h>
 
-#include "api/inventory.h"
+#include "api/engine.h"
+#include "api/given.h"
 
 typedef struct evaluation {
     const fl_log *log;
@@ -35,7 +36,8 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
     fl_runtime *runtime = &engine->runtime;
     fl_services *services = &runtime->scripts.services;
     evaluation e = {.log = &runtime->log, .err = &err};
-    services->inventory = fl_engine_inventory;
+    services->given = fl_engine_given;
+    services->keys = fl_script_set_keys(&engine->scripts);
     services->output = output;
     services->output_context = context;
     if (fl_json_count(engine->namespaces) == 1)
@@ -56,7 +58,7 @@ finlua_status finlua_engine_eval(finlua_engine *engine, const finlua_input *code
     }
     if (!engine->service.is_running)
         engine->stops = 0;
-    services->inventory = NULL;
+    services->given = NULL;
     services->output = NULL;
     services->default_namespace = NULL;
     return fl_engine_leave(engine, e.ok, &err, error);

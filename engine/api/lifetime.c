@@ -53,9 +53,11 @@ finlua_status finlua_engine_free(finlua_engine *engine)
     fl_engine_halt(engine);
     free(engine->service.listen);
     free(engine->service.name);
+    free(engine->service.audit_path);
     fl_script_set_clear(&engine->scripts);
     fl_functions_close(&engine->runtime);
     fl_direct_forget(&engine->tallies);
+    fl_brakes_free(&engine->brakes);
     fl_runtime_close(&engine->runtime);
     fl_json_free(engine->namespaces);
     free(engine);

@@ -15,16 +15,22 @@ enum {
     ADDED,
     RELEASED,
     ABANDONED,
+    LOST,
+    TRIPS,
+    PAUSED,
+    TRIPPED,
     HELD,
     QUEUED,
     RUNNING,
     OLDEST,
+    HOLDS,
     WATCH,
     ADDING,
     DENIED,
     LEADER,
     RELOADS,
     REFUSED,
+    DROPPED,
     REQUESTS,
     METRIC_COUNT
 };
@@ -38,17 +44,23 @@ static const struct {
     {"keys_added_total", "counter", "Times the key was added."},
     {"keys_released_total", "counter", "Times the key was released after its cleanup."},
     {"keys_abandoned_total", "counter", "Times the key was released by give_up_after."},
+    {"keys_lost_total", "counter", "Objects that went, or lost the key, with no cleanup."},
+    {"brake_trips_total", "counter", "Times this engine's brake paused the key."},
+    {"paused", "gauge", "Whether the key is paused."},
+    {"brake_tripped", "gauge", "Whether the key is paused by its brake."},
     {"held_objects", "gauge", "Deleted objects that still have the key."},
     {"queue_depth", "gauge", "Held objects that are due, and wait for their turn."},
     {"running_attempts", "gauge", "Held objects that are being worked on."},
     {"oldest_pending_deletion_seconds", "gauge",
      "Time since the delete of the object that is held longest."},
+    {"waiting_objects", "gauge", "Held objects that are under a hold, by its reason."},
     {"watch_up", "gauge", "Whether the resource is found, listed and watched."},
     {"pending_additions", "gauge", "Live objects that wait for keys."},
     {"resources_denied", "gauge", "Resources of keys on which the engine lacks rights."},
     {"leader", "gauge", "Whether this engine does the work, and does not stand by."},
     {"reloads_total", "counter", "New versions of scripts, by result."},
     {"scripts_refused", "gauge", "Scripts whose file does not load."},
+    {"audit_lines_dropped_total", "counter", "Lines of the audit that could not be written."},
     {"api_requests_total", "counter",
      "Requests to the API server that have ended. The code 0 is no answer."}};
 
@@ -95,6 +107,11 @@ static void on_key(void *samples, const fl_key_stats *s)
     const double values[] = {[ADDED] = (double)counts->added,
                              [RELEASED] = (double)counts->released,
                              [ABANDONED] = (double)counts->abandoned,
+                             [LOST] = (double)counts->lost,
+                             [TRIPS] = (double)counts->trips,
+                             [PAUSED] = s->pause.is_on,
+                             [TRIPPED] = s->pause.is_on &&
+                                         fl_json_is_true(fl_json_get(s->pause.record, "brake")),
                              [HELD] = (double)s->held,
                              [QUEUED] = (double)s->queued,
                              [RUNNING] = (double)s->running,
@@ -118,6 +135,9 @@ static void on_key(void *samples, const fl_key_stats *s)
     for (size_t i = 0; i < FL_STEP_OUTCOME_COUNT; i++)
         labelled(samples, STEPS, "", LABELS("key", s->key, "outcome", FL_STEP_OUTCOMES[i]),
                  (double)counts->steps[i]);
+    for (fl_hold hold = FL_HOLD_PAUSE; hold < FL_HOLD_COUNT; hold++)
+        labelled(samples, HOLDS, "", LABELS("key", s->key, "reason", FL_HOLD_NAMES[hold]),
+                 (double)s->holds[hold]);
     for (int metric = ADDED; metric <= OLDEST; metric++)
         labelled(samples, metric, "", LABELS("key", s->key), values[metric]);
 }
@@ -144,6 +164,7 @@ static void write_metrics(finlua_engine *engine, fl_buf *out)
     labelled(samples, RELOADS, "", LABELS("result", "loaded"), (double)engine->scripts.reloads);
     labelled(samples, RELOADS, "", LABELS("result", "refused"), (double)engine->scripts.refusals);
     sample(samples, REFUSED, "", "", (double)fl_script_set_count_refused(&engine->scripts));
+    sample(samples, DROPPED, "", "", (double)fl_appender_dropped(engine->service.audit));
     fl_json_each (method, engine->runtime.request_counts)
         fl_json_each (code, method)
             labelled(samples, REQUESTS, "",

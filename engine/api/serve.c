@@ -24,6 +24,8 @@ static bool check_operation(const finlua_operation *o, fl_error *err)
                             MOST_SHARDS);
     if (o->leader_elect && o->dry_run)
         return fl_bad_input(err, "a dry run writes no Lease");
+    if (o->audit && o->dry_run)
+        return fl_bad_input(err, "a dry run ends no cleanup, so it writes no audit");
     if (!(o->timeout >= 0) || (o->timeout > 0 && !o->once && !o->dry_run))
         return fl_bad_input(err, "a timeout is for a run that ends by itself, and is above 0");
     if (o->name && (strlen(o->name) > 40 || !fl_check_namespace(o->name, err)))
@@ -49,11 +51,12 @@ finlua_status finlua_engine_operate(finlua_engine *engine, const finlua_operatio
         check_operation(&own, &err) &&
         ((fl_text_replace(&service->listen, own.listen) &&
           fl_text_replace(&service->name, own.name) &&
+          fl_text_replace(&service->audit_path, own.audit) &&
           (!own.own_namespace ||
            fl_text_replace(&engine->runtime.own_namespace, own.own_namespace))) ||
          fl_no_memory(&err));
     if (ok) {
-        own.listen = own.name = own.own_namespace = NULL;
+        own.listen = own.audit = own.name = own.own_namespace = NULL;
         own.once = own.once || own.dry_run;
         own.timeout = own.timeout > 0 ? own.timeout : ONCE_SECONDS;
         service->how = own;
@@ -62,14 +65,56 @@ finlua_status finlua_engine_operate(finlua_engine *engine, const finlua_operatio
     return fl_engine_leave(engine, ok, &err, error);
 }
 
+/* The namespace of its Leases. */
+static const char *home_of(const finlua_engine *engine)
+{
+    if (fl_text_given(engine->runtime.own_namespace))
+        return engine->runtime.own_namespace;
+    return fl_json_count(engine->namespaces) == 1
+               ? fl_json_string(fl_json_first(engine->namespaces))
+               : "default";
+}
+
+static bool add_names(void *keys, fl_finalizer *finalizer)
+{
+    return fl_json_append(keys, fl_json_copy(finalizer->names));
+}
+
+/* By this the commands find the engines that have a key. It is a stored format, which
+ * docs/brakes.md describes. */
+static bool introduce(void *context, fl_json *lease)
+{
+    const finlua_engine *engine = context;
+    const finlua_operation *how = &engine->service.how;
+    fl_json *metadata = fl_json_get(lease, "metadata"), *about = fl_json_new_object();
+    fl_buf name = {0}, text = {0};
+
+    fl_engine_write_name(engine, &name);
+    const bool is_whole =
+        fl_json_add(about, "v", fl_json_new_int(1)) &&
+        fl_json_set_string(about, "engine", fl_buf_text(&name)) &&
+        fl_json_add(about, "shard", fl_json_new_int((int64_t)how->shard)) &&
+        fl_json_add(about, "shards",
+                    fl_json_new_int(how->shard_count ? (int64_t)how->shard_count : 1)) &&
+        fl_script_set_each(&engine->scripts, add_names,
+                           fl_json_ensure(about, "keys", FL_JSON_ARRAY));
+    if (is_whole)
+        fl_json_write(&text, about, 0);
+    const bool ok = is_whole && !text.failed && !name.failed &&
+                    fl_json_set_string(fl_json_ensure(metadata, "labels", FL_JSON_OBJECT),
+                                       "finlua/engine", "true") &&
+                    fl_json_set_string(fl_json_ensure(metadata, "annotations", FL_JSON_OBJECT),
+                                       "finlua/engine", text.data);
+    fl_json_free(about);
+    fl_buf_free(&name);
+    fl_buf_free(&text);
+    return ok;
+}
+
 static bool stand_for_election(finlua_engine *engine, fl_error *err)
 {
     fl_runtime *runtime = &engine->runtime;
     const finlua_operation *how = &engine->service.how;
-    const char *namespace = fl_text_given(runtime->own_namespace) ? runtime->own_namespace
-                            : fl_json_count(engine->namespaces) == 1
-                                ? fl_json_string(fl_json_first(engine->namespaces))
-                                : "default";
     char hostname[256] = "", identity[sizeof hostname + 32];
     fl_buf name = {0};
 
@@ -82,7 +127,7 @@ static bool stand_for_election(finlua_engine *engine, fl_error *err)
     if (!name.failed)
         engine->service.election = fl_election_new(
             &(fl_election_options){&runtime->clock, &runtime->log, runtime->scripts.services.store,
-                                   namespace, name.data, identity});
+                                   home_of(engine), name.data, identity, introduce, engine});
     fl_buf_free(&name);
     return engine->service.election || fl_no_memory(err);
 }
@@ -91,12 +136,19 @@ static bool take_up_work(finlua_engine *engine, fl_error *err)
 {
     const finlua_operation *how = &engine->service.how;
     fl_reconciler_options options = fl_engine_options(engine);
+    fl_buf name = {0};
 
     options.shard = (unsigned)how->shard;
     options.shard_count = (unsigned)how->shard_count;
     options.dry_run = how->dry_run;
     options.most_runs = how->dry_run;
-    return (engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err));
+    options.home = options.store->is_remote ? home_of(engine) : NULL;
+    fl_engine_write_name(engine, &name);
+    options.name = name.data;
+    if (!name.failed || fl_no_memory(err))
+        engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err);
+    fl_buf_free(&name);
+    return engine->serving;
 }
 
 static void drop_work(finlua_engine *engine)
@@ -112,6 +164,8 @@ void fl_engine_halt(finlua_engine *engine)
     drop_work(engine);
     fl_election_free(service->election);
     fl_listener_free(service->listener);
+    fl_appender_free(service->audit);
+    service->audit = NULL;
     fl_timer_stop(&engine->runtime.clock, &service->timer);
     service->election = NULL;
     service->listener = NULL;
@@ -123,6 +177,7 @@ static void look(fl_timer *timer)
 {
     finlua_engine *engine = FL_OWNER(timer, finlua_engine, service.timer);
 
+    fl_appender_check(engine->service.audit);
     if (fl_engine_reread_settings(engine, false))
         engine->reloads = 1;
     fl_timer_start(&engine->runtime.clock, timer, LOOK_SECONDS, look);
@@ -141,6 +196,8 @@ static bool start(finlua_engine *engine, fl_error *err)
         return fl_fail(err, FINLUA_ERR_MISUSE,
                        "a dry run is for a cluster, and not the host's store");
     if (!fl_script_set_check(&engine->scripts, err) ||
+        (service->audit_path &&
+         !(service->audit = fl_appender_new(service->audit_path, &runtime->log, err))) ||
         (service->listen &&
          !(service->listener =
                fl_listener_new(runtime->loop, service->listen, fl_engine_answer, engine, err))) ||
@@ -211,7 +268,7 @@ static void count_held(void *context, const fl_key_stats *stats)
     if (stats->counts->faults)
         fl_error_set(verdict, FINLUA_ERR_SCRIPT, "the script of %s failed", stats->key);
     if (engine->service.how.dry_run)
-        fl_logf(&engine->runtime.log, FINLUA_INFO, (fl_subject){stats->key, NULL},
+        fl_logf(&engine->runtime.log, FINLUA_INFO, (fl_subject){.key = stats->key},
                 "dry run: %" PRIu64 " objects would get the key, and %zu wait for its cleanup",
                 stats->counts->added, stats->held);
     else if (stats->held)

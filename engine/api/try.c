@@ -8,12 +8,15 @@ static bool check_trial(const finlua_engine *engine, const finlua_trial *trial, 
 {
     if (engine->runtime.scripts.services.store)
         return fl_fail(err, FINLUA_ERR_MISUSE, "an engine that is connected cannot be tried");
-    if (!trial->objects || !trial->object_count || (trial->other_count && !trial->others) ||
+    if ((trial->object_count ? !trial->objects : !trial->sweep) ||
+        (trial->other_count && !trial->others) ||
         (trial->replies && !(trial->replies->name && trial->replies->bytes)))
         return fl_fail(err, FINLUA_ERR_MISUSE,
                        "a trial needs objects, and each input a name and bytes");
     if (trial->crashes && trial->live)
         return fl_bad_input(err, "--crash would repeat real requests, so it cannot go with --live");
+    if (trial->crashes && trial->sweep)
+        return fl_bad_input(err, "--crash is for the engine, so it cannot go with --sweep");
     return trial->attempts <= MOST_ATTEMPTS ||
            fl_bad_input(err, "attempts must be at most %d", MOST_ATTEMPTS);
 }

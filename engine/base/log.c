@@ -40,7 +40,7 @@ static const char *clean(const fl_log *log, fl_buf *out, const char *text, size_
 
 void fl_log_bytes(fl_log *log, finlua_level level, fl_subject about, const char *text, size_t size)
 {
-    fl_buf key = {0}, object = {0}, message = {0};
+    fl_buf key = {0}, object = {0}, uid = {0}, message = {0};
 
     if (!log->sink || level < log->level)
         return;
@@ -49,10 +49,12 @@ void fl_log_bytes(fl_log *log, finlua_level level, fl_subject about, const char 
                                       .time = fl_clock_wall(log->clock),
                                       .key = label(&key, about.key),
                                       .object = label(&object, about.object),
-                                      .message = clean(log, &message, text, size)};
+                                      .message = clean(log, &message, text, size),
+                                      .uid = label(&uid, about.uid)};
     log->sink(log->context, &record);
     fl_buf_free(&key);
     fl_buf_free(&object);
+    fl_buf_free(&uid);
     fl_buf_free(&message);
 }
 

@@ -17,12 +17,12 @@ typedef struct fl_log {
     fl_secrets secrets;
 } fl_log;
 
-/* What a line is about. Either part may be NULL. */
+/* What a line is about. Any part may be NULL. */
 typedef struct fl_subject {
-    const char *key, *object;
+    const char *key, *object, *uid;
 } fl_subject;
 
-#define FL_NO_SUBJECT ((fl_subject){NULL, NULL})
+#define FL_NO_SUBJECT ((fl_subject){0})
 
 void fl_log_bytes(fl_log *log, finlua_level level, fl_subject about, const char *text, size_t size);
 void fl_logf(fl_log *log, finlua_level level, fl_subject about, const char *format, ...)

@@ -7,9 +7,13 @@
 
 #include "cli.h"
 
-const command *const COMMANDS[] = {
-    &RUN_COMMAND,    &TRY_COMMAND,   &CHECK_COMMAND,  &NEW_COMMAND,       &EVAL_COMMAND,
-    &STATUS_COMMAND, &RETRY_COMMAND, &RETIRE_COMMAND, &MANIFESTS_COMMAND, NULL};
+const command *const COMMANDS[] = {&RUN_COMMAND,       &TRY_COMMAND,
+                                   &CHECK_COMMAND,     &NEW_COMMAND,
+                                   &EVAL_COMMAND,      &STATUS_COMMAND,
+                                   &RETRY_COMMAND,     &PAUSE_COMMAND,
+                                   &RESUME_COMMAND,    &APPROVE_COMMAND,
+                                   &RETIRE_COMMAND,    &SWEEP_COMMAND,
+                                   &MANIFESTS_COMMAND, NULL};
 
 const option OPTIONS[OPT_COUNT] = {
     [OPT_FILE] = {'f', "filename", "FILE",
@@ -35,7 +39,14 @@ const option OPTIONS[OPT_COUNT] = {
     [OPT_LISTEN] = {0, "listen", "[IP]:PORT", "serve /metrics, /healthz and /readyz"},
     [OPT_LEADER_ELECT] = {0, "leader-elect", NULL, "work only while holding a Lease"},
     [OPT_SHARD] = {0, "shard", "I/N", "take the objects of shard I, from 0, of N"},
-    [OPT_YES] = {0, "yes", NULL, "remove the key"},
+    [OPT_YES] = {0, "yes", NULL, "do it, and do not only show it"},
+    [OPT_DELETING] = {0, "deleting", NULL, "only objects that are being deleted"},
+    [OPT_REASON] = {0, "reason", "TEXT", "why, for whoever looks later"},
+    [OPT_AUDIT] = {0, "audit", "FILE",
+                   "append how each cleanup ends, as JSON; - is standard output"},
+    [OPT_APPROVE] = {0, "approve", NULL, "approve the objects once they are deleted"},
+    [OPT_SWEEP] = {0, "sweep", NULL, "in the end, run each inventory and clean up its orphans"},
+    [OPT_FROM] = {0, "from", "FILE", "take manifests or an audit in place of the inventories"},
     [OPT_IMAGE] = {0, "image", "IMAGE", "an image whose entry point is finlua"},
     [OPT_SHARDS] = {0, "shards", "N", "split the objects among N Deployments (1)"},
     [OPT_ADMISSION_POLICY] = {0, "admission-policy", NULL,
@@ -70,6 +81,14 @@ bool takes(const command *self, option_id id)
     return self->options >> id & 1;
 }
 
+const char *help_of(const command *self, option_id id)
+{
+    for (const struct help *help = self->helps; help && help->text; help++)
+        if (help->id == id)
+            return help->text;
+    return OPTIONS[id].help;
+}
+
 void print_help(const command *self)
 {
     char left[64];
@@ -82,9 +101,9 @@ void print_help(const command *self)
         snprintf(left, sizeof left, "--%s %s", OPTIONS[id].name,
                  OPTIONS[id].value ? OPTIONS[id].value : "");
         if (OPTIONS[id].letter)
-            printf("  -%c, %-26s %s\n", OPTIONS[id].letter, left, OPTIONS[id].help);
+            printf("  -%c, %-26s %s\n", OPTIONS[id].letter, left, help_of(self, id));
         else
-            printf("      %-26s %s\n", left, OPTIONS[id].help);
+            printf("      %-26s %s\n", left, help_of(self, id));
     }
 }
 

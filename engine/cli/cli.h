@@ -14,6 +14,9 @@ typedef enum option_id {
     OPT_ATTEMPTS,
     OPT_CRASH,
     OPT_DELETE_NAMESPACE,
+    OPT_APPROVE,
+    OPT_SWEEP,
+    OPT_FROM,
     OPT_EXECUTE,
     OPT_ONCE,
     OPT_TIMEOUT,
@@ -21,7 +24,10 @@ typedef enum option_id {
     OPT_LISTEN,
     OPT_LEADER_ELECT,
     OPT_SHARD,
+    OPT_AUDIT,
     OPT_YES,
+    OPT_DELETING,
+    OPT_REASON,
     OPT_FORGET,
     OPT_IMAGE,
     OPT_SHARDS,
@@ -84,7 +90,12 @@ typedef struct arguments {
 struct command {
     const char *name, *operands, *summary, *description;
     uint64_t options;
-    bool is_daemon; /* its log lines have dates, and a slow reader never holds it up */
+    const struct help {
+        option_id id;
+        const char *text; /* NULL ends the list */
+    } * helps;            /* in place of those of OPTIONS; may be NULL */
+    size_t script_memory; /* the default in MiB, if it is not the engine's */
+    bool is_daemon;       /* its log lines have dates, and a slow reader never holds it up */
 
     /* The engine is configured, and has no scripts yet. Returns the exit status. */
     int (*run)(finlua_engine *engine, const arguments *args);
@@ -93,7 +104,8 @@ struct command {
 /* Ends in NULL. */
 extern const command *const COMMANDS[];
 extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_COMMAND,
-    STATUS_COMMAND, RETRY_COMMAND, RETIRE_COMMAND, MANIFESTS_COMMAND;
+    STATUS_COMMAND, RETRY_COMMAND, RETIRE_COMMAND, PAUSE_COMMAND, RESUME_COMMAND, APPROVE_COMMAND,
+    SWEEP_COMMAND, MANIFESTS_COMMAND;
 
 /* Each function below that can fail has said why, and returns an exit status. */
 
@@ -102,6 +114,8 @@ extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_
 bool takes(const command *self, option_id id);
 int parse_arguments(arguments *args, int argc, char **argv);
 void print_help(const command *self);
+
+const char *help_of(const command *self, option_id id);
 
 /* The last value of an option, or NULL; "" for a flag that is given. */
 const char *value_of(const arguments *args, option_id id);
@@ -145,6 +159,10 @@ void print_line(void *engine, const char *text, size_t size);
 /* From now on each line is a JSON object. */
 void log_as_json(void);
 void write_log(void *command, const finlua_log_record *record);
+
+/* A command's log line that starts with "... " is its progress. On a terminal the next line takes
+ * its place, and this rubs it out. */
+void clear_progress(void);
 
 /* Waits a little for a slow reader of the log. */
 void flush_log(void);

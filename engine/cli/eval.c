@@ -9,6 +9,7 @@ void print_line(void *engine, const char *text, size_t size)
 {
     const bool is_terminal = isatty(STDOUT_FILENO);
 
+    clear_progress();
     for (size_t start = 0, at = 0; at <= size; at++) {
         if (at < size && !(is_terminal && (text[at] == '\n' || text[at] == '\t')))
             continue;

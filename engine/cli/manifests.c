@@ -24,5 +24,8 @@ const command MANIFESTS_COMMAND = {
         "resource must be written as PLURAL.GROUP.",
     .options = OPTION(IMAGE) | OPTION(NAME) | OPTION(OWN_NAMESPACE) | OPTION(SHARDS) |
                OPTION(ADMISSION_POLICY) | OPTION(ADMISSION_API) | OPTION(NO_RIGHTS_POLICY) |
-               CLUSTER_OPTIONS | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
+               OPTION(AUDIT) | CLUSTER_OPTIONS | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
+    .helps =
+        (const struct help[]){{OPT_AUDIT, "only -: the engine writes its audit to standard output"},
+                              {0}},
     .run = print_manifests};

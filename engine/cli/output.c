@@ -155,8 +155,19 @@ static void format_record(FILE *out, const finlua_log_record *record, bool dated
         put_member(out, "key", record->key);
     if (*record->object)
         put_member(out, "object", record->object);
+    if (*record->uid)
+        put_member(out, "uid", record->uid);
     put_member(out, "message", record->message);
     fputs("}\n", out);
+}
+
+static bool shows_progress;
+
+void clear_progress(void)
+{
+    if (shows_progress)
+        write_all("\r\033[K", 4);
+    shows_progress = false;
 }
 
 void write_log(void *self, const finlua_log_record *record)
@@ -166,6 +177,13 @@ void write_log(void *self, const finlua_log_record *record)
     static size_t size;
     static FILE *out;
 
+    clear_progress();
+    if (!is_daemon && !*record->key && !strncmp(record->message, "... ", 4) &&
+        isatty(STDERR_FILENO)) {
+        write_all(record->message, strnlen(record->message, 78));
+        shows_progress = true;
+        return;
+    }
     if (!out && !(out = open_memstream(&line, &size)))
         return;
     rewind(out);
@@ -183,11 +201,13 @@ int fail(int status, const char *format, ...)
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
     flush_log();
+    clear_progress();
     char *safe = finlua_printable(message, strlen(message));
     const finlua_log_record record = {.level = FINLUA_ERROR,
                                       .time = (double)time(NULL),
                                       .key = "",
                                       .object = "",
+                                      .uid = "",
                                       .message = safe ? safe : "out of memory"};
     if (is_json)
         format_record(stderr, &record, true);

@@ -1,15 +1,36 @@
 /* Running the commands that are written in Lua: finlua.internal.commands.NAME. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 
-static void put_pair(FILE *code, const char *name, const char *value)
+static void put_text(FILE *code, const char *text, size_t size)
 {
-    fprintf(code, "{'%s','", name);
-    for (; *value; value++)
-        fprintf(code, "\\%03d", (unsigned char)*value);
-    fputs("'},", code);
+    fputc('\'', code);
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] >= ' ' && text[i] != '\'' && text[i] != '\\' && text[i] != 0x7F)
+            fputc(text[i], code);
+        else
+            fprintf(code, "\\%03d", (unsigned char)text[i]);
+    }
+    fputs("',", code);
+}
+
+/* {name, value}, and for a file its bytes too. */
+static int put_argument(FILE *code, const char *name, const char *value, bool is_file)
+{
+    finlua_input file = {.name = value};
+    const int status = is_file ? read_input(value, &file) : EXIT_DONE;
+
+    fprintf(code, "{'%s',", name);
+    put_text(code, file.name, strlen(file.name));
+    if (is_file && !status)
+        put_text(code, file.bytes, file.length);
+    fputs("},", code);
+    free_input(&file);
+    return status;
 }
 
 int run_scripted(finlua_engine *engine, const arguments *args, const char *extra,
@@ -23,15 +44,19 @@ int run_scripted(finlua_engine *engine, const arguments *args, const char *extra
     if (!file)
         return fail(EXIT_FAULT, "out of memory");
     fprintf(file, "require 'finlua.internal.commands.shared'.run('%s', {", code.name);
-    for (size_t i = 0; i < args->count; i++)
-        put_pair(file, args->list[i].id == OPT_OPERAND ? "" : OPTIONS[args->list[i].id].name,
-                 args->list[i].value);
-    put_pair(file, "extra", extra);
+    int status = put_argument(file, "extra", extra, false);
+    if (isatty(STDERR_FILENO))
+        put_argument(file, "shows-progress", "", false);
+    for (const argument *at = args->list; at < args->list + args->count && !status; at++)
+        status = put_argument(file, at->id == OPT_OPERAND ? "" : OPTIONS[at->id].name, at->value,
+                              at->id == OPT_FILE || at->id == OPT_FROM);
     fputs("})", file);
-    int status = fclose(file) == 0 ? EXIT_DONE : fail(EXIT_FAULT, "out of memory");
+    if (fclose(file) != 0 && !status)
+        status = fail(EXIT_FAULT, "out of memory");
     code.bytes = text;
     if (!status && finlua_engine_eval(engine, &code, output, context, &error) && !ferror(stdout))
         status = fail_with(&error);
+    clear_progress();
     free(text);
     return status;
 }

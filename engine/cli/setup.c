@@ -47,7 +47,7 @@ int make_engine(const arguments *args, finlua_engine **engine)
     finlua_options options = {
         .size = sizeof options, .log = write_log, .log_context = (void *)args->command};
     int level = FINLUA_INFO - FINLUA_DEBUG, status = EXIT_DONE;
-    double memory = 0;
+    double memory = (double)args->command->script_memory;
     finlua_error error;
 
     if (choice_of(args, OPT_LOG_FORMAT, formats, &is_json))
@@ -111,6 +111,7 @@ int operate(finlua_engine *engine, const arguments *args)
                             .listen = value_of(args, OPT_LISTEN),
                             .name = value_of(args, OPT_NAME),
                             .own_namespace = value_of(args, OPT_OWN_NAMESPACE),
+                            .audit = value_of(args, OPT_AUDIT),
                             .leader_elect = value_of(args, OPT_LEADER_ELECT),
                             .once = value_of(args, OPT_ONCE),
                             .dry_run = value_of(args, OPT_DRY_RUN)};

@@ -19,14 +19,14 @@ static int show_status(finlua_engine *engine, const arguments *args)
                   : run_scripted(engine, args, names_object ? "objects" : "", print_line, engine);
 }
 
-const command STATUS_COMMAND = {.name = "status",
-                                .operands = "[PATH... | KIND/NAME]",
-                                .summary = "say which objects are held, and why",
-                                .description =
-                                    "Lists the objects that are being deleted, with each key that "
-                                    "holds them and why: in all kinds, or\n"
-                                    "in those of the given scripts. KIND/NAME explains one object, "
-                                    "and for a Namespace what is left in it.\n"
-                                    "It only reads, and needs no running engine.",
-                                .options = OPTION(OUTPUT) | CLUSTER_OPTIONS | SCRIPT_OPTIONS,
-                                .run = show_status};
+const command STATUS_COMMAND = {
+    .name = "status",
+    .operands = "[PATH... | KIND/NAME]",
+    .summary = "say which objects are held, and why",
+    .description = "Lists the objects that are being deleted, with each key that "
+                   "holds them and why: in all kinds, or\n"
+                   "in those of the given scripts. KIND/NAME explains one object, "
+                   "and for a Namespace what is left in it.\n"
+                   "It only reads, and needs no running engine.",
+    .options = OPTION(OWN_NAMESPACE) | OPTION(OUTPUT) | CLUSTER_OPTIONS | SCRIPT_OPTIONS,
+    .run = show_status};

@@ -47,12 +47,14 @@ static int try_out(finlua_engine *engine, const arguments *args)
                           .other_count = count_of(args, OPT_WITH),
                           .live = value_of(args, OPT_LIVE) != NULL,
                           .delete_namespaces = value_of(args, OPT_DELETE_NAMESPACE) != NULL,
+                          .approve = value_of(args, OPT_APPROVE) != NULL,
+                          .sweep = value_of(args, OPT_SWEEP) != NULL,
                           .crashes = value_of(args, OPT_CRASH) ? MOST_CRASHES : 0};
     double attempts = 0;
 
     if (format_of(args, &trial.format) || number_of(args, OPT_ATTEMPTS, true, 1e6, &attempts))
         return EXIT_USAGE;
-    if (!trial.object_count)
+    if (!trial.object_count && !trial.sweep)
         return fail(EXIT_USAGE, "name the objects to delete with -f FILE; see finlua try --help");
     if (count_of(args, OPT_REPLY) > 1)
         return fail(EXIT_USAGE, "give --reply once; a file can hold several answers");
@@ -80,6 +82,6 @@ const command TRY_COMMAND = {
         "HTTP requests are shown, and fail unless --reply answers them or --live sends them.\n"
         "-f and --with may be given more than once.",
     .options = OPTION(FILE) | OPTION(WITH) | OPTION(REPLY) | OPTION(LIVE) | OPTION(ATTEMPTS) |
-               OPTION(CRASH) | OPTION(DELETE_NAMESPACE) | OPTION(OUTPUT) | SCRIPT_OPTIONS |
-               ATTEMPT_OPTIONS,
+               OPTION(CRASH) | OPTION(DELETE_NAMESPACE) | OPTION(APPROVE) | OPTION(SWEEP) |
+               OPTION(OUTPUT) | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
     .run = try_out};

@@ -165,6 +165,7 @@ static fl_json *next_lease(const fl_election *e)
     return fl_json_keep_if(
         lease,
         spec && fl_meta_set_string(lease, FL_META_name, e->with.name, &ignored) &&
+            (!e->with.describe || e->with.describe(e->with.context, lease)) &&
             fl_json_set_string(spec, "holderIdentity", e->is_resigning ? "" : e->with.identity) &&
             fl_json_set(spec, "leaseDurationSeconds",
                         fl_json_new_int(e->is_resigning ? 1 : e->duration)) &&

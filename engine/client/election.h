@@ -15,6 +15,10 @@ typedef struct fl_election_options {
     fl_log *log;
     fl_store *store;
     const char *namespace, *name, *identity;
+
+    /* Optional: adds to the metadata of the Lease, before each write. False when out of memory. */
+    bool (*describe)(void *context, fl_json *lease);
+    void *context;
 } fl_election_options;
 
 fl_election *fl_election_new(const fl_election_options *options);

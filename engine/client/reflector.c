@@ -41,6 +41,7 @@ static void fail(fl_reflector *r, const fl_error *err)
     if (expired || err->status == FINLUA_ERR_MEMORY || err->status == FINLUA_ERR_INPUT)
         forget_place(r);
     r->synced = false;
+    r->is_forbidden = err->code == 403;
     retry(r);
     if (expired && r->failures <= 3)
         return;
@@ -81,6 +82,7 @@ static void on_opened(void *context)
     fl_timer_stop(r->clock, &r->timer);
     r->watched_at = fl_clock_now(r->clock);
     r->synced = true;
+    r->is_forbidden = false;
     if (r->events->watching)
         r->events->watching(r);
     r->was_broken = false;
@@ -166,6 +168,7 @@ static void on_page(void *context, const fl_error *err, fl_json *page)
     fl_reflector *r = context;
 
     r->call = NULL;
+    r->is_forbidden = false;
     if (err)
         fail(r, err);
     else

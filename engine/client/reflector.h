@@ -33,8 +33,9 @@ struct fl_reflector {
     const fl_reflector_events *events;
     void *context;
 
-    bool synced;     /* the last list is complete, and nothing has failed or stalled since */
-    bool was_broken; /* `fails` has been called since `watching` last returned */
+    bool synced;       /* the last list is complete, and nothing has failed or stalled since */
+    bool was_broken;   /* `fails` has been called since `watching` last returned */
+    bool is_forbidden; /* so says the last reply */
 
     fl_call *call;
     fl_timer timer;

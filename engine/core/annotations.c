@@ -40,10 +40,44 @@ bool fl_was_orphaned(const fl_json *object, const fl_json *names)
     return fl_meta_has_finalizer(object, "orphan") || strstr(held, "\"orphaned\":true");
 }
 
+fl_json *fl_mark_read(const fl_json *object, const char *prefix, const fl_json *names)
+{
+    fl_json *latest = NULL;
+
+    fl_json_each (annotation, fl_meta_get(object, FL_META_annotations)) {
+        if (!is_among(annotation, prefix, names))
+            continue;
+        const char *text = fl_json_string(annotation);
+        fl_json *mark = fl_json_parse(text, strlen(text), &(fl_error){0});
+        const bool counts =
+            fl_json_get_int(mark, "v") == 1 &&
+            fl_json_get_int(mark, "atMs") > fl_json_get_int(latest, "atMs") &&
+            strcmp(fl_json_get_string(mark, "uid"), fl_meta_string(object, FL_META_uid)) == 0;
+
+        fl_json_free(counts ? latest : mark);
+        latest = counts ? mark : latest;
+    }
+    return latest;
+}
+
+char *fl_mark_write(const fl_json *object, int64_t at, const char *by)
+{
+    fl_json *mark = fl_json_new_object();
+    const bool ok = fl_json_add(mark, "v", fl_json_new_int(1)) &&
+                    fl_json_set_string(mark, "uid", fl_meta_string(object, FL_META_uid)) &&
+                    fl_json_add(mark, "atMs", fl_json_new_int(at)) &&
+                    fl_json_set_string(mark, "by", by);
+    char *text = ok ? fl_json_print(mark) : NULL;
+
+    fl_json_free(mark);
+    return text;
+}
+
 bool fl_annotation_goes_with(const fl_json *annotation, const fl_json *object, const fl_json *names,
                              const fl_json *heirs)
 {
     return is_among(annotation, FL_HELD_PREFIX, names) ||
            is_among(annotation, FL_RETRY_PREFIX, names) ||
+           is_among(annotation, FL_APPROVED_PREFIX, names) ||
            fl_journal_goes_with(annotation, object, names, heirs);
 }

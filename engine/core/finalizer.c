@@ -76,7 +76,8 @@ bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b)
 {
     return !fl_finalizer_watches_whole(a) && !fl_finalizer_watches_whole(b) &&
            fl_json_equal(a->namespaces, b->namespaces) && fl_json_equal(a->names, b->names) &&
-           fl_json_equal(a->after, b->after) &&
+           fl_json_equal(a->after, b->after) && a->brake.max == b->brake.max &&
+           a->brake.per == b->brake.per &&
            strcmp(fl_selector_text(a->selector), fl_selector_text(b->selector)) == 0;
 }
 

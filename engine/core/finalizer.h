@@ -2,6 +2,7 @@
 #ifndef FL_CORE_FINALIZER_H
 #define FL_CORE_FINALIZER_H
 
+#include "base/window.h"
 #include "core/ports.h"
 #include "object/selector.h"
 
@@ -20,10 +21,12 @@ typedef struct fl_finalizer {
     fl_selector *selector; /* may be NULL */
     fl_json *namespaces;   /* NULL for the default */
     fl_json *protects;     /* names of resources, or NULL; see protects.h */
-    bool all, metadata_only;
+    bool all, metadata_only, approval;
     bool is_derived; /* it is the key for what another protects */
     double timeout, retry_min, retry_max;
     double give_up_after; /* 0 for never */
+    double delay;
+    fl_quota rate, brake;
     unsigned concurrency;
     fl_runner *runner; /* owned */
 } fl_finalizer;

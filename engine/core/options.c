@@ -1,12 +1,13 @@
 #include "core/options.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "core/uses.h"
 #include "object/names.h"
 
-enum { MOST_CONCURRENCY = 10000 };
+enum { MOST_CONCURRENCY = 10000, MOST_QUOTA = 1000000 };
 
 static bool add_resource(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
 {
@@ -140,6 +141,50 @@ static bool set_uses(fl_finalizer *finalizer, const fl_json *value, fl_error *er
     return (finalizer->uses = fl_uses_read(value, err)) != NULL;
 }
 
+static bool set_delay(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
+{
+    double *seconds = &finalizer->delay;
+
+    return (fl_json_to_double(value, seconds) && *seconds >= 0 && *seconds <= FL_LONGEST_DELAY) ||
+           fl_bad_input(err, "delay must be a number of seconds from 0 to 30 days");
+}
+
+static bool set_approval(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
+{
+    return set_flag(&finalizer->approval, "approval", value, err);
+}
+
+static bool set_quota(fl_quota *quota, const char *option, const fl_json *value, fl_error *err)
+{
+    static const char *const fields[] = {"max", "per", NULL};
+    char field[32], per[32];
+    int64_t max;
+
+    snprintf(field, sizeof field, "%s field", option);
+    snprintf(per, sizeof per, "%s.per", option);
+    if (!fl_json_is(value, FL_JSON_OBJECT))
+        return fl_bad_input(err, "%s must be a table such as { max = 10, per = 60 }", option);
+    if (!fl_json_check_keys(value, field, fields, err))
+        return false;
+    if (!fl_json_to_int(fl_json_get(value, "max"), &max) || max < 1 || max > MOST_QUOTA)
+        return fl_bad_input(err, "%s.max must be a whole number from 1 to %d", option, MOST_QUOTA);
+    quota->max = (size_t)max;
+    return set_seconds(&quota->per, per, fl_json_get(value, "per"), err);
+}
+
+static bool set_rate(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
+{
+    return set_quota(&finalizer->rate, "rate", value, err);
+}
+
+static bool set_brake(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
+{
+    return set_quota(&finalizer->brake, "brake", value, err) &&
+           (finalizer->brake.per >= 1 ||
+            fl_bad_input(err,
+                         "brake.per must be at least 1: deletions are timed in whole seconds"));
+}
+
 const fl_option FL_OPTIONS[] = {
     {"resource", "list", set_resources},
     {"selector", "any", set_selector},
@@ -156,6 +201,11 @@ const fl_option FL_OPTIONS[] = {
     {"give_up_after", "number", set_give_up_after},
     {"uses", "table", set_uses},
     {"protects", "function", NULL},
+    {"delay", "number", set_delay},
+    {"rate", "table", set_rate},
+    {"brake", "table", set_brake},
+    {"approval", "boolean", set_approval},
+    {"inventory", "function", NULL},
     {NULL, NULL, NULL},
 };
 

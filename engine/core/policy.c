@@ -1,8 +1,60 @@
 #include "core/policy.h"
 
 #include <math.h>
+#include <stdio.h>
 
+#include "core/annotations.h"
 #include "object/meta.h"
+#include "object/names.h"
+
+const char *const FL_HOLD_NAMES[FL_HOLD_COUNT] = {"", "pause", "unread", "approval", "delay"};
+
+fl_standing fl_standing_of(const fl_finalizer *finalizer, const fl_json *object, double now)
+{
+    fl_json *approval = fl_mark_read(object, FL_APPROVED_PREFIX, finalizer->names);
+    fl_standing standing = {.approved_at = fl_json_get_int(approval, "atMs")};
+
+    if (!fl_meta_deleted_at(object, &standing.deleted_at))
+        standing.deleted_at = (int64_t)now;
+    fl_json_free(approval);
+    return standing;
+}
+
+static double end_of_delay(const fl_finalizer *finalizer, fl_standing standing,
+                           const fl_facts *facts)
+{
+    const bool counts = finalizer->delay > 0 && !standing.approved_at;
+
+    return (double)standing.deleted_at + (counts ? finalizer->delay + facts->slack : 0);
+}
+
+static fl_hold hold_of(const fl_finalizer *finalizer, fl_standing standing, const fl_facts *facts)
+{
+    const fl_reading reading = facts->pause.reading;
+
+    if (facts->pause.is_on && standing.approved_at <= facts->pause.at)
+        return FL_HOLD_PAUSE;
+    if (reading == FL_READING_FORBIDDEN ? finalizer->brake.max > 0 : reading != FL_READING_DONE)
+        return FL_HOLD_UNREAD;
+    if (standing.approved_at)
+        return FL_HOLD_NONE;
+    if (finalizer->approval)
+        return FL_HOLD_APPROVAL;
+    return finalizer->delay > 0 && facts->now < end_of_delay(finalizer, standing, facts)
+               ? FL_HOLD_DELAY
+               : FL_HOLD_NONE;
+}
+
+fl_decision fl_decide_hold(const fl_finalizer *finalizer, fl_standing standing,
+                           const fl_facts *facts)
+{
+    const fl_hold hold = hold_of(finalizer, standing, facts);
+    const double left = end_of_delay(finalizer, standing, facts) - facts->now;
+
+    return (fl_decision){.need = hold ? FL_NEEDS_HOLD : FL_NEEDS_ATTEMPT,
+                         .hold = hold,
+                         .wait = hold == FL_HOLD_DELAY ? fmax(left, FL_SHORTEST_WAIT) : 0};
+}
 
 fl_decision fl_decide(const fl_finalizer *finalizer, const fl_json *object, const fl_facts *facts)
 {
@@ -10,13 +62,45 @@ fl_decision fl_decide(const fl_finalizer *finalizer, const fl_json *object, cons
         const bool needs_key = !fl_meta_has_finalizer(object, finalizer->key) &&
                                fl_finalizer_matches(finalizer, object, facts->own_namespace);
 
-        return (fl_decision){needs_key ? FL_NEEDS_KEY : FL_NEEDS_NOTHING, NULL};
+        return (fl_decision){.need = needs_key ? FL_NEEDS_KEY : FL_NEEDS_NOTHING};
     }
     if (!fl_finalizer_holds(finalizer, object))
-        return (fl_decision){FL_NEEDS_NOTHING, NULL};
+        return (fl_decision){.need = FL_NEEDS_NOTHING};
 
     const char *blocker = fl_after_blocker(finalizer, facts->keys, object);
-    return (fl_decision){blocker ? FL_NEEDS_HOLD : FL_NEEDS_ATTEMPT, blocker};
+    return blocker
+               ? (fl_decision){.need = FL_NEEDS_OTHER_KEY, .blocker = blocker}
+               : fl_decide_hold(finalizer, fl_standing_of(finalizer, object, facts->now), facts);
+}
+
+double fl_age_of(const fl_finalizer *finalizer, fl_standing standing, const fl_facts *facts)
+{
+    const double freed_at =
+        fmax((double)standing.approved_at, (double)facts->pause.resumed_at) / 1000;
+
+    return hold_of(finalizer, standing, facts)
+               ? 0
+               : facts->now - fmax(freed_at, end_of_delay(finalizer, standing, facts));
+}
+
+void fl_explain_wait(char why[FL_EXPLANATION_SIZE], const fl_finalizer *finalizer,
+                     const fl_decision *decision)
+{
+    const size_t size = FL_EXPLANATION_SIZE;
+
+    if (decision->blocker)
+        snprintf(why, size, "%s goes first", decision->blocker);
+    else if (decision->hold == FL_HOLD_PAUSE)
+        snprintf(why, size, "the key is paused; see finlua resume %s", finalizer->key);
+    else if (decision->hold == FL_HOLD_APPROVAL)
+        snprintf(why, size, "it needs an approval; see finlua approve");
+    else if (decision->hold == FL_HOLD_DELAY)
+        snprintf(why, size, "the key has a delay of %gs", finalizer->delay);
+    else
+        snprintf(why, size,
+                 "the engine cannot read whether the key is paused%s; it needs the "
+                 "Lease " FL_PAUSES_LEASE ", with the rights that finlua manifests prints",
+                 finalizer->brake.max ? ", which its brake depends on" : "");
 }
 
 /* give_up_after is for a cleanup that does not succeed, and not for a fault of the engine's. */

@@ -43,8 +43,9 @@ typedef enum fl_patch_type {
 /* How much of the metadata a caller reads. A store may leave the rest out. */
 typedef enum fl_detail {
     FL_FULL,
-    FL_BRIEF_IF_LIVE, /* full only while the object is being deleted, and not once it is gone */
-    FL_BRIEF          /* name, namespace, UID, version, deletion timestamp, labels and finalizers */
+    FL_BRIEF_IF_LIVE,     /* full while the object is being deleted; in a DELETED event, the next */
+    FL_BRIEF_IF_DELETING, /* full for an object that went at once, of which nothing else was seen */
+    FL_BRIEF /* name, namespace, UID, version, deletion timestamp, labels and finalizers */
 } fl_detail;
 
 /* A store may leave out of a list the live objects that `keeps` refuses. It shows that function
@@ -161,6 +162,7 @@ typedef struct fl_attempt {
     unsigned number;     /* from 1 */
     double timeout;      /* the runner fails the attempt after this many seconds */
     bool selected;
+    bool is_swept;    /* the object does not exist; it comes from a sweep's list */
     bool is_orphaned; /* it was deleted with --cascade=orphan, as far as the engine has seen */
 
     /* The object outlives the call, so a result may leave it out if it is unchanged. */
@@ -209,6 +211,22 @@ struct fl_runner {
     fl_call *(*start)(fl_runner *runner, const fl_attempt *attempt, const fl_json *object,
                       fl_result_fn done, void *context);
     void (*free)(fl_runner *runner);
+
+    /* NULL without an `inventory`. The result's object is the list, if its outcome is released. */
+    fl_call *(*inventory)(fl_runner *runner, const fl_attempt *attempt, fl_result_fn done,
+                          void *context);
+
+    /* The SHA-256 of its script in hex. NULL for a runner that has no script. */
+    const char *(*digest)(fl_runner *runner);
+};
+
+/* The audit trail */
+
+typedef struct fl_audit fl_audit;
+struct fl_audit {
+    /* Takes one line with its end, and never waits. NULL stands for one that there was no memory
+     * for. */
+    void (*append)(fl_audit *audit, const char *line, size_t size);
 };
 
 /* A host's functions. The handler's `done` gets the answer. */

@@ -101,7 +101,7 @@ bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *e
     *step = (fl_step){.state = fl_step_state_of(entry),
                       .value = fl_json_get(entry, "value"),
                       .why = fl_json_get_string(entry, "why"),
-                      .is_repeated = entry != NULL};
+                      .is_repeated = entry || steps->may_have_run};
     if (step->state == FL_STEP_BROKEN &&
         strcmp(fl_json_get_string(entry, "script"), write_hash(hash, steps->script)) != 0)
         step->state = FL_STEP_ABSENT;
@@ -111,7 +111,8 @@ bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *e
     }
     if (!make_id(step, steps->journal, name, err))
         return false;
-    if (step->state != FL_STEP_BEGUN) {
+    steps->was_refused = steps->is_held && steps->is_held(steps);
+    if (step->state != FL_STEP_BEGUN && !steps->was_refused) {
         fl_json *beginning = fl_step_entry(name, FL_STEP_BEGUN, entry);
 
         if (!check_room(steps, beginning, err))
@@ -193,7 +194,7 @@ bool fl_step_break(fl_steps *steps, const char *why, fl_error *err)
 
 bool fl_steps_are_unsaved(const fl_steps *steps)
 {
-    return steps && (steps->beginning || fl_json_first(steps->ended));
+    return steps && (steps->was_refused || steps->beginning || fl_json_first(steps->ended));
 }
 
 static void stop_waiting(fl_call *call)
@@ -291,6 +292,7 @@ void fl_steps_stop(fl_steps *steps)
     drop(&steps->beginning);
     drop(&steps->used);
     steps->running = NULL;
+    steps->was_refused = false;
     steps->object = NULL;
 }
 

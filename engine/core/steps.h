@@ -31,6 +31,11 @@ typedef struct fl_steps {
      * cancels the attempt. */
     void (*write)(struct fl_steps *steps);
 
+    /* Optional: whether a hold forbids a step to start. `write` is then called for that step, and
+     * must cancel the attempt. */
+    bool (*is_held)(const struct fl_steps *steps);
+    bool may_have_run; /* every step may have, whatever the journal says */
+
     uint64_t script; /* a hash of the code that runs; the runner sets it */
 
     fl_json *journal;   /* as last read or saved */
@@ -39,6 +44,7 @@ typedef struct fl_steps {
     fl_json *beginning; /* the same, of the step that waits to run */
     fl_json *used;      /* a map with the names that this attempt has used */
     const char *running;
+    bool was_refused; /* `is_held` has said no to that one */
     fl_call call;
     fl_timer timer;
     fl_handler waiter;

@@ -85,6 +85,7 @@ static int on_socket(void *context, curl_socket_t socket, curlsocktype purpose)
 }
 
 /* libcurl sends a request again when a reused connection ends before the reply begins. */
+// NOLINTNEXTLINE(readability-non-const-parameter)
 static int on_sending(void *context, char *peer, char *own, int peer_port, int own_port)
 {
     fl_easy *easy = context;

@@ -144,10 +144,15 @@ static bool is_brief(fl_slice metadata, fl_detail detail)
     fl_error ignored;
     fl_wire next;
 
-    while (detail == FL_BRIEF_IF_LIVE && metadata.size)
-        if (!fl_wire_take(&metadata, &next, &ignored) || next.number == DELETION_TIMESTAMP)
+    if (detail == FL_FULL || detail == FL_BRIEF)
+        return detail == FL_BRIEF;
+    while (metadata.size) {
+        if (!fl_wire_take(&metadata, &next, &ignored))
             return false;
-    return detail != FL_FULL;
+        if (next.number == DELETION_TIMESTAMP)
+            return detail == FL_BRIEF_IF_DELETING;
+    }
+    return detail == FL_BRIEF_IF_LIVE;
 }
 
 static fl_json *decode_nested(const field *f, fl_slice message, fl_detail detail, fl_error *err)
@@ -250,8 +255,8 @@ fl_json *fl_protobuf_event(const char *bytes, size_t size, fl_detail detail, fl_
     static const char deleted[] = "\x0A\x07"
                                   "DELETED";
 
-    if (detail != FL_FULL && size >= strlen(deleted) &&
+    if (detail == FL_BRIEF_IF_LIVE && size >= strlen(deleted) &&
         memcmp(bytes, deleted, strlen(deleted)) == 0)
-        detail = FL_BRIEF;
+        detail = FL_BRIEF_IF_DELETING;
     return decode((fl_slice){bytes, size}, EVENT, detail, err);
 }

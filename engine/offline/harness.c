@@ -60,6 +60,12 @@ static void on_report(void *context, const fl_report *report)
     fl_buf_free(&message);
 }
 
+static void on_audit(fl_audit *audit, const char *line, size_t size)
+{
+    (void)size;
+    note(FL_OWNER(audit, fl_harness, audit), FIELDS("type", "audit", "line", line));
+}
+
 static void on_change(void *context, fl_event_type type, const fl_json *old, const fl_json *object)
 {
     fl_trace_change(((fl_harness *)context)->bench.services->log, type, old, object);
@@ -222,14 +228,17 @@ bool fl_harness_start(fl_harness *harness, fl_error *err)
 
     options.report = on_report;
     options.context = harness;
+    options.audit = &harness->audit;
     return harness->reconciler ||
            (harness->reconciler = fl_script_set_serve(bench->scripts, options, false, err));
 }
 
 void fl_harness_kill(fl_harness *harness)
 {
+    fl_offline_command_free(&harness->command);
     fl_script_set_finish(harness->bench.scripts, harness->reconciler);
     fl_rests_free(harness->bench.services->rests);
+    fl_brakes_forget(harness->bench.options(harness->bench.engine).brakes);
     harness->reconciler = NULL;
     harness->crash.is_due = false;
     fl_script_set_clear(harness->bench.scripts);
@@ -247,8 +256,10 @@ double fl_harness_run(fl_harness *harness, double seconds)
 {
     fl_clock *clock = clock_of(harness);
     const double until = fl_clock_now(clock) + seconds;
+    const bool has_command = harness->command.call;
 
-    while (!harness->is_asked && !harness->crash.is_due) {
+    while (!harness->is_asked && !harness->crash.is_due &&
+           !(has_command && !harness->command.call)) {
         if (fl_harness_tick(harness))
             continue;
         const double next = fl_clock_next(clock);
@@ -267,6 +278,7 @@ bool fl_harness_open(fl_harness *harness, fl_workbench bench, fl_error *err)
     *harness = (fl_harness){.port = {.resolve = resolve, .send = send_own},
                             .bench = bench,
                             .http = {.send = send_http},
+                            .audit = {on_audit},
                             .history = fl_json_new_array(),
                             .replies = fl_json_new_array()};
     fl_list_init(&harness->requests);

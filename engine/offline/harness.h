@@ -3,12 +3,14 @@
  * It never calls the test. What happens goes into a history, whose entries have a `type`:
  *   log      level, key, object, message
  *   outcome  key, uid, outcome, message, attempts
+ *   audit    line
  *   request  id, method, url, headers, body, timeout, proxy, aws, tls; it waits for its answer
  */
 #ifndef FL_OFFLINE_HARNESS_H
 #define FL_OFFLINE_HARNESS_H
 
 #include "finlua/engine.h"
+#include "offline/command.h"
 #include "offline/crash.h"
 #include "offline/trace.h"
 
@@ -20,6 +22,8 @@ typedef struct fl_harness {
     fl_trace trace;
     fl_http http;
     fl_crash crash;
+    fl_audit audit;
+    fl_offline_command command;
     fl_link requests;
     int64_t last_id;
     fl_json *history;
@@ -47,7 +51,8 @@ void fl_harness_kill(fl_harness *harness);
 /* Does what is due now, and says whether there was anything. */
 bool fl_harness_tick(fl_harness *harness);
 
-/* Lets time pass, and gives the seconds that are left: a request or a crash stops it early. */
+/* Lets time pass, and gives the seconds that are left: a request, a crash or the end of the
+ * command stops it early. */
 double fl_harness_run(fl_harness *harness, double seconds);
 
 /* The `number` of the reply that answers this request, or 0. */

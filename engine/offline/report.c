@@ -255,15 +255,22 @@ static void write_crashes(fl_buf *out, const fl_json *crashes)
 }
 
 static char *render(finlua_format format, fl_json *json, const fl_json *rows,
-                    const fl_json *crashes)
+                    const fl_json *crashes, const fl_buf *sweep)
 {
     fl_buf text = {0};
 
+    if (format != FINLUA_FORMAT_TABLE && sweep && sweep->size &&
+        !fl_json_add(json, "sweep", fl_json_parse(sweep->data, sweep->size, &(fl_error){0})))
+        return NULL;
     if (format != FINLUA_FORMAT_TABLE)
         return !crashes || fl_json_add(json, "crashes", fl_json_copy(crashes))
                    ? fl_render(false, json, rows)
                    : NULL;
-    fl_table_write(&text, rows);
+    fl_buf_puts(&text, "");
+    if (!sweep || fl_json_count(rows) > 1)
+        fl_table_write(&text, rows);
+    if (sweep && sweep->size)
+        fl_buf_join(&text, "\n", sweep->data);
     if (crashes)
         write_crashes(&text, crashes);
     return fl_buf_take(&text);
@@ -280,7 +287,7 @@ char *fl_try_report_render(const fl_try_report *report, finlua_format format,
     fl_list_each (at, &report->cases)
         if (ok && FL_OWNER(at, fl_case, link)->is_subject)
             ok = fl_json_append(objects, render_case(&r, FL_OWNER(at, fl_case, link)));
-    char *text = ok ? render(format, json, r.rows, crashes) : NULL;
+    char *text = ok ? render(format, json, r.rows, crashes, report->sweep) : NULL;
     *held = r.held;
     fl_json_free(json);
     fl_json_free(r.keys);

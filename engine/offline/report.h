@@ -22,7 +22,8 @@ typedef struct fl_try_report {
     fl_workbench bench;
     fl_link cases; /* in the files' order */
     fl_map by_uid;
-    size_t outcomes; /* how many were reported */
+    const fl_buf *sweep; /* what a sweep has printed, in the report's format; or NULL */
+    size_t outcomes;     /* how many were reported */
     bool out_of_memory;
 } fl_try_report;
 

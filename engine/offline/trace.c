@@ -164,7 +164,7 @@ void fl_trace_change(fl_log *log, fl_event_type type, const fl_json *old, const 
     else
         write_change(&line, old, object);
     if (line.size)
-        fl_logf(log, FINLUA_INFO, (fl_subject){NULL, label.data}, "%s", line.data);
+        fl_logf(log, FINLUA_INFO, (fl_subject){.object = label.data}, "%s", line.data);
     fl_buf_free(&label);
     fl_buf_free(&line);
 }

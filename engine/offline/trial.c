@@ -1,9 +1,13 @@
 #include "offline/trial.h"
 
 #include "base/text.h"
+#include "core/annotations.h"
 #include "object/meta.h"
+#include "object/names.h"
 #include "offline/manifests.h"
 #include "store/memory.h"
+#include <stdio.h>
+#include <stdlib.h>
 
 enum { DEFAULT_ATTEMPTS = 10 };
 
@@ -30,7 +34,7 @@ static bool load_objects(fl_try_report *report, fl_store *store, const finlua_tr
               fl_manifests_read(found, trial->objects, trial->object_count, log, err);
     const size_t subjects = fl_json_count(found);
 
-    if (ok && !subjects)
+    if (ok && !subjects && trial->object_count)
         ok = fl_bad_input(err, "%s holds no objects", trial->objects->name);
     ok = ok && fl_manifests_read(found, trial->others, trial->other_count, log, err) &&
          fl_manifests_seed(store, found, on_seeded, &(seeding){report, subjects}, err);
@@ -54,6 +58,7 @@ static void stop_engine(fl_trial *trial)
 {
     fl_script_set_finish(trial->report.bench.scripts, trial->reconciler);
     fl_rests_free(trial->report.bench.services->rests);
+    fl_brakes_forget(trial->report.bench.options(trial->report.bench.engine).brakes);
     trial->reconciler = NULL;
 }
 
@@ -64,7 +69,8 @@ static bool settle(fl_trial *trial, fl_error *err)
     const fl_clock *clock = bench->services->clock;
 
     while (!*bench->stops &&
-           (fl_clock_next(clock) == 0 || !fl_reconciler_is_idle(trial->reconciler)) &&
+           (fl_clock_next(clock) == 0 || trial->sweep.call ||
+            !fl_reconciler_is_idle(trial->reconciler)) &&
            (!clock->is_virtual || fl_clock_next(clock) >= 0)) {
         fl_loop_turn(bench->loop);
         if (!trial->crash.is_due)
@@ -77,7 +83,7 @@ static bool settle(fl_trial *trial, fl_error *err)
     return true;
 }
 
-static void on_deleted(void *context, const fl_error *err, fl_json *body)
+static void on_written(void *context, const fl_error *err, fl_json *body)
 {
     fl_try_report *report = context;
 
@@ -100,10 +106,76 @@ static void delete_subjects(fl_try_report *report, fl_store *store)
 
         if (!object ||
             (c->is_subject && !c->gone &&
-             !store->send(store, &request, (fl_handler){.done = on_deleted, .context = report})))
+             !store->send(store, &request, (fl_handler){.done = on_written, .context = report})))
             report->out_of_memory = true;
         fl_json_free(object);
     }
+}
+
+/* The marks that `finlua approve` would write, for each key that holds the object. */
+static fl_json *approvals_for(const fl_try_report *report, const fl_json *object)
+{
+    const fl_keys keys = fl_script_set_keys(report->bench.scripts);
+    const fl_pauses *pauses = &report->bench.options(report->bench.engine).brakes->pauses;
+    const int64_t now = (int64_t)(fl_clock_wall(report->bench.services->clock) * 1000);
+    fl_json *patch = fl_json_new_object();
+    fl_json *annotations = fl_json_ensure(fl_json_ensure(patch, "metadata", FL_JSON_OBJECT),
+                                          "annotations", FL_JSON_OBJECT);
+    char name[FL_ANNOTATION_NAME_SIZE];
+    bool ok = annotations != NULL;
+
+    fl_json_each (held, fl_meta_get(object, FL_META_finalizers)) {
+        const fl_finalizer *finalizer = keys.find(keys.context, fl_json_string(held));
+
+        if (!finalizer || !fl_annotation_name(name, FL_APPROVED_PREFIX, finalizer->key))
+            continue;
+        const int64_t paused_at = fl_pause_of(pauses, finalizer->names).at;
+        char *mark = fl_mark_write(object, now > paused_at ? now : paused_at + 1, "finlua try");
+        ok = ok && mark && fl_json_set_string(annotations, name, mark);
+        free(mark);
+    }
+    return fl_json_keep_if(patch, ok);
+}
+
+static void approve_subjects(fl_try_report *report, fl_store *store)
+{
+    fl_list_each (at, &report->cases) {
+        const fl_case *c = FL_OWNER(at, fl_case, link);
+
+        if (!c->is_subject || c->gone)
+            continue;
+        fl_json *patch = approvals_for(report, c->object);
+        fl_json *object = fl_json_copy(c->object); /* the write replaces it */
+        const fl_request request = {
+            .verb = FL_PATCH,
+            .kind = c->kind,
+            .namespace = c->kind->namespaced ? fl_meta_string(object, FL_META_namespace) : NULL,
+            .name = fl_meta_string(object, FL_META_name),
+            .body = patch};
+        if (!patch || !object ||
+            !store->send(store, &request, (fl_handler){.done = on_written, .context = report}))
+            report->out_of_memory = true;
+        fl_json_free(patch);
+        fl_json_free(object);
+    }
+}
+
+static bool sweep(fl_trial *trial, fl_error *err)
+{
+    char code[160];
+
+    snprintf(
+        code, sizeof code,
+        "require 'finlua.internal.commands.shared'.run('sweep', {{'yes',''}, {'output','%s'}})",
+        trial->given->format == FINLUA_FORMAT_TABLE ? "table" : "json");
+    fl_offline_command_start(&trial->sweep, trial->report.bench, code);
+    if (!settle(trial, err))
+        return false;
+    if (trial->sweep.call)
+        fl_error_set(&trial->sweep.error, FINLUA_ERR_SCRIPT, "the sweep was stopped");
+    fl_call_cancel(&trial->sweep.call);
+    trial->report.sweep = &trial->sweep.output;
+    return true;
 }
 
 static bool admit(void *crash, const fl_request *request, fl_error *err)
@@ -129,17 +201,28 @@ static bool play(fl_trial *trial, size_t crash_at, fl_error *err)
             return false;
     }
     delete_subjects(&trial->report, services->store);
+    if (trial->given->approve)
+        approve_subjects(&trial->report, services->store);
     if (trial->given->crashes)
         fl_crash_arm(&trial->crash, crash_at);
     fl_clock_fire(services->clock);
     if (!settle(trial, err))
         return false;
 
+    /* A brake that the deletions have tripped came after those approvals. */
+    if (trial->given->approve) {
+        approve_subjects(&trial->report, services->store);
+        if (!settle(trial, err))
+            return false;
+    }
+
     /* Among many scripts, some are for custom kinds that these files do not have. */
-    const char *unknown =
-        trial->report.outcomes ? NULL : fl_reconciler_unknown_resource(trial->reconciler);
+    const char *unknown = trial->report.outcomes || trial->given->sweep
+                              ? NULL
+                              : fl_reconciler_unknown_resource(trial->reconciler);
     fl_text_copy(trial->unknown, sizeof trial->unknown, unknown ? unknown : "");
-    return !trial->crash.out_of_memory || fl_no_memory(err);
+    return (!trial->crash.out_of_memory || fl_no_memory(err)) &&
+           (!trial->given->sweep || sweep(trial, err));
 }
 
 bool fl_trial_run(fl_trial *trial, fl_workbench bench, const finlua_trial *given, fl_http *live,
@@ -167,6 +250,7 @@ bool fl_trial_run(fl_trial *trial, fl_workbench bench, const finlua_trial *given
 
 void fl_trial_free(fl_trial *trial)
 {
+    fl_offline_command_free(&trial->sweep);
     fl_replies_free(&trial->replies);
     fl_crash_free(&trial->crash);
     fl_try_report_free(&trial->report);

@@ -3,6 +3,7 @@
 #ifndef FL_OFFLINE_TRIAL_H
 #define FL_OFFLINE_TRIAL_H
 
+#include "offline/command.h"
 #include "offline/crash.h"
 #include "offline/replies.h"
 #include "offline/report.h"
@@ -13,6 +14,7 @@ typedef struct fl_trial {
     fl_replies replies;
     fl_crash crash;
     fl_reconciler *reconciler;
+    fl_offline_command sweep;
     char unknown[256]; /* a resource that is not there, if no key was tried; else "" */
 } fl_trial;
 

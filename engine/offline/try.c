@@ -20,6 +20,7 @@ static bool start_afresh(fl_workbench bench, fl_error *err)
     if (!ok)
         fl_script_set_clear(bench.scripts);
     old->free(old);
+    fl_brakes_free(bench.options(bench.engine).brakes);
     fl_clock_make_virtual(services->clock, 1); /* for the same UIDs */
     return ok;
 }
@@ -73,6 +74,11 @@ static bool conclude(const fl_trial *trial, char **text, fl_error *err)
     if (*trial->unknown)
         return fl_fail(err, FINLUA_ERR_SCRIPT, "no key was tried, and there is no resource \"%s\"",
                        trial->unknown);
+    if (trial->given->sweep && trial->sweep.error.status) {
+        fl_logf(trial->report.bench.services->log, FINLUA_ERROR, FL_NO_SUBJECT, "%s",
+                trial->sweep.error.message);
+        return fl_fail(err, FINLUA_ERR_SCRIPT, "%s", trial->sweep.error.message);
+    }
     if (!held && trial->given->crashes) {
         free(*text);
         *text = NULL;

@@ -18,6 +18,7 @@ typedef struct fl_workbench {
 
     /* What the engine would give a reconciler now. */
     fl_reconciler_options (*options)(void *engine);
+    fl_json *(*given)(const fl_services *services, fl_error *err); /* as in fl_services */
     void *engine;
 } fl_workbench;
 

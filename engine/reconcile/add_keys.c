@@ -22,7 +22,8 @@ static void report_when(fl_slot *slot, const fl_json *object, const fl_error *er
     fl_object_label(&label, fl_meta_string(object, FL_META_kind),
                     fl_meta_string(object, FL_META_namespace),
                     fl_meta_string(object, FL_META_name));
-    fl_logf(with->log, due ? FINLUA_ERROR : FINLUA_DEBUG, (fl_subject){slot->key, label.data},
+    fl_logf(with->log, due ? FINLUA_ERROR : FINLUA_DEBUG,
+            (fl_subject){slot->key, label.data, fl_meta_string(object, FL_META_uid)},
             "key not added: %s", err->message);
     fl_reconciler_report(slot->reconciler, &(fl_report){.key = slot->key,
                                                         .uid = fl_meta_string(object, FL_META_uid),
@@ -137,7 +138,8 @@ static void fail(fl_run *run, const fl_error *err)
 {
     fl_source *source = run->task->source;
     const fl_reconciler_options *with = &source->reconciler->with;
-    const fl_subject about = {fl_json_string(fl_json_first(run->keys)), run->label.data};
+    const fl_subject about = {fl_json_string(fl_json_first(run->keys)), run->label.data,
+                              run->task->node.key};
     char cause[32];
 
     /* One fault tends to refuse every object with a different message, so go by its status. */
@@ -184,8 +186,8 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
             fail(run, &dropped);
             return;
         }
-        fl_logf(task->source->reconciler->with.log, FINLUA_INFO, (fl_subject){key, run->label.data},
-                "key added");
+        fl_logf(task->source->reconciler->with.log, FINLUA_INFO,
+                (fl_subject){key, run->label.data, run->task->node.key}, "key added");
         tell(run, key, FINLUA_ADDED, "");
         fl_list_each (at, &task->source->reconciler->slots)
             FL_OWNER(at, fl_slot, link)->counts.added +=

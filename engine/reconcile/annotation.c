@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "core/annotations.h"
 #include "core/registry.h"
 #include "object/meta.h"
 #include "object/names.h"
@@ -20,10 +21,9 @@ enum {
     MOST_NOTES = 5, /* different Events of one key on one object */
 
     /* So that a mass of failures neither crowds out the cleanups nor fills the memory. What finds
-     * no room waits for its object's next attempt. */
+     * no room waits for its object's next attempt, or for holds.c. */
     WRITES_AT_ONCE = 16, /* in one namespace; twice as many in all */
-    MOST_WRITES = 4096,
-    MOST_EVENTS = 64
+    MOST_WRITES = 4096
 };
 
 typedef struct fl_annotator {
@@ -31,6 +31,7 @@ typedef struct fl_annotator {
     fl_editor editor;
     fl_task *task;
     finlua_outcome outcome;
+    fl_hold hold;
     unsigned attempts;
     double at, delay;
     char message[];
@@ -75,12 +76,26 @@ static char *compose(const fl_annotator *r)
         fl_json_set_string(annotation, "message", r->message) &&
         set_time(annotation, "at", r->at) &&
         (r->delay < 0 || set_time(annotation, "next", r->at + r->delay + 0.5)) &&
+        (!r->hold || fl_json_set_string(annotation, "hold", FL_HOLD_NAMES[r->hold])) &&
         (!r->task->is_orphaned || fl_json_add(annotation, "orphaned", fl_json_new_bool(true))) &&
         add_aliases(annotation, fl_task_slot(r->task)->finalizer);
     char *text = ok ? fl_json_print(annotation) : NULL;
 
     fl_json_free(annotation);
     return text;
+}
+
+/* A hold may last, and an engine that starts must not write every object under it again. */
+static bool says_so(const fl_task *task, const fl_json *object, const char *why)
+{
+    const char *text = fl_json_string(
+        fl_annotation_find(object, FL_HELD_PREFIX, fl_task_slot(task)->finalizer->names));
+    fl_json *said = *text ? fl_json_parse(text, strlen(text), &(fl_error){0}) : NULL;
+    const bool is_same = strcmp(fl_json_get_string(said, "message"), why) == 0 &&
+                         fl_json_is_true(fl_json_get(said, "orphaned")) == task->is_orphaned;
+
+    fl_json_free(said);
+    return is_same;
 }
 
 static fl_json *plan(fl_editor *editor, fl_error *err)
@@ -90,7 +105,8 @@ static fl_json *plan(fl_editor *editor, fl_error *err)
     char name[FL_ANNOTATION_NAME_SIZE];
 
     if (!finalizer || !fl_finalizer_is_due(finalizer, editor->seen) ||
-        !fl_annotation_name(name, FL_HELD_PREFIX, finalizer->key))
+        !fl_annotation_name(name, FL_HELD_PREFIX, finalizer->key) ||
+        (r->hold && says_so(r->task, editor->seen, r->message)))
         return fl_plan_nothing(err);
     char *text = compose(r);
     fl_json *patch = fl_patch_annotation(editor->seen, name, text, err);
@@ -104,7 +120,7 @@ static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)
 
     if (result == FL_EDIT_FAILED)
         fl_logf(task->source->reconciler->with.log, FINLUA_DEBUG,
-                (fl_subject){fl_task_slot(task)->key, NULL}, "cannot note why %s is held: %s",
+                (fl_subject){.key = fl_task_slot(task)->key}, "cannot note why %s is held: %s",
                 task->name, err->message);
     fl_annotation_cancel(task);
 }
@@ -116,9 +132,9 @@ static void post(const fl_annotator *r)
     const bool failed = r->outcome == FINLUA_FAILED;
     fl_buf note = {0};
 
-    if ((!failed &&
-         (r->delay < 0 || r->at + r->delay - (double)task->deleted_at < LONG_WAIT_SECONDS)) ||
-        reconciler->event_count >= MOST_EVENTS ||
+    if ((!failed && (r->delay < 0 ||
+                     r->at + r->delay - (double)task->standing.deleted_at < LONG_WAIT_SECONDS)) ||
+        !fl_reconciler_has_room_for_event(reconciler) ||
         (task->annotated != task->posted && task->notes++ >= MOST_NOTES))
         return;
     task->posted = task->annotated;
@@ -145,8 +161,7 @@ void fl_annotation_init(fl_reconciler *reconciler)
     reconciler->annotation_lane.spare = WRITES_AT_ONCE;
 }
 
-void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome outcome,
-                        const char *why, double delay)
+void fl_annotation_note(fl_task *task, const fl_json *object, fl_note note)
 {
     fl_reconciler *reconciler = task->source->reconciler;
     const fl_reconciler_options *with = &reconciler->with;
@@ -154,16 +169,19 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
     char message[MESSAGE_LIMIT + 1];
     fl_buf masked = {0};
 
+    task->owes_note = false;
     if (!with->store->is_remote || with->dry_run || task->ending ||
-        (!task->annotator && reconciler->annotator_count >= MOST_WRITES))
+        (note.hold && !task->annotator && says_so(task, object, note.why)))
         return;
-    fl_log_mask(with->log, &masked, why, strlen(why));
+    if ((task->owes_note = !task->annotator && reconciler->annotator_count >= MOST_WRITES))
+        return;
+    fl_log_mask(with->log, &masked, note.why, strlen(note.why));
     fl_text_copy(message, sizeof message, fl_buf_text(&masked));
     fl_buf_free(&masked);
 
     /* Skip this write if the annotation will still be fresh enough after the next attempt. */
-    const uint32_t hash = (uint32_t)fl_hash(message) + outcome + 4U * task->is_orphaned;
-    const double next = now + (delay < 0 ? REPEAT_SECONDS : delay);
+    const uint32_t hash = (uint32_t)fl_hash(message) + note.outcome + 4U * task->is_orphaned;
+    const double next = now + (note.delay < 0 ? REPEAT_SECONDS : note.delay);
     if (next - task->annotated_at < (hash == task->annotated ? REPEAT_SECONDS : NEWS_SECONDS))
         return;
     fl_annotation_cancel(task);
@@ -172,10 +190,11 @@ void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome out
         return;
     *r = (fl_annotator){.editor = fl_task_editor(task),
                         .task = task,
-                        .outcome = outcome,
+                        .outcome = note.outcome,
+                        .hold = note.hold,
                         .attempts = task->attempts,
                         .at = now,
-                        .delay = delay};
+                        .delay = note.delay};
     if (!fl_ticket_join(&r->ticket, &reconciler->annotation_lane, task->namespace)) {
         free(r);
         return;

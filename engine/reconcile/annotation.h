@@ -7,10 +7,16 @@
 
 void fl_annotation_init(fl_reconciler *reconciler);
 
-/* The key stays, for `delay` seconds, or if that is negative until something else happens. `object`
- * may be NULL. */
-void fl_annotation_note(fl_task *task, const fl_json *object, finlua_outcome outcome,
-                        const char *why, double delay);
+/* Why a key stays: for `delay` seconds, or if that is negative until something else happens. */
+typedef struct fl_note {
+    finlua_outcome outcome;
+    fl_hold hold;
+    const char *why;
+    double delay;
+} fl_note;
+
+/* `object` may be NULL. If too many writes wait already, the task `owes_note`. */
+void fl_annotation_note(fl_task *task, const fl_json *object, fl_note note);
 
 /* Cancels a write that is queued or under way. */
 void fl_annotation_cancel(fl_task *task);

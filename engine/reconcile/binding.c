@@ -23,7 +23,7 @@ static void complain(fl_binding *binding, const fl_error *err)
 
     if (err->status == FINLUA_ERR_UNKNOWN_KIND || err->status == FINLUA_ERR_INPUT) {
         if (fl_complaint_is_due(&binding->complaint, with->clock, err->message))
-            fl_logf(with->log, FINLUA_WARN, (fl_subject){binding->slot->key, NULL}, "%s: %s%s",
+            fl_logf(with->log, FINLUA_WARN, (fl_subject){.key = binding->slot->key}, "%s: %s%s",
                     binding->slot->finalizer->origin, err->message,
                     with->store->is_remote ? " (the key waits for it)" : "");
     } else if (fl_complaint_is_due(&reconciler->complaint, with->clock, err->message)) {
@@ -53,7 +53,7 @@ static void warn_of_abandoned(fl_slot *slot)
             return;
     }
     fl_json_each (name, slot->former)
-        fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){slot->key, NULL},
+        fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){.key = slot->key},
                 "the key has no owner on %s now that its resource has changed: those that have it "
                 "keep it, and will not finish deleting",
                 fl_json_key(name));
@@ -68,7 +68,7 @@ static void warn_of_reach(const fl_slot *slot, const fl_kind *kind)
     const bool by_option = slot->finalizer->namespaces && strcmp(kind->name, "namespaces") != 0;
 
     if (!kind->namespaced && (by_flag || by_option))
-        fl_logf(with->log, FINLUA_WARN, (fl_subject){slot->key, NULL},
+        fl_logf(with->log, FINLUA_WARN, (fl_subject){.key = slot->key},
                 "%s are not in a namespace, so %s does not narrow them", kind->name,
                 by_option ? "the namespaces option" : "-n");
 }
@@ -80,7 +80,7 @@ static void bind_to(fl_binding *binding, const fl_error *err, const fl_kind *kin
     if ((binding->repeats = !err && is_bound_to(binding->slot, kind)))
         return;
     if (!err && !kind->namespaced && binding->slot->finalizer->is_derived) {
-        fl_logf(reconciler->with.log, FINLUA_ERROR, (fl_subject){binding->slot->key, NULL},
+        fl_logf(reconciler->with.log, FINLUA_ERROR, (fl_subject){.key = binding->slot->key},
                 "%s: protects works within a namespace, and %s are in none",
                 binding->slot->finalizer->origin, kind->name);
         binding->unknown = true;

@@ -28,6 +28,13 @@ static void on_queued(void *editor, bool is_queued)
         pending->steps.waiter.queued(pending->steps.waiter.context, is_queued);
 }
 
+static bool is_held(const fl_steps *steps)
+{
+    const fl_task *task = FL_OWNER(steps, fl_pending, steps)->task;
+
+    return fl_cleanup_decide_hold(task, fl_run_owner(task->run)).hold;
+}
+
 fl_steps *fl_checkpoint_prepare(fl_run *run)
 {
     fl_task *task = run->task;
@@ -38,7 +45,8 @@ fl_steps *fl_checkpoint_prepare(fl_run *run)
                                       .object = run->object,
                                       .names = task->pending->names,
                                       .counts = fl_task_slot(task)->counts.steps,
-                                      .write = on_asked};
+                                      .write = on_asked,
+                                      .is_held = is_held};
     return &task->pending->steps;
 }
 
@@ -79,6 +87,12 @@ static void cancel_attempt(fl_run *run)
     run->task->pending->after_checkpoint = FL_PHASE_READ;
 }
 
+static void count_attempt(const fl_run *run, finlua_outcome outcome)
+{
+    fl_counts_attempt(&fl_task_slot(run->task)->counts, outcome,
+                      fl_clock_now(fl_task_options(run->task)->clock) - run->attempted_at);
+}
+
 static void fail(fl_run *run, const fl_error *err)
 {
     fl_pending *pending = run->task->pending;
@@ -88,8 +102,7 @@ static void fail(fl_run *run, const fl_error *err)
         return;
     }
     if (run->attempt)
-        fl_counts_attempt(&fl_task_slot(run->task)->counts, FINLUA_FAILED,
-                          fl_clock_now(fl_task_options(run->task)->clock) - run->attempted_at);
+        count_attempt(run, FINLUA_FAILED);
     cancel_attempt(run);
     fl_steps_stop(&pending->steps);
     fl_changes_clear(&pending->changes);
@@ -106,6 +119,10 @@ static void go_on(fl_run *run)
     } else if (run->attempt && run->is_stale) {
         fl_task_log(task, FINLUA_INFO, "somebody else has changed the journal, so it starts again");
         cancel_attempt(run);
+    } else if (run->attempt && pending->steps.running &&
+               (pending->steps.was_refused || is_held(&pending->steps))) {
+        count_attempt(run, FINLUA_WAITING);
+        cancel_attempt(run); /* the next run finds the hold */
     }
     fl_steps_saved(&pending->steps);
     if (!run->attempt)

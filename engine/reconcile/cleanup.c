@@ -6,8 +6,11 @@
 #include "core/annotations.h"
 #include "core/policy.h"
 #include "object/meta.h"
+#include "object/names.h"
 #include "reconcile/annotation.h"
+#include "reconcile/audit.h"
 #include "reconcile/checkpoint.h"
+#include "reconcile/holds.h"
 #include "reconcile/pace.h"
 #include "reconcile/release.h"
 #include "reconcile/report.h"
@@ -20,7 +23,10 @@ static fl_decision decide(const fl_reconciler *reconciler, const fl_finalizer *f
 {
     if (!fl_meta_is_deleting(object))
         return (fl_decision){.need = FL_NEEDS_NOTHING};
-    return fl_decide(finalizer, object, &(fl_facts){.keys = {fl_reconciler_find, reconciler}});
+
+    fl_facts facts = fl_facts_for(&reconciler->with, finalizer);
+    facts.keys = (fl_keys){fl_reconciler_find, reconciler};
+    return fl_decide(finalizer, object, &facts);
 }
 
 static fl_ending why_needless(const fl_json *object)
@@ -28,20 +34,26 @@ static fl_ending why_needless(const fl_json *object)
     return fl_meta_is_deleting(object) ? FL_END_KEY_GONE : FL_END_REVIVED;
 }
 
-static void wait_for_key(fl_task *task, const fl_json *object, const char *blocker, fl_rest rest,
-                         double delay)
+static void wait_for_key(fl_task *task, const fl_json *object, const fl_decision *decision,
+                         fl_rest rest, double delay)
 {
-    fl_error why;
+    char why[FL_EXPLANATION_SIZE];
 
-    fl_error_set(&why, FINLUA_OK, "%s goes first", blocker);
-    fl_cleanup_wait(task, object, rest, delay, why.message);
+    fl_explain_wait(why, fl_task_slot(task)->finalizer, decision);
+    fl_cleanup_wait(task, object, rest, delay, why);
 }
 
-/* The garbage collector soon takes its mark off, so it is remembered, and the annotation has it
- * too. */
-static void note_orphaning(fl_task *task, const fl_json *object, const fl_finalizer *finalizer)
+/* What a task must know of its object when it has none to hand. The garbage collector soon takes
+ * its mark of orphaning off, so that is remembered for good, and the annotation has it too. */
+static void note_state(fl_task *task, const fl_json *object, const fl_finalizer *finalizer)
 {
+    fl_json *mark = fl_mark_read(object, FL_RETIRED_PREFIX, finalizer->names);
+
+    task->standing = fl_standing_of(finalizer, object, (double)task->standing.deleted_at);
     task->is_orphaned = task->is_orphaned || fl_was_orphaned(object, finalizer->names);
+    task->is_retired = task->is_retired || mark;
+    fl_audit_note_object(task, object, finalizer, mark);
+    fl_json_free(mark);
 }
 
 static void heed_retry(fl_task *task, const fl_json *object)
@@ -61,7 +73,10 @@ bool fl_cleanup_observe(fl_source *source, fl_slot *slot, const fl_json *object,
 
     /* A DELETED event still shows the key that was removed last. */
     if (deleted || decision.need == FL_NEEDS_NOTHING) {
-        if ((task = fl_task_find(&slot->cleanups, fl_meta_string(object, FL_META_uid))))
+        task = fl_task_find(&slot->cleanups, fl_meta_string(object, FL_META_uid));
+        if (task && !deleted)
+            note_state(task, object, slot->finalizer);
+        if (task)
             fl_task_cancel(task, deleted ? FL_END_OBJECT_GONE : why_needless(object));
         return true;
     }
@@ -70,19 +85,23 @@ bool fl_cleanup_observe(fl_source *source, fl_slot *slot, const fl_json *object,
 
     /* An event may be late, and its journal would then have a step run that is done by now. */
     if (!task->runs && task->phase == FL_PHASE_READ && slot->finalizer->metadata_only &&
-        !source->whole)
+        !source->whole && task->rest != FL_REST_HOLD)
         fl_task_remember(task, fl_annotation_find(object, FL_JOURNAL_PREFIX, slot->finalizer->names)
                                    ? NULL
                                    : object);
-    note_orphaning(task, object, slot->finalizer);
+    note_state(task, object, slot->finalizer);
     heed_retry(task, object);
 
     const bool is_about_to_read = task->phase == FL_PHASE_READ && task->rest != FL_REST_NONE &&
                                   task->rest != FL_REST_AFTER && task->rest != FL_REST_SPENT;
-    if (decision.need == FL_NEEDS_ATTEMPT && task->rest == FL_REST_AFTER)
+    if (decision.need == FL_NEEDS_OTHER_KEY) {
+        if (is_about_to_read)
+            wait_for_key(task, object, &decision, FL_REST_AFTER, -1);
+        return true;
+    }
+    if (task->rest == FL_REST_AFTER)
         fl_task_wake(task);
-    else if (decision.need == FL_NEEDS_HOLD && is_about_to_read)
-        wait_for_key(task, object, decision.blocker, FL_REST_AFTER, -1);
+    fl_holds_apply(task, object);
     return true;
 }
 
@@ -120,6 +139,14 @@ static bool is_lent(const fl_run *run)
            share_a_name(loan->finalizer, run->finalizer);
 }
 
+/* The lane had room when the run began, but a list or a host's call may have come since. */
+static bool has_its_turn(fl_slot *slot)
+{
+    return fl_holds_check_lane(slot) &&
+           fl_window_wait(&slot->meter->attempts, slot->cleanups.lane.rate, 0,
+                          fl_clock_now(slot->reconciler->with.clock)) == 0;
+}
+
 static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
 {
     fl_run *run = FL_OWNER(editor, fl_run, editor);
@@ -128,17 +155,22 @@ static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
 
     if (fl_run_is_stopped_by(run, "read the object", result, err))
         return;
+    note_state(task, editor->seen, fl_run_owner(run));
+
+    const bool has_turn = has_its_turn(fl_task_slot(task)); /* this may trip the brake */
     const fl_decision decision = decide(reconciler, fl_run_owner(run), editor->seen);
     if (decision.need == FL_NEEDS_NOTHING)
         fl_task_end(task, why_needless(editor->seen));
     else if (task->pending && !fl_meta_has_any_finalizer(editor->seen, task->pending->names))
         fl_run_finish(run);
-    else if (run->finalizer != fl_task_slot(task)->finalizer || task->ending)
-        fl_task_rest(task, FL_REST_TURN, 0, FL_PHASE_READ); /* a reload came meanwhile */
+    else if (run->finalizer != fl_task_slot(task)->finalizer || task->ending || !has_turn)
+        fl_task_rest(task, FL_REST_TURN, 0, FL_PHASE_READ); /* a reload may have come meanwhile */
     else if (is_lent(run))
         fl_task_rest(task, FL_REST_LOAN, -1, FL_PHASE_READ);
-    else if (decision.need == FL_NEEDS_HOLD) /* the watch has yet to show that */
-        wait_for_key(task, editor->seen, decision.blocker, FL_REST_WAIT, 1);
+    else if (decision.need == FL_NEEDS_OTHER_KEY) /* the watch has yet to show that */
+        wait_for_key(task, editor->seen, &decision, FL_REST_WAIT, 1);
+    else if (decision.need == FL_NEEDS_HOLD)
+        fl_cleanup_hold(task, editor->seen, &decision);
     else if (fl_cleanup_find_running(reconciler, fl_task_slot(task), run->finalizer,
                                      task->node.key))
         fl_cleanup_wait(task, editor->seen, FL_REST_WAIT, 1,
@@ -150,8 +182,12 @@ static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
 static void read_object(fl_run *run)
 {
     const bool whole = !run->finalizer->metadata_only || run->finalizer->runner->when;
+    const fl_decision decision = fl_cleanup_decide_hold(run->task, run->finalizer);
 
-    if (run->editor.seen && !whole)
+    /* With a result pending, the read may show that its write has landed. */
+    if (decision.hold && !run->task->pending)
+        fl_cleanup_hold(run->task, run->editor.seen, &decision);
+    else if (run->editor.seen && !whole)
         on_read(&run->editor, FL_EDIT_READ, NULL);
     else
         fl_editor_read(&run->editor, whole, on_read);
@@ -176,6 +212,7 @@ static void on_attempted(void *context, const fl_result *given)
     result->message = pending->message ? pending->message : *result->message ? "out of memory" : "";
     fl_counts_attempt(&fl_task_slot(task)->counts, result->outcome,
                       fl_clock_now(with->clock) - run->attempted_at);
+    fl_audit_note_attempt(run);
     fl_pace_note(fl_task_slot(task), result, task->failures > 0);
     if (with->dry_run)
         fl_changes_clear(&pending->changes);
@@ -205,8 +242,7 @@ static void attempt(fl_run *run)
 
     if (run->attempt)
         return; /* it goes on after a checkpoint */
-    note_orphaning(task, run->editor.seen, finalizer);
-    fl_attempt facts = {.about = {finalizer->key, run->label.data},
+    fl_attempt facts = {.about = {finalizer->key, run->label.data, task->node.key},
                         .kind = task->source->kind,
                         .is_orphaned = task->is_orphaned,
                         .number = ++task->attempts,
@@ -219,7 +255,8 @@ static void attempt(fl_run *run)
         facts.selection_error = err.message;
     fl_task_log(task, FINLUA_DEBUG, "attempt %u starts", facts.number);
     run->attempted_at = fl_clock_now(with->clock);
-    if (make_ready(run) && (facts.steps = fl_checkpoint_prepare(run)) &&
+    if (make_ready(run) && fl_ticket_spend(&task->ticket) &&
+        (facts.steps = fl_checkpoint_prepare(run)) &&
         (run->attempt =
              finalizer->runner->start(finalizer->runner, &facts, run->object, on_attempted, run)))
         return;
@@ -280,4 +317,5 @@ const fl_task_kind FL_CLEANUP = {.first = FL_PHASE_READ,
                                  .is_served = is_served,
                                  .prepare = prepare,
                                  .reconsider = reconsider,
-                                 .report = report};
+                                 .report = report,
+                                 .close = fl_report_close};

@@ -12,7 +12,7 @@ typedef struct fl_counts {
     uint64_t buckets[FL_BUCKET_COUNT];      /* of attempts that took at most that long */
     uint64_t steps[FL_STEP_OUTCOME_COUNT];
     double seconds;
-    uint64_t added, released, abandoned;
+    uint64_t added, released, abandoned, lost, trips;
     uint64_t faults; /* of `when`, and of attempts in a dry run */
 } fl_counts;
 

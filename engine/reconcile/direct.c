@@ -9,10 +9,14 @@
 #include "core/steps.h"
 #include "object/meta.h"
 #include "object/patch.h"
+#include "reconcile/audit.h"
 #include "reconcile/loan.h"
+#include "reconcile/report.h"
 
 /* Objects may vanish unseen, so past this the counts start afresh. */
 enum { MOST_TALLIES = 65536 };
+
+enum { HOLD_SECONDS = 10 };
 
 /* The attempts of one key on one object, over several calls. */
 typedef struct tally {
@@ -24,7 +28,7 @@ typedef struct tally {
 typedef struct turn {
     fl_direct *direct;
     fl_pass *pass;
-    fl_buf label;
+    fl_buf label, uid;
     bool moved; /* a key has had its turn in this round */
 
     /* The attempt under way */
@@ -33,6 +37,11 @@ typedef struct turn {
     fl_call *call;
     fl_steps steps;
 } turn;
+
+static fl_subject subject_of(const turn *t)
+{
+    return (fl_subject){t->finalizer->key, t->label.data, t->uid.data};
+}
 
 static void drop_tally(fl_map_node *node, void *tallies)
 {
@@ -116,10 +125,13 @@ static void take_key_off(turn *t)
     drop_tally(&t->tally->node, t->direct->tallies);
 }
 
-static void release(turn *t, const char *message)
+static void release(turn *t, const char *outcome, const char *message)
 {
     const unsigned attempts = t->tally->attempts;
 
+    if (*t->direct->serving)
+        fl_report_expect_release(*t->direct->serving, t->finalizer->names, fl_buf_text(&t->uid));
+    fl_audit_object(&t->direct->with, t->finalizer, t->pass->object, outcome, attempts, message);
     take_key_off(t);
     note(t, t->finalizer->key, FINLUA_RELEASED, message, attempts);
 }
@@ -130,9 +142,9 @@ static void give_up(turn *t, const char *message)
 
     fl_explain_giving_up(&why, t->finalizer, message);
     t->pass->out_of_memory = t->pass->out_of_memory || why.failed;
-    fl_logf(t->direct->with.log, FINLUA_WARN, (fl_subject){t->finalizer->key, t->label.data},
-            "key released WITHOUT cleanup: %s", fl_buf_text(&why));
-    release(t, fl_buf_text(&why));
+    fl_logf(t->direct->with.log, FINLUA_WARN, subject_of(t), "key released WITHOUT cleanup: %s",
+            fl_buf_text(&why));
+    release(t, "abandoned", fl_buf_text(&why));
     fl_buf_free(&why);
 }
 
@@ -152,16 +164,17 @@ static bool write_journal(turn *t, fl_error *err)
 static void follow_policy(turn *t, const fl_result *result)
 {
     const fl_reconciler_options *with = &t->direct->with;
-    fl_facts facts = {.failures = t->tally->failures, .chance = fl_clock_chance(with->clock)};
-    int64_t deleted_at;
+    fl_facts facts = fl_facts_for(with, t->finalizer);
 
-    if (fl_meta_deleted_at(t->pass->object, &deleted_at))
-        facts.age = fl_store_now(with->store, with->clock) - (double)deleted_at;
+    facts.age =
+        fl_age_of(t->finalizer, fl_standing_of(t->finalizer, t->pass->object, facts.now), &facts);
+    facts.failures = t->tally->failures;
+    facts.chance = fl_clock_chance(with->clock);
 
     const fl_next next = fl_after_attempt(t->finalizer, result, &facts);
     t->tally->failures = next.failures;
     if (next.action == FL_ACTION_RELEASE) {
-        release(t, result->message);
+        release(t, "released", result->message);
     } else if (next.action == FL_ACTION_GIVE_UP) {
         give_up(t, result->message);
     } else {
@@ -225,11 +238,76 @@ static void stop(turn *t)
     note(t, t->finalizer->key, FINLUA_FAILED, "the engine was stopped", t->tally->attempts);
 }
 
+static fl_decision decide(const turn *t)
+{
+    fl_facts facts = fl_facts_for(&t->direct->with, t->finalizer);
+
+    facts.keys = t->direct->keys;
+    return fl_decide(t->finalizer, t->pass->object, &facts);
+}
+
+static bool is_held(const fl_steps *steps)
+{
+    return decide(FL_OWNER(steps, turn, steps)).hold;
+}
+
+/* Nothing tells the host of a resume, so it asks again after a while. */
+static void wait_for(turn *t, const fl_decision *decision)
+{
+    char why[FL_EXPLANATION_SIZE];
+
+    fl_explain_wait(why, t->finalizer, decision);
+    if (decision->hold)
+        fl_pass_retry_in(t->pass, decision->hold == FL_HOLD_DELAY ? decision->wait : HOLD_SECONDS);
+    note(t, t->finalizer->key, FINLUA_WAITING, why, 0);
+}
+
+/* False when out of memory. */
+static bool count_deletion(turn *t)
+{
+    const fl_reconciler_options *with = &t->direct->with;
+    fl_meter *meter = fl_meter_for(with->brakes, t->finalizer->key);
+
+    if (!meter || !fl_meter_count(meter, t->finalizer, t->pass->object))
+        return false;
+    if (with->brakes->pauses.reading != FL_READING_DONE)
+        return true;
+    const fl_trip trip =
+        fl_meter_judge(meter, t->finalizer, fl_store_now(with->store, with->clock));
+    if (trip == FL_TRIP_NOW && *t->direct->serving)
+        fl_reconciler_heed_pauses(*t->direct->serving);
+    else if (trip == FL_TRIP_NOW)
+        fl_logf(with->log, FINLUA_WARN, subject_of(t), "the key is paused by its brake");
+    return trip != FL_TRIP_UNKNOWN;
+}
+
+/* A pause may have come while the call waited for its turn. If it may not start, it says why. */
+static bool may_start(turn *t)
+{
+    const fl_reconciler_options *with = &t->direct->with;
+    const fl_decision decision = decide(t);
+    const double now = fl_clock_now(with->clock);
+    fl_meter *meter = fl_meter_for(with->brakes, t->finalizer->key);
+    const double wait = meter ? fl_window_wait(&meter->attempts, t->finalizer->rate, 0, now) : 0;
+
+    if (decision.hold) {
+        wait_for(t, &decision);
+    } else if (wait > 0) {
+        fl_pass_retry_in(t->pass, wait);
+        note(t, t->finalizer->key, FINLUA_WAITING, "it waits for its turn under the key's rate", 0);
+    } else if (meter && fl_window_add(&meter->attempts, t->finalizer->rate, now)) {
+        return true;
+    } else {
+        t->pass->out_of_memory = true;
+    }
+    return false;
+}
+
 static void attempt(turn *t)
 {
     const fl_finalizer *finalizer = t->finalizer;
     fl_json *object = fl_json_copy(t->pass->object);
-    fl_attempt facts = {.about = {finalizer->key, t->label.data},
+    fl_attempt facts = {.about = subject_of(t),
                         .number = ++t->tally->attempts,
                         .timeout = finalizer->timeout,
                         .is_orphaned = fl_was_orphaned(t->pass->object, finalizer->names),
@@ -239,7 +317,8 @@ static void attempt(turn *t)
     t->steps = (fl_steps){.clock = t->direct->with.clock,
                           .object = t->pass->object,
                           .names = finalizer->names,
-                          .write = on_checkpoint};
+                          .write = on_checkpoint,
+                          .is_held = is_held};
     if (!fl_finalizer_selects(finalizer, t->pass->object, t->direct->with.own_namespace,
                               &facts.selected, &err))
         facts.selection_error = err.message;
@@ -259,20 +338,19 @@ static void attempt(turn *t)
 static void clean_up(turn *t)
 {
     fl_reconciler *const *serving = t->direct->serving;
-    char *uid = strdup(fl_meta_string(t->pass->object, FL_META_uid));
     fl_loan_state loan;
 
-    if (!uid || !(t->tally = tally_for(t, t->finalizer->key))) {
+    if (t->uid.failed || !(t->tally = tally_for(t, t->finalizer->key))) {
         t->pass->out_of_memory = true;
-        free(uid);
         return;
     }
-    fl_loan_begin(*serving, t->finalizer, uid);
+    fl_loan_begin(*serving, t->finalizer, fl_buf_text(&t->uid));
     while ((loan = fl_loan_check(*serving)) == FL_LOAN_BUSY && t->direct->turn(t->direct))
         continue;
     switch (loan) {
     case FL_LOAN_GRANTED:
-        attempt(t);
+        if (may_start(t))
+            attempt(t);
         break;
     case FL_LOAN_BUSY:
         stop(t);
@@ -288,7 +366,6 @@ static void clean_up(turn *t)
         break;
     }
     fl_loan_end(*serving);
-    free(uid);
 }
 
 static bool is_of_its_resource(const turn *t)
@@ -319,16 +396,19 @@ static void add_key(turn *t)
 /* On the `last` round a key that `after` holds back says so. */
 static void take_turn(turn *t, const char *key, bool last)
 {
-    const fl_facts facts = {.keys = t->direct->keys,
-                            .own_namespace = t->direct->with.own_namespace};
-    fl_finalizer *finalizer = (fl_finalizer *)facts.keys.find(facts.keys.context, key);
+    const fl_keys keys = t->direct->keys;
+    fl_finalizer *finalizer = (fl_finalizer *)keys.find(keys.context, key);
     fl_error message;
 
     if (!finalizer || fl_json_get(t->pass->outcomes, key))
         return;
     t->finalizer = fl_finalizer_retain(finalizer); /* a running engine may reload meanwhile */
-    const fl_decision decision = fl_decide(finalizer, t->pass->object, &facts);
-    if (!is_of_its_resource(t)) {
+    const bool is_its_own = is_of_its_resource(t);
+    const bool is_counted = !is_its_own || count_deletion(t);
+    const fl_decision decision = decide(t);
+    if (!is_counted) {
+        t->pass->out_of_memory = true;
+    } else if (!is_its_own) {
         fl_error_set(&message, FINLUA_OK, "its resource does not name %s", t->direct->kind->name);
         note(t, key,
              fl_finalizer_is_due(finalizer, t->pass->object) ? FINLUA_FAILED : FINLUA_SKIPPED,
@@ -339,9 +419,8 @@ static void take_turn(turn *t, const char *key, bool last)
         add_key(t);
     } else if (decision.need == FL_NEEDS_ATTEMPT) {
         clean_up(t);
-    } else if (last) {
-        fl_error_set(&message, FINLUA_OK, "%s goes first", decision.blocker);
-        note(t, key, FINLUA_WAITING, message.message, 0);
+    } else if (decision.hold || last) {
+        wait_for(t, &decision);
     }
     fl_finalizer_release(finalizer);
 }
@@ -353,6 +432,10 @@ void fl_direct_run(fl_direct *direct, fl_pass *pass)
     fl_object_label(&t.label, fl_meta_string(pass->object, FL_META_kind),
                     fl_meta_string(pass->object, FL_META_namespace),
                     fl_meta_string(pass->object, FL_META_name));
+    fl_buf_puts(&t.uid, fl_meta_string(pass->object, FL_META_uid));
+    while (fl_meta_is_deleting(pass->object) &&
+           direct->with.brakes->pauses.reading == FL_READING_PENDING && direct->turn(direct))
+        continue;
     for (bool last = false; !last && !pass->out_of_memory;) {
         last = !t.moved;
         t.moved = false;
@@ -360,4 +443,5 @@ void fl_direct_run(fl_direct *direct, fl_pass *pass)
             take_turn(&t, fl_json_key(key), last);
     }
     fl_buf_free(&t.label);
+    fl_buf_free(&t.uid);
 }

@@ -9,7 +9,7 @@
 #include "reconcile/reconciler.h"
 
 typedef struct fl_direct {
-    fl_reconciler_options with;    /* its clock, log, own namespace and report */
+    fl_reconciler_options with;    /* its clock, log, brakes, audit, own namespace and report */
     fl_reconciler *const *serving; /* the engine's, which a turn may free and set to NULL */
     fl_keys keys;
     fl_map *tallies;     /* of attempts and failures, kept from call to call */

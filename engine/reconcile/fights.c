@@ -45,7 +45,7 @@ static void warn(const fl_run *run, const char *key)
     const char *rival = likely_rival(run->editor.seen);
 
     if (fl_complaint_is_due(&source->fight_complaint, with->clock, rival))
-        fl_logf(with->log, FINLUA_WARN, (fl_subject){key, run->label.data},
+        fl_logf(with->log, FINLUA_WARN, (fl_subject){key, run->label.data, run->task->node.key},
                 "somebody keeps removing the key, so it is added again with backoff; %s%s",
                 *rival ? "the last other writer is " : "the API server's audit log says who",
                 rival);

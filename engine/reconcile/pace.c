@@ -25,6 +25,8 @@ static void set_limit(fl_slot *slot, unsigned limit)
 void fl_pace_reset(fl_slot *slot)
 {
     slot->cleanups.lane.budget = (fl_bucket){.rate = RETRIES_A_SECOND, .burst = RETRY_BURST};
+    slot->cleanups.lane.rate = slot->finalizer->rate;
+    slot->cleanups.lane.spent = &slot->meter->attempts;
     set_limit(slot, slot->finalizer->concurrency);
 }
 

@@ -107,7 +107,7 @@ static bool add_scan(fl_protection *p, const fl_binding *binding, const char *na
         free(s);
         return false;
     }
-    memcpy(s->namespace, namespace, strlen(namespace));
+    memcpy(s->namespace, namespace, strlen(namespace) + 1);
     s->protection = p;
     s->pager = (fl_pager){.clock = with->clock,
                           .store = with->store,
@@ -187,19 +187,30 @@ static void note_freed(fl_protection *p, const char *namespace, const char *name
         fl_timer_start(with->clock, &p->timer, with->store->is_remote ? 0.1 : 0, wake_freed);
 }
 
+static uint64_t *recent_for(fl_protection *p, const fl_json *user, const fl_json *resource)
+{
+    const uint64_t hash = hash_name(fl_meta_string(user, FL_META_uid), fl_json_string(resource));
+
+    return &p->recent[(hash >> 32) % FL_RECENT_USERS];
+}
+
 /* Most events of a user leave its names as they were, and need not cost a read each. */
-static bool shield_once(fl_protection *p, const fl_json *resource, const fl_json *user,
-                        const char *name)
+static bool shield_if_changed(fl_protection *p, const fl_json *resource, const fl_json *user,
+                              const fl_json *names)
 {
     const char *uid = fl_meta_string(user, FL_META_uid), *text = fl_json_string(resource);
-    const uint64_t hash = fl_hash_bytes(hash_name(uid, name), text, strlen(text));
-    uint64_t *recent = &p->recent[(hash >> 32) % FL_RECENT_NAMES];
+    uint64_t hash = hash_name(uid, text), *recent = recent_for(p, user, resource);
 
+    fl_json_each (name, names)
+        hash = fl_hash_bytes(hash, fl_json_string(name), strlen(fl_json_string(name)) + 1);
     if (*recent == hash || !fl_is_in_shard(&p->reconciler->with, uid))
         return true;
     const fl_kind *kind = fl_catalog_find(p->reconciler->with.store->catalog, text, &(fl_error){0});
-    if (kind && !fl_shield(p, kind, fl_meta_string(user, FL_META_namespace), name, false))
-        return false;
+    *recent = 0;
+    fl_json_each (name, kind ? names : NULL)
+        if (!fl_shield(p, kind, fl_meta_string(user, FL_META_namespace), fl_json_string(name),
+                       false))
+            return false;
     *recent = hash;
     return true;
 }
@@ -213,7 +224,8 @@ static void complain(fl_slot *slot, const fl_json *user, const fl_error *err)
     slot->counts.faults++;
     fl_object_label(&label, fl_meta_string(user, FL_META_kind),
                     fl_meta_string(user, FL_META_namespace), fl_meta_string(user, FL_META_name));
-    fl_logf(with->log, is_due ? FINLUA_ERROR : FINLUA_DEBUG, (fl_subject){slot->key, label.data},
+    fl_logf(with->log, is_due ? FINLUA_ERROR : FINLUA_DEBUG,
+            (fl_subject){slot->key, label.data, fl_meta_string(user, FL_META_uid)},
             "what it needs is not protected: %s", err->message);
     fl_buf_free(&label);
 }
@@ -227,6 +239,10 @@ static bool observe_user(fl_slot *slot, const fl_json *user, bool deleted, bool 
     bool ok = true;
     fl_error err;
 
+    /* What is created while it is no user gets no key, so it must be looked at if it is one again.
+     */
+    fl_json_each (resource, is_user && !is_listed ? NULL : p->user->protects)
+        *recent_for(p, user, resource) = 0;
     fl_json_each (resource, *namespace && (is_user || may_free) ? p->user->protects : NULL) {
         fl_json *names =
             p->user->runner->needs(p->user->runner, fl_json_string(resource), user, &err);
@@ -236,13 +252,13 @@ static bool observe_user(fl_slot *slot, const fl_json *user, bool deleted, bool 
         else if (!names && is_user)
             ok = false;
         fl_json_each (item, names) {
-            if (!is_user) {
+            if (is_user)
+                fl_bloom_add(&p->named, hash_name(namespace, fl_json_string(item)));
+            else
                 note_freed(p, namespace, fl_json_string(item));
-                continue;
-            }
-            fl_bloom_add(&p->named, hash_name(namespace, fl_json_string(item)));
-            ok = ok && (is_listed || shield_once(p, resource, user, fl_json_string(item)));
         }
+        if (is_user && !is_listed)
+            ok = shield_if_changed(p, resource, user, names) && ok;
         fl_json_free(names);
     }
     return ok;

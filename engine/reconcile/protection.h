@@ -14,7 +14,7 @@
 #include "base/bloom.h"
 #include "reconcile/work.h"
 
-enum { FL_RECENT_NAMES = 4096 };
+enum { FL_RECENT_USERS = 4096 };
 
 typedef struct fl_protection {
     fl_runner runner;
@@ -29,7 +29,7 @@ typedef struct fl_protection {
     fl_timer timer; /* wakes their tasks */
     double cleared_at;
     fl_complaint complaint;
-    uint64_t recent[FL_RECENT_NAMES]; /* hashes of a user and a name that was shielded for it */
+    uint64_t recent[FL_RECENT_USERS]; /* hashes of a user and the names that were shielded for it */
     fl_bloom named;
 } fl_protection;
 

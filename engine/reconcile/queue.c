@@ -1,5 +1,6 @@
 #include "reconcile/queue.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,13 +24,21 @@ static bool may_start(const fl_lane *lane, fl_turn turn)
              fl_bucket_wait(&lane->budget, fl_clock_now(lane->queue->clock)) == 0));
 }
 
+static double wait_for_rate(const fl_lane *lane)
+{
+    return lane->rate.max ? fl_window_wait(lane->spent, lane->rate, lane->unspent,
+                                           fl_clock_now(lane->queue->clock))
+                          : 0;
+}
+
 /* FL_TURN_COUNT if nothing may start. */
 static fl_turn next_turn(const fl_lane *lane)
 {
     const fl_turn one = lane->prefers_retry ? FL_TURN_RETRY : FL_TURN_AGAIN,
                   other = lane->prefers_retry ? FL_TURN_AGAIN : FL_TURN_RETRY;
 
-    if (lane->is_paused || lane->running >= lane->limit)
+    if (lane->is_draining || lane->is_closed || lane->running >= lane->limit ||
+        wait_for_rate(lane) > 0)
         return FL_TURN_COUNT;
     const fl_turn later = may_start(lane, one)     ? one
                           : may_start(lane, other) ? other
@@ -45,11 +54,13 @@ static void on_token(fl_timer *timer);
 static void place_lane(fl_lane *lane)
 {
     fl_queue *queue = lane->queue;
-    const double wait = fl_list_is_empty(&lane->turns[FL_TURN_RETRY])
-                            ? 0
-                            : fl_bucket_wait(&lane->budget, fl_clock_now(queue->clock));
+    const double now = fl_clock_now(queue->clock), for_rate = wait_for_rate(lane);
+    const double wait = for_rate > 0 || fl_list_is_empty(&lane->turns[FL_TURN_RETRY])
+                            ? for_rate
+                            : fl_bucket_wait(&lane->budget, now);
 
-    if (wait > 0 && !fl_timer_is_running(&lane->timer))
+    if (wait > 0 && wait < INFINITY &&
+        (!fl_timer_is_running(&lane->timer) || lane->timer.due > now + wait))
         fl_timer_start(queue->clock, &lane->timer, wait, on_token);
     if (next_turn(lane) == FL_TURN_COUNT) {
         fl_list_remove(&lane->link);
@@ -88,6 +99,8 @@ static void set_running(fl_ticket *ticket, bool running)
     ticket->running = running;
     ticket->share->running += step;
     lane->running += step;
+    lane->unspent += ticket->has_spent ? 0 : step;
+    ticket->has_spent = false;
     lane->retrying += ticket->turn == FL_TURN_RETRY ? step : 0;
     lane->queue->running += step;
 }
@@ -124,8 +137,12 @@ static void dispatch(fl_timer *timer)
     for (int started = 0; started < BATCH && (first = fl_list_shift(waiting_lanes(queue)));
          started++) {
         fl_lane *lane = FL_OWNER(first, fl_lane, link);
+        const fl_turn turn = next_turn(lane);
 
-        start_one(lane, next_turn(lane));
+        if (turn == FL_TURN_COUNT)
+            place_lane(lane); /* a host's call has used up the rate */
+        else
+            start_one(lane, turn);
     }
     if (!fl_list_is_empty(waiting_lanes(queue)))
         fl_timer_start(queue->clock, &queue->timer, 0, dispatch);
@@ -236,6 +253,20 @@ void fl_ticket_schedule(fl_ticket *ticket, fl_turn turn, double delay)
         fl_timer_start(ticket->share->lane->queue->clock, &ticket->timer, delay, fall_due);
     else
         fall_due(&ticket->timer);
+}
+
+bool fl_ticket_spend(fl_ticket *ticket)
+{
+    fl_lane *lane = ticket->share->lane;
+
+    if (!lane->rate.max)
+        return true;
+    if (!fl_window_add(lane->spent, lane->rate, fl_clock_now(lane->queue->clock)))
+        return false;
+    lane->unspent -= !ticket->has_spent;
+    ticket->has_spent = true;
+    place_lane(lane);
+    return true;
 }
 
 void fl_ticket_withdraw(fl_ticket *ticket)

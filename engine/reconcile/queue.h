@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "base/window.h"
 
 /* Why a ticket is due. */
 typedef enum fl_turn {
@@ -26,16 +27,20 @@ typedef struct fl_lane {
     unsigned limit;
     unsigned spare;   /* of those places, how many neither one namespace nor retries may take */
     fl_bucket budget; /* for retries */
-    bool is_paused;
-    bool goes_last; /* it starts its tickets only after the other lanes have started theirs */
+    fl_quota rate;    /* of the tickets that call fl_ticket_spend */
+    fl_window *spent; /* when they did; may be NULL without a rate */
+    bool is_draining; /* it starts nothing more */
+    bool is_closed;   /* it starts nothing for now */
+    bool goes_last;   /* it starts its tickets only after the other lanes have started theirs */
 
     fl_link link; /* in the queue while it has a ticket that it may start */
     fl_queue *queue;
     fl_map shares;                /* by namespace */
     fl_link turns[FL_TURN_COUNT]; /* the shares that may start a ticket of that kind */
-    fl_timer timer;               /* runs until the budget has a token */
+    fl_timer timer;               /* runs until the budget has a token, or the rate has room */
     unsigned running, retrying;
-    unsigned firsts; /* first attempts that have started since any other did */
+    unsigned unspent; /* running tickets that may yet count against the rate */
+    unsigned firsts;  /* first attempts that have started since any other did */
     bool prefers_retry;
 } fl_lane;
 
@@ -45,7 +50,7 @@ typedef struct fl_ticket {
     fl_timer timer;
     struct fl_share *share; /* its namespace's part of the lane */
     fl_turn turn;
-    bool running;
+    bool running, has_spent;
 } fl_ticket;
 
 struct fl_queue {
@@ -80,6 +85,9 @@ void fl_ticket_leave(fl_ticket *ticket);
 
 /* Ends what the ticket was doing, and makes it due after `delay`. */
 void fl_ticket_schedule(fl_ticket *ticket, fl_turn turn, double delay);
+
+/* Counts a running ticket against its lane's rate, now. False when out of memory. */
+bool fl_ticket_spend(fl_ticket *ticket);
 
 /* Ends what the ticket was doing, and leaves it idle. */
 void fl_ticket_withdraw(fl_ticket *ticket);

@@ -36,7 +36,7 @@ static void on_binding_reviewed(void *context, const char *missing, const fl_jso
     fl_binding *binding = context;
     fl_reconciler *reconciler = binding->slot->reconciler;
     const fl_reconciler_options *with = &reconciler->with;
-    const fl_subject about = {binding->slot->key, NULL};
+    const fl_subject about = {.key = binding->slot->key};
     fl_json *copy = fl_json_copy(denied);
 
     binding->review = NULL;
@@ -113,7 +113,7 @@ static void on_uses_reviewed(void *context, const char *missing, const fl_json *
     (void)denied;
     slot->review = NULL;
     if (*missing)
-        fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){slot->key, NULL},
+        fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){.key = slot->key},
                 "the engine lacks what the script uses: %s", missing);
 }
 

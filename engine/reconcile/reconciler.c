@@ -6,7 +6,9 @@
 #include "reconcile/binding.h"
 #include "reconcile/chore.h"
 #include "reconcile/cleanup.h"
+#include "reconcile/holds.h"
 #include "reconcile/pace.h"
+#include "reconcile/pause_lease.h"
 #include "reconcile/protect.h"
 #include "reconcile/protection.h"
 #include "reconcile/rbac.h"
@@ -21,6 +23,7 @@ static void free_slot(fl_slot *slot)
     fl_lane_free(&slot->cleanups.lane);
     fl_json_free(slot->former);
     fl_call_cancel(&slot->review);
+    fl_timer_stop(slot->reconciler->with.clock, &slot->hold_timer);
     free(slot->key);
     free(slot);
 }
@@ -60,6 +63,11 @@ fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options)
     fl_queue_init(&reconciler->queue, options->clock, fl_task_start);
     fl_annotation_init(reconciler);
     fl_chores_init(reconciler);
+    if (options->home &&
+        !(reconciler->pause_lease = fl_pause_lease_new(reconciler, fl_holds_review_all))) {
+        fl_reconciler_free(reconciler);
+        return NULL;
+    }
     return reconciler;
 }
 
@@ -78,6 +86,7 @@ void fl_reconciler_free(fl_reconciler *reconciler)
         fl_source_free(FL_OWNER(at, fl_source, link));
     fl_list_drain (at, &reconciler->slots)
         free_slot(FL_OWNER(at, fl_slot, link));
+    fl_pause_lease_free(reconciler->pause_lease);
     fl_lane_free(&reconciler->annotation_lane);
     fl_chores_free(reconciler);
     fl_reconciler_drop_events(reconciler);
@@ -97,7 +106,8 @@ static fl_slot *add_slot(fl_reconciler *reconciler, const char *key)
 {
     fl_slot *slot = calloc(1, sizeof *slot);
 
-    if (!slot || !(slot->key = strdup(key))) {
+    if (!slot || !(slot->meter = fl_meter_for(reconciler->with.brakes, key)) ||
+        !(slot->key = strdup(key))) {
         free(slot);
         return NULL;
     }
@@ -124,7 +134,7 @@ static void warn_of_excluded(const fl_reconciler_options *with, const fl_finaliz
         covers_any = covers_any || fl_json_has_string(finalizer->namespaces, fl_json_string(name));
     fl_json_each (name, covers_any ? NULL : with->namespaces)
         if (!fl_finalizer_covers(finalizer, fl_json_string(name), with->own_namespace))
-            fl_logf(with->log, FINLUA_WARN, (fl_subject){finalizer->key, NULL},
+            fl_logf(with->log, FINLUA_WARN, (fl_subject){.key = finalizer->key},
                     "objects in %s get the key only if the script's namespaces option names it",
                     fl_json_string(name));
 }
@@ -153,11 +163,15 @@ static void serve(arrival *a)
     fl_bindings_adopt(&a->bindings, slot, a->finalizer);
     fl_finalizer_release(slot->finalizer);
     slot->finalizer = fl_finalizer_retain(a->finalizer);
+    slot->is_derived = a->finalizer->is_derived;
     if (!uses_alike)
         fl_rbac_check_uses(slot);
     fl_pace_reset(slot);
     fl_protect_start(slot);
     fl_map_each(&slot->cleanups.by_uid, hurry, NULL);
+    fl_holds_check_lane(slot);
+    fl_holds_review(slot);
+    fl_pause_lease_sync(slot->reconciler->pause_lease);
 }
 
 static void vacate(fl_slot *slot)
@@ -172,7 +186,7 @@ static void drop_protection(const fl_slot *slot)
 {
     fl_slot *derived = slot->protection->slot;
 
-    fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){derived->key, NULL},
+    fl_logf(slot->reconciler->with.log, FINLUA_WARN, (fl_subject){.key = derived->key},
             "the key has no owner now that %s protects nothing: take it off with finlua retire %s",
             slot->key, derived->key);
     vacate(derived);
@@ -221,6 +235,12 @@ void fl_reconciler_remove(fl_reconciler *reconciler, const char *key)
     refit(&reconciler->refit);
 }
 
+void fl_reconciler_heed_pauses(fl_reconciler *reconciler)
+{
+    fl_pause_lease_sync(reconciler->pause_lease);
+    fl_holds_review_all(reconciler);
+}
+
 unsigned fl_reconciler_drain(fl_reconciler *reconciler)
 {
     unsigned cleanups = 0;
@@ -228,15 +248,15 @@ unsigned fl_reconciler_drain(fl_reconciler *reconciler)
     fl_list_each (at, &reconciler->slots) {
         fl_lane *lane = &FL_OWNER(at, fl_slot, link)->cleanups.lane;
 
-        if (!lane->is_paused) {
-            lane->is_paused = true;
+        if (!lane->is_draining) {
+            lane->is_draining = true;
             fl_lane_refresh(lane);
         }
         cleanups += lane->running;
     }
     if (!cleanups)
         fl_queue_pause(&reconciler->queue);
-    return reconciler->queue.running;
+    return reconciler->queue.running + fl_pause_lease_is_writing(reconciler->pause_lease);
 }
 
 bool fl_reconciler_is_idle(const fl_reconciler *reconciler)
@@ -244,5 +264,6 @@ bool fl_reconciler_is_idle(const fl_reconciler *reconciler)
     fl_list_each (at, &reconciler->sources)
         if (!fl_source_is_synced(FL_OWNER(at, fl_source, link)))
             return false;
-    return !reconciler->busy && !fl_timer_is_running(&reconciler->refit);
+    return !reconciler->busy && !fl_timer_is_running(&reconciler->refit) &&
+           !fl_pause_lease_is_writing(reconciler->pause_lease);
 }

@@ -3,6 +3,7 @@
 #ifndef FL_RECONCILE_RECONCILER_H
 #define FL_RECONCILE_RECONCILER_H
 
+#include "core/brakes.h"
 #include "core/finalizer.h"
 
 typedef struct fl_reconciler fl_reconciler;
@@ -34,6 +35,11 @@ typedef struct fl_reconciler_options {
     fl_clock *clock;
     fl_log *log;
     fl_store *store;
+    fl_brakes *brakes;
+    const char
+        *home; /* the namespace in which the cluster keeps the pauses; NULL if it keeps none */
+    const char *name;            /* the engine's, which is copied; needed with `home` */
+    fl_audit *audit;             /* may be NULL */
     const fl_json *namespaces;   /* the list to watch; NULL or empty for all */
     const char *own_namespace;   /* may be NULL */
     unsigned shard, shard_count; /* it sees only the objects of this shard, if there are several */
@@ -54,6 +60,9 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
 
 /* Stops serving a key. It stays on the objects that have it. */
 void fl_reconciler_remove(fl_reconciler *reconciler, const char *key);
+
+/* Somebody else has changed the pauses of its `brakes`. */
+void fl_reconciler_heed_pauses(fl_reconciler *reconciler);
 
 /* Starts no more cleanups, and gives how many tasks still run. Keys are added for as long as a
  * cleanup does, since no other replica may add them meanwhile. Call it until it gives 0. */

@@ -1,6 +1,7 @@
 #include "reconcile/release.h"
 
 #include "reconcile/annotation.h"
+#include "reconcile/report.h"
 #include "reconcile/retry.h"
 
 /* A reload may have changed the aliases since the attempt began. It answers for none that is new,
@@ -55,6 +56,7 @@ void fl_run_release(fl_run *run)
 
     fl_annotation_cancel(run->task);
     run->keys = names_to_release(run);
+    fl_report_expect_release(run->task->source->reconciler, run->keys, run->task->node.key);
     const fl_finalizer *heir =
         fl_reconciler_find(run->task->source->reconciler, run->finalizer->key);
     run->heirs = heir && !fl_json_equal(heir->names, run->keys) ? fl_json_copy(heir->names) : NULL;

@@ -3,8 +3,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "object/meta.h"
+#include "reconcile/audit.h"
+
+enum {
+    MOST_EVENTS = 64
+}; /* so that a mass of them neither crowds out the cleanups nor fills the memory */
 
 typedef struct posting {
     fl_link link;
@@ -40,6 +46,11 @@ void fl_reconciler_notify(fl_reconciler *reconciler, const fl_event *event)
     } else {
         free(p);
     }
+}
+
+bool fl_reconciler_has_room_for_event(const fl_reconciler *reconciler)
+{
+    return reconciler->event_count < MOST_EVENTS;
 }
 
 void fl_reconciler_drop_events(fl_reconciler *reconciler)
@@ -90,7 +101,8 @@ void fl_task_log(const fl_task *task, finlua_level level, const char *format, ..
 
     va_start(args, format);
     fl_vlogf(fl_task_options(task)->log, level,
-             (fl_subject){fl_task_slot(task)->key, label_of(task, &label)}, format, args);
+             (fl_subject){fl_task_slot(task)->key, label_of(task, &label), task->node.key}, format,
+             args);
     va_end(args);
     fl_buf_free(&label);
 }
@@ -132,6 +144,7 @@ static void report_released(const fl_task *task)
         fl_task_log(task, FINLUA_INFO, "cleaned up on attempt %u, key released", task->attempts);
     else
         fl_task_log(task, FINLUA_INFO, "cleaned up, key released");
+    fl_audit_task(task, "released", "");
     tell_owner(task, FINLUA_RELEASED, FL_END_RELEASED, "");
 }
 
@@ -142,27 +155,26 @@ static void report_abandoned(const fl_task *task)
     fl_task_slot(task)->counts.abandoned++;
     fl_task_log(task, FINLUA_WARN, "key released WITHOUT cleanup: %s", why);
     fl_task_notify(task, (fl_event){.reason = "CleanupAbandoned", .note = why, .is_warning = true});
+    fl_audit_task(task, "abandoned", why);
     tell_owner(task, FINLUA_RELEASED, FL_END_ABANDONED, why);
 }
 
-static void report_cancelled(const fl_task *task, fl_ending ending)
+static const char *const CAUSES[] = {[FL_END_OBJECT_GONE] = "the object is gone",
+                                     [FL_END_KEY_GONE] = "the key is gone",
+                                     [FL_END_REVIVED] = "the object is no longer being deleted",
+                                     [FL_END_DISMISSED] = "this engine no longer serves the key"};
+
+static void report_cancelled(fl_task *task, fl_ending ending)
 {
-    static const char *const causes[] = {[FL_END_OBJECT_GONE] = "the object is gone",
-                                         [FL_END_KEY_GONE] = "the key is gone",
-                                         [FL_END_REVIVED] = "the object is no longer being deleted",
-                                         [FL_END_DISMISSED] =
-                                             "this engine no longer serves the key"};
-
-    /* A dismissal has one line for the whole key. An object that our own first read did not find
-     * was most likely released by the engine before us. */
-    const bool is_news = ending != FL_END_DISMISSED && (task->attempts || task->ending);
-
-    fl_task_log(task, is_news ? FINLUA_WARN : FINLUA_DEBUG, "cleanup cancelled: %s",
-                causes[ending]);
-    tell_owner(task, FINLUA_SKIPPED, ending, causes[ending]);
+    if (ending == FL_END_OBJECT_GONE || ending == FL_END_KEY_GONE)
+        task->unexplained = ending;
+    else /* a dismissal has one line for the whole key */
+        fl_task_log(task, ending == FL_END_REVIVED ? FINLUA_WARN : FINLUA_DEBUG,
+                    "cleanup cancelled: %s", CAUSES[ending]);
+    tell_owner(task, FINLUA_SKIPPED, ending, CAUSES[ending]);
 }
 
-void fl_report_ending(const fl_task *task, fl_ending ending)
+void fl_report_ending(fl_task *task, fl_ending ending)
 {
     if (ending == FL_END_RELEASED)
         report_released(task);
@@ -170,4 +182,88 @@ void fl_report_ending(const fl_task *task, fl_ending ending)
         report_abandoned(task);
     else
         report_cancelled(task, ending);
+}
+
+static uint64_t hash_release(const char *name, const char *uid)
+{
+    return fl_hash_bytes(fl_hash(name), uid, strlen(uid));
+}
+
+void fl_report_expect_release(fl_reconciler *reconciler, const fl_json *names, const char *uid)
+{
+    fl_json_each (name, names) {
+        const uint64_t hash = hash_release(fl_json_string(name), uid);
+
+        reconciler->releases[(hash >> 32) % FL_RECENT_RELEASES] = (uint32_t)hash;
+    }
+}
+
+static bool was_expected(const fl_task *task)
+{
+    const fl_finalizer *finalizer = fl_task_slot(task)->finalizer;
+
+    fl_json_each (name, finalizer ? finalizer->names : NULL) {
+        const uint64_t hash = hash_release(fl_json_string(name), task->node.key);
+
+        if (task->source->reconciler->releases[(hash >> 32) % FL_RECENT_RELEASES] == (uint32_t)hash)
+            return true;
+    }
+    return false;
+}
+
+static void report_lost(const fl_task *task)
+{
+    fl_reconciler *reconciler = task->source->reconciler;
+    fl_slot *slot = fl_task_slot(task);
+    fl_error why;
+
+    fl_error_set(&why, FINLUA_OK, "%s: %s, and its cleanup has not succeeded", slot->key,
+                 CAUSES[task->unexplained]);
+    fl_task_log(task, FINLUA_WARN, "cleanup cancelled: %s, so the cleanup is lost",
+                CAUSES[task->unexplained]);
+    slot->counts.lost++;
+    fl_audit_task(task, "lost", CAUSES[task->unexplained]);
+    if (fl_reconciler_has_room_for_event(reconciler) && !reconciler->queue.paused)
+        fl_task_notify(
+            task, (fl_event){.reason = "CleanupLost", .note = why.message, .is_warning = true});
+}
+
+void fl_report_close(fl_task *task)
+{
+    const bool is_news = task->unexplained && !was_expected(task);
+
+    if (is_news && task->is_retired) {
+        fl_task_log(task, FINLUA_INFO, "cleanup cancelled: finlua retire has taken the key");
+        fl_audit_task(task, "retired", NULL);
+    } else if (is_news && !fl_task_options(task)->dry_run && !fl_task_slot(task)->is_derived) {
+        report_lost(task);
+    } else if (task->unexplained) {
+        fl_task_log(task, FINLUA_DEBUG, "cleanup cancelled: %s", CAUSES[task->unexplained]);
+    }
+    fl_audit_forget(task);
+}
+
+void fl_report_missed(fl_slot *slot, const fl_json *object)
+{
+    static const char why[] = "it was deleted without the key, so no cleanup has run";
+    fl_reconciler *reconciler = slot->reconciler;
+    fl_buf label = {0}, note = {0};
+
+    fl_object_label(&label, fl_meta_string(object, FL_META_kind),
+                    fl_meta_string(object, FL_META_namespace),
+                    fl_meta_string(object, FL_META_name));
+    fl_buf_printf(&note, "%s: %s", slot->key, why);
+    fl_logf(reconciler->with.log, FINLUA_WARN,
+            (fl_subject){slot->key, label.data, fl_meta_string(object, FL_META_uid)},
+            "the cleanup is lost: %s", why);
+    slot->counts.lost++;
+    fl_audit_object(&reconciler->with, slot->finalizer, object, "lost", 0, why);
+    if (fl_reconciler_has_room_for_event(reconciler))
+        fl_reconciler_notify(reconciler, &(fl_event){.object = object,
+                                                     .key = slot->key,
+                                                     .reason = "CleanupLost",
+                                                     .note = fl_buf_text(&note),
+                                                     .is_warning = true});
+    fl_buf_free(&label);
+    fl_buf_free(&note);
 }

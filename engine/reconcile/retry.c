@@ -15,14 +15,15 @@ const fl_finalizer *fl_run_owner(const fl_run *run)
     return serving ? serving : run->finalizer;
 }
 
-typedef struct hold {
+typedef struct stay {
     fl_rest rest;
     double delay; /* negative for none */
     const char *headline, *why;
     const fl_json *object; /* may be NULL */
-} hold;
+    fl_hold hold;
+} stay;
 
-static void keep_key(fl_task *task, hold h)
+static void keep_key(fl_task *task, stay h)
 {
     const finlua_outcome outcome = h.rest == FL_REST_BACKOFF ? FINLUA_FAILED : FINLUA_WAITING;
     const double delay = task->run && task->again ? 0 : h.delay;
@@ -43,19 +44,46 @@ static void keep_key(fl_task *task, hold h)
     fl_task_log(task, outcome == FINLUA_FAILED ? FINLUA_WARN : FINLUA_INFO, "%s%s%s%s", h.headline,
                 *h.why ? ": " : "", h.why, next);
     fl_report_held(task, outcome, h.why);
-    fl_annotation_note(task, h.object, outcome, h.why, delay);
+    fl_annotation_note(task, h.object, (fl_note){outcome, h.hold, h.why, delay});
     if (!resumes && !owes_journal)
         fl_task_forget_pending(task);
-    fl_task_rest(task, h.rest, h.delay,
-                 owes_journal ? FL_PHASE_CHECKPOINT
-                 : resumes    ? task->phase
-                              : FL_PHASE_READ);
+    fl_task_rest_under(task, h.rest, h.hold, h.delay,
+                       owes_journal ? FL_PHASE_CHECKPOINT
+                       : resumes    ? task->phase
+                                    : FL_PHASE_READ);
 }
 
 void fl_cleanup_wait(fl_task *task, const fl_json *object, fl_rest rest, double delay,
                      const char *why)
 {
-    keep_key(task, (hold){rest, delay, "waiting", why, object});
+    keep_key(task, (stay){rest, delay, "waiting", why, object, FL_HOLD_NONE});
+}
+
+void fl_cleanup_hold(fl_task *task, const fl_json *object, const fl_decision *decision)
+{
+    const bool is_dry = fl_task_options(task)->dry_run; /* it waits for nothing */
+    const double delay = decision->hold == FL_HOLD_DELAY && !is_dry ? decision->wait : -1;
+    char why[FL_EXPLANATION_SIZE];
+
+    fl_explain_wait(why, fl_task_slot(task)->finalizer, decision);
+    fl_task_remember(task, NULL);
+    task->again = false;
+    keep_key(task, (stay){is_dry ? FL_REST_SPENT : FL_REST_HOLD, delay, "waiting", why, object,
+                          is_dry ? FL_HOLD_NONE : decision->hold});
+}
+
+fl_decision fl_cleanup_decide_hold(const fl_task *task, const fl_finalizer *finalizer)
+{
+    const fl_facts facts = fl_facts_for(fl_task_options(task), finalizer);
+
+    return fl_decide_hold(finalizer, task->standing, &facts);
+}
+
+double fl_cleanup_age(const fl_task *task, const fl_finalizer *finalizer)
+{
+    const fl_facts facts = fl_facts_for(fl_task_options(task), finalizer);
+
+    return fl_age_of(finalizer, task->standing, &facts);
 }
 
 static bool give_up(fl_run *run, const char *why)
@@ -78,8 +106,7 @@ static void follow_policy(fl_run *run, const fl_result *result, const char *head
 {
     fl_task *task = run->task;
     const fl_reconciler_options *with = fl_task_options(task);
-    const fl_facts facts = {.age = fl_reconciler_now(task->source->reconciler) -
-                                   (double)task->deleted_at,
+    const fl_facts facts = {.age = fl_cleanup_age(task, fl_run_owner(run)),
                             .failures = task->failures,
                             .chance = fl_clock_chance(with->clock),
                             .dry_run = with->dry_run};
@@ -93,8 +120,9 @@ static void follow_policy(fl_run *run, const fl_result *result, const char *head
     else if (next.action == FL_ACTION_RELEASE || next.action == FL_ACTION_GIVE_UP)
         fl_task_advance(task, FL_PHASE_RELEASE);
     else
-        keep_key(task, (hold){next.action == FL_ACTION_WAIT ? FL_REST_WAIT : FL_REST_BACKOFF,
-                              next.delay, headline, result->message, run->editor.seen});
+        keep_key(task,
+                 (stay){next.action == FL_ACTION_WAIT ? FL_REST_WAIT : FL_REST_BACKOFF, next.delay,
+                        headline, result->message, run->editor.seen, FL_HOLD_NONE});
 }
 
 void fl_run_conclude(fl_run *run)

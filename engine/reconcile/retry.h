@@ -21,4 +21,13 @@ bool fl_run_is_stopped_by(fl_run *run, const char *doing, fl_edit result, const 
 void fl_cleanup_wait(fl_task *task, const fl_json *object, fl_rest rest, double delay,
                      const char *why);
 
+/* The same under the decision's hold, until that ends. */
+void fl_cleanup_hold(fl_task *task, const fl_json *object, const fl_decision *decision);
+
+/* Whether a hold is on the task now, by what was last seen of its object. */
+fl_decision fl_cleanup_decide_hold(const fl_task *task, const fl_finalizer *finalizer);
+
+/* As fl_age_of gives it. */
+double fl_cleanup_age(const fl_task *task, const fl_finalizer *finalizer);
+
 #endif

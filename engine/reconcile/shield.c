@@ -54,7 +54,8 @@ static void tell(const shield *s, finlua_level level, const char *what, const ch
 
     fl_object_label(&label, s->editor.kind->kind, s->editor.namespace, s->editor.name);
     fl_logf(s->protection->reconciler->with.log, level,
-            (fl_subject){s->protection->slot->key, label.data}, "%s%s", what, why);
+            (fl_subject){s->protection->slot->key, label.data, s->found ? s->editor.uid : NULL},
+            "%s%s", what, why);
     fl_buf_free(&label);
 }
 

@@ -7,8 +7,27 @@
 #include "object/meta.h"
 #include "reconcile/add_keys.h"
 #include "reconcile/cleanup.h"
+#include "reconcile/holds.h"
 #include "reconcile/protect.h"
 #include "reconcile/rbac.h"
+#include "reconcile/report.h"
+
+/* Whether the object has been deleted without a key that selects it: it went at once, or before the
+ * task that adds its keys could. Any other deleted object may have had the key and been cleaned up.
+ */
+static bool has_missed(const fl_source *source, const fl_finalizer *finalizer,
+                       const fl_json *object, bool deleted)
+{
+    const fl_reconciler_options *with = &source->reconciler->with;
+    const fl_task *adding = fl_task_find(&source->additions, fl_meta_string(object, FL_META_uid));
+    bool is_selected;
+
+    return (fl_meta_is_deleting(object) ? adding && !adding->ending : deleted) && !with->dry_run &&
+           !fl_finalizer_holds(finalizer, object) && (!finalizer->runner->when || source->whole) &&
+           fl_finalizer_selects(finalizer, object, with->own_namespace, &is_selected,
+                                &(fl_error){0}) &&
+           is_selected;
+}
 
 static bool on_object(fl_reflector *reflector, const fl_json *object, bool deleted)
 {
@@ -19,10 +38,13 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
 
     if (!*uid)
         return true; /* no write to it could be guarded */
-    fl_list_each (at, &source->bindings)
-        ok = fl_protect_observe(source, FL_OWNER(at, fl_binding, in_source)->slot, object, deleted,
-                                !reflector->version) &&
-             ok;
+    fl_list_each (at, &source->bindings) {
+        fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
+
+        if (!fl_holds_count(slot, object))
+            return false; /* no attempt may start on what the brake has not counted */
+        ok = fl_protect_observe(source, slot, object, deleted, !reflector->version) && ok;
+    }
     if (!fl_is_in_shard(with, uid))
         return ok;
     fl_list_each (at, &source->bindings) {
@@ -31,6 +53,8 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
                              fl_rbac_may_add(FL_OWNER(at, fl_binding, in_source),
                                              fl_meta_string(object, FL_META_namespace));
 
+        if (has_missed(source, slot->finalizer, object, deleted))
+            fl_report_missed(slot, object);
         ok = fl_cleanup_observe(source, slot, object, deleted) && ok;
         if (may_add && with->dry_run)
             slot->counts.added += !reflector->synced && fl_slot_wants(slot, object, &(bool){false});
@@ -123,7 +147,7 @@ static void announce(fl_source *source)
     fl_secrets_spare(&with->log->secrets, fl_buf_text(&line), false);
     fl_list_each (at, &source->bindings)
         fl_logf(with->log, with->store->is_remote ? FINLUA_INFO : FINLUA_DEBUG,
-                (fl_subject){FL_OWNER(at, fl_binding, in_source)->slot->key, NULL}, "%s",
+                (fl_subject){.key = FL_OWNER(at, fl_binding, in_source)->slot->key}, "%s",
                 fl_buf_text(&line));
     fl_buf_free(&line);
 }
@@ -144,6 +168,8 @@ static void on_watching(fl_reflector *reflector)
 
     if (reflector->was_broken)
         each_task(source, reflector->scope.namespace, revive);
+    fl_list_each (at, &source->bindings)
+        fl_holds_check_lane(FL_OWNER(at, fl_binding, in_source)->slot);
     if (source->announced || !fl_source_is_synced(source))
         return;
     source->announced = true;

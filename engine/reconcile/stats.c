@@ -13,10 +13,11 @@ static void count_task(fl_map_node *node, void *context)
     if (task->phase == FL_PHASE_DONE)
         return;
     stats->held++;
+    stats->holds[task->ticket.link.next ? FL_HOLD_NONE : task->hold]++;
     stats->running += task->run != NULL;
     stats->queued += !task->run && task->ticket.link.next;
-    stats->oldest =
-        fmax(stats->oldest, fl_reconciler_now(task->source->reconciler) - (double)task->deleted_at);
+    stats->oldest = fmax(stats->oldest, fl_reconciler_now(task->source->reconciler) -
+                                            (double)task->standing.deleted_at);
 }
 
 static void visit_bindings(const fl_slot *slot, const fl_stats_visitor *visitor, fl_stats *stats)
@@ -51,6 +52,7 @@ fl_stats fl_reconciler_stats(fl_reconciler *reconciler, const fl_stats_visitor *
 
         visit_bindings(slot, visitor, &stats);
         if (slot->finalizer && visitor && visitor->key) {
+            own.pause = fl_pause_of(&reconciler->with.brakes->pauses, slot->finalizer->names);
             fl_map_each(&slot->cleanups.by_uid, count_task, &own);
             visitor->key(visitor->context, &own);
         }

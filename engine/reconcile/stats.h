@@ -2,6 +2,7 @@
 #ifndef FL_RECONCILE_STATS_H
 #define FL_RECONCILE_STATS_H
 
+#include "core/policy.h"
 #include "reconcile/counts.h"
 #include "reconcile/reconciler.h"
 
@@ -9,6 +10,8 @@ typedef struct fl_key_stats {
     const char *key;
     const fl_counts *counts;
     size_t held, queued, running;
+    size_t holds[FL_HOLD_COUNT]; /* the objects under each */
+    fl_pause pause;
     double oldest; /* seconds since the delete of the object that is held longest */
 } fl_key_stats;
 

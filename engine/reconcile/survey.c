@@ -256,7 +256,7 @@ static survey *survey_of(fl_protection *p, const char *namespace)
 
     if (node || !s)
         return s;
-    s->node.key = memcpy(s->namespace, namespace, strlen(namespace));
+    s->node.key = memcpy(s->namespace, namespace, strlen(namespace) + 1);
     s->protection = p;
     s->pager = (fl_pager){.clock = with->clock,
                           .store = with->store,
@@ -284,7 +284,7 @@ static question *ask(fl_protection *p, const fl_kind *kind, const fl_json *objec
         return NULL;
     q->call.cancel = drop_question;
     q->kind = kind;
-    memcpy(q->name, name, strlen(name));
+    memcpy(q->name, name, strlen(name) + 1);
     fl_list_append(&s->questions, &q->link);
     return q;
 }

@@ -10,16 +10,19 @@ enum {
     SNAPSHOT_SECONDS = 10
 };
 
-static bool is_busy(fl_rest rest)
+/* Whether it will run with no further event. */
+static bool is_busy(const fl_task *task)
 {
-    return rest != FL_REST_AFTER && rest != FL_REST_SPENT;
+    return task->rest == FL_REST_HOLD ? task->hold == FL_HOLD_DELAY
+                                      : task->rest != FL_REST_AFTER && task->rest != FL_REST_SPENT;
 }
 
-static void set_rest(fl_task *task, fl_rest rest)
+static void set_rest(fl_task *task, fl_rest rest, fl_hold hold)
 {
-    task->source->reconciler->busy -= is_busy(task->rest);
-    task->source->reconciler->busy += is_busy(rest);
+    task->source->reconciler->busy -= is_busy(task);
     task->rest = rest;
+    task->hold = hold;
+    task->source->reconciler->busy += is_busy(task);
 }
 
 fl_task *fl_task_find(const fl_tasks *group, const char *uid)
@@ -47,8 +50,8 @@ static fl_task *new_task(fl_source *source, fl_tasks *group, const fl_json *obje
     task->source = source;
     task->group = group;
     task->rest = FL_REST_SPENT;
-    if (!fl_meta_deleted_at(object, &task->deleted_at))
-        task->deleted_at = (int64_t)fl_reconciler_now(source->reconciler);
+    if (!fl_meta_deleted_at(object, &task->standing.deleted_at))
+        task->standing.deleted_at = (int64_t)fl_reconciler_now(source->reconciler);
     const bool has_joined = fl_ticket_join(&task->ticket, &group->lane, namespace);
     if (!has_joined || !fl_map_insert(&group->by_uid, &task->node)) {
         if (has_joined)
@@ -121,7 +124,7 @@ void fl_task_start(fl_ticket *ticket)
 {
     fl_task *task = FL_OWNER(ticket, fl_task, ticket);
 
-    set_rest(task, FL_REST_NONE);
+    set_rest(task, FL_REST_NONE, FL_HOLD_NONE);
     task->runs++;
     task->again = task->is_reloaded = false;
     if (open_run(task))
@@ -146,7 +149,12 @@ bool fl_task_has_future(const fl_task *task)
     return !task->ending && (!most || task->runs < most);
 }
 
-void fl_task_rest(fl_task *task, fl_rest why, double delay, fl_phase phase)
+static fl_turn turn_after(const fl_task *task, fl_rest rest)
+{
+    return rest == FL_REST_BACKOFF ? FL_TURN_RETRY : task->attempts ? FL_TURN_AGAIN : FL_TURN_FIRST;
+}
+
+void fl_task_rest_under(fl_task *task, fl_rest why, fl_hold hold, double delay, fl_phase phase)
 {
     if (task->ending) {
         fl_task_end(task, task->ending);
@@ -155,24 +163,28 @@ void fl_task_rest(fl_task *task, fl_rest why, double delay, fl_phase phase)
     const bool is_spent = task->run && !fl_task_has_future(task);
     close_run(task);
     fl_task_advance(task, phase);
-    set_rest(task, is_spent ? FL_REST_SPENT : why);
-    if (task->again && is_busy(task->rest))
+    set_rest(task, is_spent ? FL_REST_SPENT : why, is_spent ? FL_HOLD_NONE : hold);
+    if (task->again && is_busy(task))
         fl_task_hurry(task);
     else if (delay >= 0 && !is_spent)
-        fl_ticket_schedule(&task->ticket, why == FL_REST_BACKOFF ? FL_TURN_RETRY : FL_TURN_AGAIN,
-                           delay);
+        fl_ticket_schedule(&task->ticket, turn_after(task, why), delay);
+}
+
+void fl_task_rest(fl_task *task, fl_rest why, double delay, fl_phase phase)
+{
+    fl_task_rest_under(task, why, FL_HOLD_NONE, delay, phase);
 }
 
 void fl_task_wake(fl_task *task)
 {
-    set_rest(task, FL_REST_TURN);
-    fl_ticket_schedule(&task->ticket, task->attempts ? FL_TURN_AGAIN : FL_TURN_FIRST, 0);
+    set_rest(task, FL_REST_TURN, FL_HOLD_NONE);
+    fl_ticket_schedule(&task->ticket, turn_after(task, FL_REST_TURN), 0);
 }
 
 void fl_task_hurry(fl_task *task)
 {
     task->again = task->run != NULL;
-    if (task->run || !is_busy(task->rest))
+    if (task->run || !is_busy(task))
         return;
     task->failures = 0;
     if (task->is_reloaded)
@@ -195,9 +207,11 @@ void fl_task_end(fl_task *task, fl_ending ending)
     fl_task_remember(task, NULL);
     fl_task_forget_pending(task);
     fl_task_advance(task, FL_PHASE_DONE);
-    set_rest(task, FL_REST_SPENT);
+    set_rest(task, FL_REST_SPENT, FL_HOLD_NONE);
     if (is_kept)
         return;
+    if (task->group->kind->close)
+        task->group->kind->close(task);
     fl_ticket_leave(&task->ticket);
     fl_map_remove(&task->group->by_uid, &task->node);
     if (!task->group->by_uid.count && !task->group->kind->is_served(task))

@@ -30,6 +30,7 @@ typedef enum fl_rest {
     FL_REST_WAIT,    /* the script asked for it */
     FL_REST_LOAN,    /* a host's call is at work on the same object and key */
     FL_REST_AFTER,   /* until an event shows that the key which goes first is gone */
+    FL_REST_HOLD,    /* under its `hold` */
     FL_REST_SPENT    /* it is done, or has had `most_runs` */
 } fl_rest;
 
@@ -87,6 +88,9 @@ typedef struct fl_task_kind {
 
     /* The task is ending: say how, and let go of what the kind keeps for it. */
     void (*report)(fl_task *task, fl_ending ending);
+
+    /* Optional: the task has ended, and is about to be freed. */
+    void (*close)(fl_task *task);
 } fl_task_kind;
 
 struct fl_task {
@@ -98,7 +102,8 @@ struct fl_task {
     fl_pending *pending; /* may be NULL */
     char *snapshot;      /* JSON from the last event, which spares the first run a read */
     double snapshot_at;
-    int64_t deleted_at; /* seconds since 1970 */
+    fl_standing standing;
+    struct fl_trail *trail; /* for audit.c */
     const char *namespace, *name;
 
     /* For annotation.c */
@@ -111,12 +116,17 @@ struct fl_task {
     unsigned attempts, failures, runs;
     fl_phase phase;
     fl_rest rest;
-    fl_cause cause;   /* of its last failure */
-    fl_ending ending; /* what it will end with when this run does, or none */
-    bool listed;      /* seen since its source's list began */
-    bool again;       /* something changed during this run, so the next one starts at once */
-    bool is_orphaned; /* its object was deleted with --cascade=orphan */
-    bool is_reloaded; /* its script has changed since its last run began */
+    fl_hold hold;          /* with FL_REST_HOLD */
+    fl_cause cause;        /* of its last failure */
+    fl_ending unexplained; /* the key or object has gone, and the watch has yet to show why */
+    fl_ending ending;      /* what it will end with when this run does, or none */
+    bool listed;           /* seen since its source's list began */
+    bool again;            /* something changed during this run, so the next one starts at once */
+    bool is_orphaned;      /* its object was deleted with --cascade=orphan */
+    bool is_retired;       /* `finlua retire` has marked its object */
+    bool owes_note;        /* its annotation found no room in the queue */
+    bool has_noted_turn;   /* its annotation says that it waits for the rate */
+    bool is_reloaded;      /* its script has changed since its last run began */
     char text[];
 };
 
@@ -145,6 +155,7 @@ void fl_task_advance(fl_task *task, fl_phase phase);
 /* Ends its run, if any. It goes on from `phase` after `delay`, or if that is negative when it is
  * woken. This may end the task, which is then freed. */
 void fl_task_rest(fl_task *task, fl_rest why, double delay, fl_phase phase);
+void fl_task_rest_under(fl_task *task, fl_rest why, fl_hold hold, double delay, fl_phase phase);
 
 /* Whether it would run again after a rest. */
 bool fl_task_has_future(const fl_task *task);

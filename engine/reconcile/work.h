@@ -6,6 +6,8 @@
  *   protect.c      gives what a cleanup needs a key of its own; protection.h has its parts
  *   add_keys.c     the task that gives a live object its keys; fights.c backs it off
  *   cleanup.c      the task that cleans up after a deleted one: it reads and attempts
+ *   holds.c        keeps cleanups from starting under a hold, and trips the brake
+ *   pause_lease.c  reads and writes the pauses in the cluster
  *   checkpoint.c   writes the journal of its steps
  *   save.c         saves what the attempt changed
  *   release.c      takes the key off
@@ -13,6 +15,7 @@
  *   pace.c         sets how many attempts of a key run at once, and how often it retries
  *   annotation.c   says on an object why it is held
  *   report.c       tells the log, the metrics, the cluster and the reconciler's owner
+ *   audit.c        writes the audit trail
  *   rbac.c         checks the engine's rights
  *   task.c         a task's life
  */
@@ -21,6 +24,7 @@
 
 #include "base/map.h"
 #include "client/reflector.h"
+#include "core/policy.h"
 #include "reconcile/counts.h"
 #include "reconcile/queue.h"
 #include "reconcile/reconciler.h"
@@ -32,6 +36,8 @@ typedef struct fl_loan {
     const char *uid;
     fl_ending ending; /* of the reconciler's own task, if that has ended meanwhile */
 } fl_loan;
+
+enum { FL_RECENT_RELEASES = 1024 };
 
 struct fl_reconciler {
     fl_reconciler_options with;
@@ -46,6 +52,11 @@ struct fl_reconciler {
     fl_timer refit; /* brings the sources in line with the bindings, and frees unused slots */
     size_t busy;    /* tasks that are running, or will run with no further event */
     size_t snapshot_bytes;
+    struct fl_pause_lease *pause_lease; /* NULL without a `home` */
+
+    /* Hashes of a name and a UID, for keys that this engine has set out to release. See report.h.
+     */
+    uint32_t releases[FL_RECENT_RELEASES];
     fl_complaint complaint;
 };
 
@@ -71,6 +82,10 @@ typedef struct fl_slot {
     struct fl_protection *protection; /* while its `protects` is served */
     unsigned roomy;                   /* attempts in a row that had enough memory; see pace.c */
     fl_call *review;                  /* the access review for `uses` */
+    bool is_derived;                  /* as its last finalizer was */
+    fl_meter *meter;
+    fl_timer hold_timer; /* has holds.c look at all of its tasks */
+    int64_t pause_at;    /* of the last pause or resume that the log has told of */
     fl_counts counts;
     fl_complaint complaint;
 } fl_slot;
@@ -130,6 +145,16 @@ static inline const fl_finalizer *fl_reconciler_find(const void *context, const 
             return finalizer;
     }
     return NULL;
+}
+
+/* What the policy needs to know, for a key of any engine with these options. */
+static inline fl_facts fl_facts_for(const fl_reconciler_options *with,
+                                    const fl_finalizer *finalizer)
+{
+    return (fl_facts){.own_namespace = with->own_namespace,
+                      .pause = fl_pause_of(&with->brakes->pauses, finalizer->names),
+                      .now = fl_store_now(with->store, with->clock),
+                      .slack = with->store && with->store->is_remote};
 }
 
 /* The hash is a stored format: shards of different releases run side by side. */

@@ -1,5 +1,5 @@
-/* One attempt: a coroutine that calls finalize. A state's attempts take turns, and together get one
- * slice for each turn of the loop. */
+/* One attempt: a coroutine that calls finalize, or inventory. A state's attempts take turns, and
+ * together get one slice for each turn of the loop. */
 #include <lauxlib.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +16,7 @@ typedef struct attempt {
     fl_link link; /* among the state's runnable attempts */
     fl_timer deadline;
     fl_script *script;
+    fl_function function;
     fl_vm *vm;
     lua_State *thread;       /* NULL if it could not be made */
     const fl_json *original; /* or NULL */
@@ -125,10 +126,13 @@ static void finish(attempt *a)
 static int judge(lua_State *L, int status, lua_KContext unused)
 {
     attempt *a = lua_touserdata(L, SELF);
+    const bool returned = status == LUA_OK || status == LUA_YIELD;
 
     (void)unused;
-    fl_outcome_judge(L, FINALIZE, status == LUA_OK || status == LUA_YIELD, a->scope.waits,
-                     &a->result, &a->message);
+    if (a->function == FL_INVENTORY)
+        fl_outcome_judge_inventory(L, FINALIZE, returned, &a->result, &a->message);
+    else
+        fl_outcome_judge(L, FINALIZE, returned, a->scope.waits, &a->result, &a->message);
     return 0;
 }
 
@@ -255,6 +259,25 @@ static int refuse_selected(lua_State *L)
     return 0;
 }
 
+static int refuse_uid(lua_State *L)
+{
+    if (lua_type(L, 2) == LUA_TSTRING && strcmp(lua_tostring(L, 2), "uid") == 0)
+        return fl_raise(L, "the swept object has no UID; have inventory give metadata.uid");
+    return 0;
+}
+
+/* The object is on top of the stack. A UID of nil or "" could name what is another object's. */
+static void guard_uid(lua_State *L)
+{
+    if (lua_getfield(L, -1, "metadata") == LUA_TTABLE) {
+        lua_createtable(L, 0, 1);
+        lua_pushcfunction(L, refuse_uid);
+        lua_setfield(L, -2, "__index");
+        lua_setmetatable(L, -2);
+    }
+    lua_pop(L, 1);
+}
+
 static int return_all(lua_State *L, int status, lua_KContext unused)
 {
     (void)status, (void)unused;
@@ -279,6 +302,8 @@ static void push_ctx(lua_State *L, const char *key, const fl_attempt *facts, con
     lua_setfield(L, -2, "retained");
     lua_pushboolean(L, facts->is_orphaned);
     lua_setfield(L, -2, "orphaned");
+    lua_pushboolean(L, facts->is_swept);
+    lua_setfield(L, -2, "swept");
     lua_pushcfunction(L, call_step);
     lua_setfield(L, -2, "step");
     lua_pushstring(L, key);
@@ -316,8 +341,10 @@ static int prepare(lua_State *L)
     lua_pushcfunction(L, call_finalize);
     lua_pushlightuserdata(L, a);
     lua_pushcfunction(L, fl_outcome_locate);
-    fl_script_push_function(L, p->key, "finalize");
+    fl_script_push_function(L, p->key, a->function == FL_INVENTORY ? "inventory" : "finalize");
     fl_value_push_object(L, p->object);
+    if (p->facts->is_swept)
+        guard_uid(L);
     if (p->object) {
         lua_pushvalue(L, -1);
         a->object_ref = luaL_ref(L, LUA_REGISTRYINDEX);
@@ -329,8 +356,9 @@ static int prepare(lua_State *L)
     return 0;
 }
 
-fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *facts,
-                          const fl_json *object, fl_result_fn done, void *context)
+fl_call *fl_attempt_start(fl_script *script, const char *key, fl_function function,
+                          const fl_attempt *facts, const fl_json *object, fl_result_fn done,
+                          void *context)
 {
     attempt *a = malloc(sizeof *a);
     fl_error err;
@@ -340,6 +368,7 @@ fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *
     fl_vm *vm = fl_script_vm(script);
     *a = (attempt){.call = {cancel},
                    .script = script,
+                   .function = function,
                    .vm = vm,
                    .original = facts->object_lasts ? object : NULL,
                    .thread_ref = LUA_NOREF,

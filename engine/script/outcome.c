@@ -184,6 +184,23 @@ void fl_outcome_judge(lua_State *L, int first, bool returned, bool waited, fl_re
     }
 }
 
+void fl_outcome_judge_inventory(lua_State *L, int first, bool returned, fl_result *result,
+                                fl_buf *message)
+{
+    const int count = lua_gettop(L) - first + 1;
+    fl_error err;
+
+    result->outcome = FINLUA_FAILED;
+    if (!returned || (count > 1 && !lua_isnil(L, first + 1)))
+        fl_outcome_describe(L, returned ? first + 1 : first, message);
+    else if (!count || !lua_istable(L, first))
+        fl_buf_puts(message, "inventory must return a list; {} if there is nothing");
+    else if (!(result->object = fl_value_to_json(L, first, "inventory", &err)))
+        fl_buf_puts(message, err.message);
+    else
+        result->outcome = FINLUA_RELEASED;
+}
+
 /* The user's frames, innermost first, on one line. */
 static int log_traceback(lua_State *L)
 {

@@ -21,6 +21,10 @@ void fl_outcome_describe(lua_State *L, int index, fl_buf *message);
 void fl_outcome_judge(lua_State *L, int first, bool returned, bool waited, fl_result *result,
                       fl_buf *message);
 
+/* The same for `inventory`, whose list becomes the result's object. */
+void fl_outcome_judge_inventory(lua_State *L, int first, bool returned, fl_result *result,
+                                fl_buf *message);
+
 /* A message handler that gives a position to the errors that lack one. */
 int fl_outcome_locate(lua_State *L);
 

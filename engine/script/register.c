@@ -141,12 +141,12 @@ static void set_option(call *c, fl_finalizer *finalizer)
 }
 
 /* It joins the script's list even with mistakes, which then fail the whole script. */
-static void add_finalizer(call *c, bool has_finalize, bool has_when)
+static void add_finalizer(call *c, bool has_finalize, fl_registered has)
 {
     fl_script *script = c->script;
     fl_finalizer **list =
         realloc(script->finalizers, (script->finalizer_count + 1) * sizeof(fl_finalizer *));
-    fl_runner *runner = list ? fl_script_runner(script, c->key, has_when) : NULL;
+    fl_runner *runner = list ? fl_script_runner(script, c->key, has) : NULL;
     fl_finalizer *finalizer = runner ? fl_finalizer_new(c->key, c->origin, runner) : NULL;
     fl_error err;
 
@@ -225,7 +225,8 @@ int fl_script_register(lua_State *L)
         return 0;
     }
     c.key = lua_tolstring(L, KEY, &size);
-    const bool has_finalize = keep_function(L, "finalize"), has_when = keep_function(L, "when");
+    const bool has_finalize = keep_function(L, "finalize");
+    const fl_registered has = {keep_function(L, "when"), keep_function(L, "inventory")};
     keep_protects(L);
     lua_getfield(L, LUA_REGISTRYINDEX, FL_FUNCTIONS);
     lua_pushvalue(L, FUNCTIONS);
@@ -241,6 +242,6 @@ int fl_script_register(lua_State *L)
         fl_error_taken(&err, c.key);
         complain(&c, NULL, err.message);
     }
-    add_finalizer(&c, has_finalize, has_when);
+    add_finalizer(&c, has_finalize, has);
     return 0;
 }

@@ -1,7 +1,9 @@
 /* The runner port for one key of one script version. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/crypto.h"
 #include "script/script.h"
 #include "script/value.h"
 
@@ -90,7 +92,29 @@ static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *o
 {
     const runner *r = FL_OWNER(port, runner, port);
 
-    return fl_attempt_start(r->script, r->key, facts, object, done, context);
+    return fl_attempt_start(r->script, r->key, FL_FINALIZE, facts, object, done, context);
+}
+
+static fl_call *inventory(fl_runner *port, const fl_attempt *facts, fl_result_fn done,
+                          void *context)
+{
+    const runner *r = FL_OWNER(port, runner, port);
+
+    return fl_attempt_start(r->script, r->key, FL_INVENTORY, facts, NULL, done, context);
+}
+
+static const char *digest(fl_runner *port)
+{
+    fl_script *script = FL_OWNER(port, runner, port)->script;
+    const fl_buf *text = &script->sources->text;
+    fl_buf bytes = {0};
+
+    if (!*script->digest &&
+        fl_digest(&bytes, "SHA256", fl_buf_text(text), text->size, &(fl_error){0}))
+        for (size_t i = 0; i < bytes.size; i++)
+            snprintf(script->digest + 2 * i, 3, "%02x", (unsigned char)bytes.data[i]);
+    fl_buf_free(&bytes);
+    return script->digest;
 }
 
 static void free_runner(fl_runner *port)
@@ -101,17 +125,19 @@ static void free_runner(fl_runner *port)
     free(r);
 }
 
-fl_runner *fl_script_runner(fl_script *script, const char *key, bool has_when)
+fl_runner *fl_script_runner(fl_script *script, const char *key, fl_registered has)
 {
     const size_t size = strlen(key) + 1;
     runner *r = malloc(sizeof *r + size);
 
     if (!r)
         return NULL;
-    *r = (runner){.port = {.when = has_when ? when : NULL,
+    *r = (runner){.port = {.when = has.when ? when : NULL,
                            .needs = needs,
                            .start = start,
-                           .free = free_runner},
+                           .free = free_runner,
+                           .inventory = has.inventory ? inventory : NULL,
+                           .digest = digest},
                   .script = script};
     memcpy(r->key, key, size);
     script->references++;

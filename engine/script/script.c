@@ -242,7 +242,7 @@ fl_call *fl_script_eval(const fl_script_options *options, fl_source_file *source
     if (!script)
         return NULL;
     if ((script->vm = start_vm(script, &limits, prepare_eval)))
-        call = fl_attempt_start(script, "", &(fl_attempt){0}, NULL, done, context);
+        call = fl_attempt_start(script, "", FL_FINALIZE, &(fl_attempt){0}, NULL, done, context);
     else
         done(context, &(fl_result){.message = fl_buf_text(&script->problems)});
     fl_script_drop(script);

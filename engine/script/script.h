@@ -20,6 +20,7 @@ typedef struct fl_script {
     const fl_script_options *options;
     fl_source_file *sources; /* the script first, then the modules it has asked for */
     uint64_t hash;           /* of the text of those that it had when it was loaded */
+    char digest[65];         /* the SHA-256 of the first, once it has been asked for */
     fl_vm *vm;               /* NULL if it has problems, or is the host's */
     fl_finalizer **finalizers;
     size_t finalizer_count;
@@ -77,8 +78,17 @@ void fl_script_read_ahead(lua_State *L, const fl_source_file *file);
 /* Pushes a registered function, or raises. */
 void fl_script_push_function(lua_State *L, const char *key, const char *name);
 
-fl_runner *fl_script_runner(fl_script *script, const char *key, bool has_when);
-fl_call *fl_attempt_start(fl_script *script, const char *key, const fl_attempt *facts,
-                          const fl_json *object, fl_result_fn done, void *context);
+/* Which of the optional functions a key has. */
+typedef struct fl_registered {
+    bool when, inventory;
+} fl_registered;
+
+fl_runner *fl_script_runner(fl_script *script, const char *key, fl_registered has);
+
+typedef enum fl_function { FL_FINALIZE, FL_INVENTORY } fl_function;
+
+fl_call *fl_attempt_start(fl_script *script, const char *key, fl_function function,
+                          const fl_attempt *facts, const fl_json *object, fl_result_fn done,
+                          void *context);
 
 #endif

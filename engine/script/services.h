@@ -2,6 +2,7 @@
 #ifndef FL_SCRIPT_SERVICES_H
 #define FL_SCRIPT_SERVICES_H
 
+#include "core/after.h"
 #include "core/ports.h"
 #include "core/rests.h"
 
@@ -42,10 +43,11 @@ typedef struct fl_services {
 
     bool dry_run;
 
-    /* Set while code is evaluated: all that the engine was given. */
-    fl_json *(*inventory)(const struct fl_services *services, fl_error *err);
+    /* Set while code is evaluated: all that the engine was given, and its keys. */
+    fl_json *(*given)(const struct fl_services *services, fl_error *err);
+    fl_keys keys;
 
-    /* If set, `print` goes here and not to the log. */
+    /* If set, what that code prints goes here and not to the log. */
     void (*output)(void *context, const char *text, size_t size);
     void *output_context;
 } fl_services;

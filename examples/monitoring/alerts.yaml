@@ -11,6 +11,21 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.key }} was released without its cleanup; see the Event CleanupAbandoned"
+      - alert: FinluaCleanupLost
+        expr: sum by (job, key) (increase(finlua_keys_lost_total[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "An object went without the cleanup of {{ $labels.key }}; see the Event CleanupLost, and finlua sweep"
+      - alert: FinluaBrakeTripped
+        expr: max by (job, key) (finlua_brake_tripped) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.key }} has paused itself after many deletions; see finlua status"
+      - alert: FinluaAuditDropped
+        expr: sum by (job) (increase(finlua_audit_lines_dropped_total[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Lines of the audit were dropped; the engine's log says why"
       - alert: FinluaWatchDown
         expr: min by (job, key, resource) (finlua_watch_up) == 0
         for: 5m

@@ -6,6 +6,9 @@ tests:
     input_series:
       - { series: 'finlua_oldest_pending_deletion_seconds{job="j", key="k"}', values: 5x60 5+60x60 }
       - { series: 'finlua_keys_abandoned_total{job="j", key="k"}', values: 0x60 1x60 }
+      - { series: 'finlua_keys_lost_total{job="j", key="k"}', values: 0x60 1x60 }
+      - { series: 'finlua_brake_tripped{job="j", key="k"}', values: 0x60 1x60 }
+      - { series: 'finlua_audit_lines_dropped_total{job="j"}', values: 0x60 1x60 }
       - { series: 'finlua_watch_up{job="j", key="k", resource="pods"}', values: 1x55 0x2 1 0x60 }
       - { series: 'finlua_resources_denied{job="j"}', values: 0x60 1x60 }
       - { series: 'finlua_scripts_refused{job="j"}', values: 0x60 1x60 }
@@ -17,7 +20,10 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 100m
         exp_samples:
+          - { labels: '{alertname="FinluaAuditDropped"}', value: 1 }
+          - { labels: '{alertname="FinluaBrakeTripped"}', value: 1 }
           - { labels: '{alertname="FinluaCleanupAbandoned"}', value: 1 }
+          - { labels: '{alertname="FinluaCleanupLost"}', value: 1 }
           - { labels: '{alertname="FinluaDeletionStuck"}', value: 1 }
           - { labels: '{alertname="FinluaNoLeader"}', value: 1 }
           - { labels: '{alertname="FinluaRightsMissing"}', value: 1 }

@@ -165,7 +165,7 @@ describe("the main job runs from #installed", function()
       mkdir mine && cd mine
       ../rocks/bin/finlua new example.com/a
       busted]], folder)
-    contains(output, "2 successes / 0 failures")
+    contains(output, "3 successes / 0 failures")
     runs_main_job("rocks/bin/finlua", folder)
   end)
 end)

@@ -34,14 +34,17 @@ static void ignore(void *context, const fl_report *report)
 void host_call(engine *e)
 {
     fl_json *object = e->reconciler ? users_read_any(e->world) : NULL;
-    fl_direct direct = {
-        .with = {.clock = &e->clock, .log = &e->log, .report = ignore, .context = e},
-        .serving = &e->reconciler,
-        .keys = {find, e},
-        .tallies = &e->tallies,
-        .kind = e->world->kind,
-        .names_kind = names_kind,
-        .turn = turn};
+    fl_direct direct = {.with = {.clock = &e->clock,
+                                 .log = &e->log,
+                                 .brakes = &e->brakes,
+                                 .report = ignore,
+                                 .context = e},
+                        .serving = &e->reconciler,
+                        .keys = {find, e},
+                        .tallies = &e->tallies,
+                        .kind = e->world->kind,
+                        .names_kind = names_kind,
+                        .turn = turn};
     fl_pass pass;
 
     if (!object)
@@ -50,7 +53,7 @@ void host_call(engine *e)
                 life_of(object));
     fl_pass_begin(&pass, &(fl_registry){0}, object);
     pass.keys = json_of("{\"%s\":null,\"%s\":null}", KEY[0], KEY[1]);
-    e->is_called = true;
+    e->is_called = e->sight.was_called = true;
     fl_direct_run(&direct, &pass);
     e->is_called = false;
     fl_pass_free(&pass);

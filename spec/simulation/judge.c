@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,7 +64,8 @@ static void judge_marks(const world *w, const fl_json *values, unsigned uid)
     fl_json_each (value, values) {
         const char *mark = strstr(fl_json_string(value), "for ");
 
-        if (mark && strtoul(mark + strlen("for "), NULL, 10) != uid)
+        if (mark && isdigit((unsigned char)mark[strlen("for ")]) &&
+            strtoul(mark + strlen("for "), NULL, 10) != uid)
             judge_fail(w, "%s landed on the namesake %u", fl_json_string(value), uid);
     }
 }
@@ -206,6 +208,26 @@ void judge_report(void *context, const fl_report *report)
                    report->message);
     done->is_open[name] = done->has_written[name] = false;
     memset(done->knows_value, false, sizeof done->knows_value);
+}
+
+void judge_audit(fl_audit *audit, const char *line, size_t size)
+{
+    const engine *e = FL_OWNER(audit, engine, audit);
+    fl_json *entry = must(fl_json_parse(line, size, &(fl_error){0}));
+    const char *key = fl_json_get_string(entry, "key"),
+               *outcome = fl_json_get_string(entry, "outcome");
+    const unsigned uid =
+        (unsigned)strtoul(fl_json_get_string(fl_json_get(entry, "object"), "uid"), NULL, 10);
+    const life *l = &e->world->lives[uid];
+
+    if (strcmp(outcome, "released") == 0 &&
+        !e->efforts[uid][fl_text_ends(key, "/b")].has_succeeded[0])
+        judge_fail(e->world, "the audit has %s as cleaned up on %u, and it never was", key, uid);
+    if (strcmp(outcome, "lost") == 0 && l->exists && !e->world->rewinds &&
+        (!l->is_deleting || l->has_key[fl_text_ends(key, "/b")]))
+        judge_fail(e->world, "the audit has %s as lost on %u, which may yet be cleaned up", key,
+                   uid);
+    fl_json_free(entry);
 }
 
 static bool owes_a_report(const engine *e)

@@ -250,6 +250,73 @@ local MUTANTS = {
     "hash_name(uid, name), text",
     'hash_name(uid, ""), text',
   },
+  {
+    "holds: ignores a pause",
+    "core/policy.c",
+    "if (facts->pause.is_on && standing.approved_at <= facts->pause.at)",
+    "if (false)",
+  },
+  {
+    "holds: lets an approval past a later pause",
+    "core/policy.c",
+    "standing.approved_at <= facts->pause.at",
+    "!standing.approved_at",
+  },
+  { "holds: ignores approval", "core/policy.c", "if (finalizer->approval)", "if (false)" },
+  {
+    "holds: cuts a delay short",
+    "core/policy.c",
+    "finalizer->delay + facts->slack",
+    "finalizer->delay / 2 + facts->slack",
+  },
+  {
+    "holds: starts before the pauses are read",
+    "reconcile/pause_lease.c",
+    "pauses_of(l)->reading = FL_READING_PENDING;",
+    "",
+  },
+  {
+    "holds: takes a missing record for a resume",
+    "core/pauses.c",
+    "ok = note_unsaved(pauses, fl_json_key(known)) && ok;",
+    "fl_json_remove(pauses->records, fl_json_key(known));",
+  },
+  {
+    "holds: does not look again after the read",
+    "reconcile/cleanup.c",
+    "else if (decision.need == FL_NEEDS_HOLD)",
+    "else if (false)",
+  },
+  {
+    "holds: starts a step under a pause",
+    "reconcile/checkpoint.c",
+    "(pending->steps.was_refused || is_held(&pending->steps))",
+    "pending->steps.was_refused",
+  },
+  {
+    "holds: wakes nothing on a resume",
+    "reconcile/holds.c",
+    "if (task->rest == FL_REST_HOLD)\n            fl_task_wake(task);",
+    "",
+  },
+  {
+    "holds: lets one more past the brake",
+    "core/brakes.c",
+    "counted > quota.max",
+    "counted > quota.max + 1",
+  },
+  {
+    "holds: starts before the brake's first list",
+    "reconcile/holds.c",
+    "has_listed(slot)\n",
+    "true\n",
+  },
+  {
+    "holds: lets a host's call past the rate",
+    "reconcile/direct.c",
+    "} else if (wait > 0) {",
+    "} else if (false) {",
+  },
 }
 
 for i = #MUTANTS, 1, -1 do

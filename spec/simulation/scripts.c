@@ -102,6 +102,8 @@ static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *o
     attempt *a = must(malloc(sizeof *a));
     const bool is_direct = !facts->object_lasts;
 
+    if (r->key == 0)
+        judge_holds_on_attempt(r->engine, life_of(object), is_direct);
     judge_attempt(r->engine, r->key, &r->script, life_of(object), is_direct);
     *a = (attempt){.call = {cancel},
                    .runner = r,
@@ -163,7 +165,11 @@ fl_finalizer *scripts_load(engine *e, unsigned key)
     const script *s = &w->scripts[key];
     runner *r = must(malloc(sizeof *r));
 
-    *r = (runner){{s->has_when ? when : NULL, needs, start, free_runner}, e, key, *s};
+    *r = (runner){
+        {.when = s->has_when ? when : NULL, .needs = needs, .start = start, .free = free_runner},
+        e,
+        key,
+        *s};
     fl_finalizer *finalizer =
         must(fl_finalizer_new((s->is_renamed ? NEW_NAME : KEY)[key], "simulation", &r->port));
     fl_json *options =
@@ -183,6 +189,8 @@ fl_finalizer *scripts_load(engine *e, unsigned key)
         fl_json_set(options, "after", json_of("[\"%s\"]", KEY[0]));
     if (w->gives_up)
         fl_json_set(options, "give_up_after", fl_json_new_int(GIVE_UP_SECONDS));
+    if (key == 0)
+        holds_configure(w, options);
     scripts_configure(w, finalizer, options);
     return finalizer;
 }

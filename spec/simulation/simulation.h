@@ -7,6 +7,7 @@
  *   scripts.c  cleanups that succeed, fail, wait and hang
  *   steps.c    the steps of those cleanups, and the judge of them
  *   secrets.c  the Secrets that the first key protects, and the judge of them
+ *   holds.c    pauses, approvals, delays, brakes and rates on the first key, and the judge of them
  *   host.c     a host that hands objects to an engine which is running
  *   judge.c    the invariants of docs/guarantees.md
  *   strain.c   another kind of run, with many objects and no faults but overload
@@ -20,6 +21,7 @@
 #include "store/internal.h"
 
 enum { NAMES = 3, LIVES = 48, ENGINES = 2, KEYS = 2, STEPS = 3, SECRETS = 2, GIVE_UP_SECONDS = 20 };
+enum { DELAY_SECONDS = 5, BRAKE = 2, BRAKE_SECONDS = 20, RATE = 2, RATE_SECONDS = 3 };
 
 extern const char *const KEY[KEYS], *const LABEL[2];
 
@@ -41,6 +43,7 @@ typedef struct life {
     bool exists, is_deleting, was_labelled;
     bool has_key[KEYS], has_alias[KEYS], has_label[2];
     int64_t deleted_at;
+    int64_t approved_at; /* in milliseconds, or 0 */
     step_life steps[KEYS][STEPS];
     int needs;           /* the Secret that it names while it has the first key, or -1 */
     int64_t needs_since; /* a version of the store */
@@ -63,6 +66,16 @@ typedef struct script {
     bool metadata_only, has_when, has_alias, is_renamed;
 } script;
 
+/* What the wire has shown one process, and what that has started, of the first key. */
+typedef struct sight {
+    bool has_read, has_listed; /* the pauses, and all objects, since it took up its work */
+    bool was_called;
+    int64_t paused_at, resumed_at;
+    bool has_attempted[LIVES];
+    double starts[RATE];
+    unsigned start_count;
+} sight;
+
 typedef struct engine {
     struct world *world;
     fl_clock clock;
@@ -71,6 +84,9 @@ typedef struct engine {
     fl_election *election;
     fl_reconciler *reconciler;
     fl_map tallies;
+    fl_brakes brakes;
+    fl_audit audit;
+    sight sight;
     bool is_alive, is_called;
     double sleeps_until, latest_wall;
     effort efforts[LIVES][KEYS];
@@ -82,7 +98,7 @@ typedef struct world {
     bool is_traced;
     fl_clock clock;
     fl_memory *memory;
-    const fl_kind *kind, *secret_kind, *review_kind;
+    const fl_kind *kind, *secret_kind, *review_kind, *lease_kind;
     int64_t secret_deleted_at[SECRETS]; /* a version of the store; 0 while it lives */
     fl_link messages;
 
@@ -90,9 +106,11 @@ typedef struct world {
     unsigned engine_count, fault_rate, drop_rate, meddling_rate, failure_rate;
     bool elects, rewinds, loses_kind, gives_up, is_ordered, writes_changes, has_steps, renames,
         has_renamed, protects;
-    bool is_hot;    /* somebody writes just before each write of an engine */
-    bool is_fickle; /* a script is often reloaded while one of its attempts runs */
-    fl_timer edit;  /* does that */
+    bool audits, has_holds, has_delay, has_approval, has_brake, has_rate;
+    int64_t resumed_at; /* of the latest resume, in milliseconds */
+    bool is_hot;        /* somebody writes just before each write of an engine */
+    bool is_fickle;     /* a script is often reloaded while one of its attempts runs */
+    fl_timer edit;      /* does that */
     unsigned edited_key;
     double latency;
 
@@ -189,6 +207,22 @@ void judge_user_write(world *w, fl_event_type type, const fl_json *object);
 void judge_secret_write(world *w, const fl_json *old, const fl_json *object);
 const char *judge_secrets_unsettled(const world *w);
 
+/* holds.c */
+
+void holds_choose(world *w);
+void holds_configure(const world *w, fl_json *options);
+
+/* Pauses, resumes, approves, or deletes the Lease of pauses. */
+void holds_act(world *w);
+
+/* Resumes, and gives the approvals that are missing. */
+void holds_lift(world *w);
+
+/* The wire is about to hand the engine a reply, or the object of an event. */
+void holds_show(engine *e, const fl_request *request, const fl_json *shown);
+void judge_pause(const engine *e, unsigned uid, const char *what);
+void judge_holds_on_attempt(engine *e, unsigned uid, bool is_direct);
+
 /* strain.c */
 
 void strain_run(world *w, uint64_t seed, bool is_traced);
@@ -200,6 +234,7 @@ _Noreturn void judge_fail(const world *w, const char *format, ...) FL_PRINTF(2);
 void judge_write(void *world, fl_event_type type, const fl_json *old, const fl_json *object);
 void judge_attempt(engine *e, unsigned key, const script *version, unsigned uid, bool is_direct);
 void judge_report(void *engine, const fl_report *report);
+void judge_audit(fl_audit *audit, const char *line, size_t size);
 void judge_step(const world *w);
 
 /* Its reconciler has gone, so the engine may now do again what it has done. */

@@ -65,6 +65,8 @@ bool steps_run(walk *at)
     fl_error err;
 
     world_trace(w, "step %s of %s runs on %u", STEP[current(at)], KEY[at->key], uid);
+    if (at->key == 0)
+        judge_pause(at->engine, uid, "a step");
     if (at->done)
         judge_run(at, uid);
     if (world_chance(w, w->failure_rate / 2)) {

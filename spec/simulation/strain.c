@@ -197,8 +197,11 @@ static void keep(fl_runner *runner)
 static fl_reconciler *serve(strain *s, fl_log *log)
 {
     fl_finalizer *finalizer = must(fl_finalizer_new(KEY[0], "simulation", &s->runner));
-    fl_reconciler *reconciler = must(fl_reconciler_new(
-        &(fl_reconciler_options){.clock = &s->world->clock, .log = log, .store = &s->store}));
+    fl_reconciler *reconciler =
+        must(fl_reconciler_new(&(fl_reconciler_options){.clock = &s->world->clock,
+                                                        .log = log,
+                                                        .store = &s->store,
+                                                        .brakes = &s->world->engines[0].brakes}));
 
     scripts_configure(s->world, finalizer,
                       json_of("{\"resource\":\"services\",\"all\":true,\"metadata_only\":true,"
@@ -282,7 +285,7 @@ void strain_run(world *w, uint64_t seed, bool is_traced)
         .resolve = resolve, .send = send, .catalog = w->memory->store.catalog, .is_remote = true};
     fl_limiter_init(&s.limiter, &w->clock, s.qps, 10);
     s.election = must(fl_election_new(
-        &(fl_election_options){&w->clock, &log, &s.store, "default", "lease", "me"}));
+        &(fl_election_options){&w->clock, &log, &s.store, "default", "lease", "me", NULL, NULL}));
     pass(&s, 1, false);
     fl_reconciler *reconciler = serve(&s, &log);
     pass(&s, 1, true);
@@ -302,6 +305,7 @@ void strain_run(world *w, uint64_t seed, bool is_traced)
         w->releases++;
     }
     fl_reconciler_free(reconciler);
+    fl_brakes_free(&w->engines[0].brakes);
     fl_election_free(s.election);
     w->memory->store.free(&w->memory->store);
     fl_log_free(&log);

@@ -86,6 +86,8 @@ static void end(fl_timer *timer)
 
     if (body)
         m->reply = NULL;
+    if (body)
+        holds_show(m->engine, &m->request, body);
     cancel(&m->call);
     handler.done(handler.context, err.status ? &err : NULL, body);
 }
@@ -137,6 +139,7 @@ static void show(message *m, const fl_json *event)
                     fl_meta_string(object, FL_META_resource_version));
         m->engine->was_told_gone[life_of(object)] |= type == FL_DELETED;
     }
+    holds_show(m->engine, &m->request, type == FL_DELETED ? NULL : object);
     m->handler.event(m->handler.context, type, object);
 }
 

@@ -101,11 +101,17 @@ static void heed_election(engine *e)
         e->reconciler = NULL;
         judge_forget(e);
     } else if (leads && !e->reconciler) {
-        e->reconciler = must(fl_reconciler_new(&(fl_reconciler_options){.clock = &e->clock,
-                                                                        .log = &e->log,
-                                                                        .store = &e->store,
-                                                                        .report = judge_report,
-                                                                        .context = e}));
+        e->sight.has_read = e->sight.has_listed = false;
+        e->reconciler = must(fl_reconciler_new(
+            &(fl_reconciler_options){.clock = &e->clock,
+                                     .log = &e->log,
+                                     .store = &e->store,
+                                     .brakes = &e->brakes,
+                                     .home = e->world->has_holds ? "default" : NULL,
+                                     .name = "engine",
+                                     .audit = e->world->audits ? &e->audit : NULL,
+                                     .report = judge_report,
+                                     .context = e}));
         for (unsigned key = 0; key < KEYS; key++)
             serve(e, key);
     }
@@ -118,8 +124,8 @@ static void boot(engine *e)
     snprintf(identity, sizeof identity, "%x", world_pick(e->world, UINT32_MAX));
     e->is_alive = true;
     if (e->world->elects)
-        e->election = must(fl_election_new(
-            &(fl_election_options){&e->clock, &e->log, &e->store, "default", "lease", identity}));
+        e->election = must(fl_election_new(&(fl_election_options){
+            &e->clock, &e->log, &e->store, "default", "lease", identity, NULL, NULL}));
     heed_election(e);
 }
 
@@ -129,6 +135,8 @@ static void crash(engine *e)
     e->election = NULL;
     e->is_alive = false;
     heed_election(e);
+    fl_brakes_free(&e->brakes);
+    e->sight = (sight){0};
 }
 
 static void reload(world *w, unsigned key, bool removes)
@@ -211,7 +219,7 @@ static void disturb(world *w)
         crash(e);
     } else if (choice < 8) {
         e->sleeps_until = w->clock.virtual_now + world_seconds(w, 25);
-    } else if (choice < 11) {
+    } else if (choice < 11 && !w->has_delay) { /* the store here never tells the time */
         e->clock.virtual_epoch = EPOCH - 4000 + world_seconds(w, 8000);
     } else if (choice < 20) {
         reload(w, key, choice < 13);
@@ -219,6 +227,8 @@ static void disturb(world *w)
         host_call(e);
     } else if (w->protects && choice < 50) {
         secrets_act(w);
+    } else if (w->has_holds && choice >= 75) {
+        holds_act(w);
     } else {
         users_act(w, NULL);
     }
@@ -246,7 +256,7 @@ void world_begin(world *w, uint64_t seed, bool is_traced)
     w->secret_kind = serve_kind(w, "", "secrets", "Secret", true);
     w->review_kind = serve_kind(w, "authorization.k8s.io", "selfsubjectaccessreviews",
                                 "SelfSubjectAccessReview", false);
-    serve_kind(w, "coordination.k8s.io", "leases", "Lease", true);
+    w->lease_kind = serve_kind(w, "coordination.k8s.io", "leases", "Lease", true);
     serve_kind(w, "events.k8s.io", "events", "Event", true);
 }
 
@@ -271,6 +281,8 @@ static void create(world *w)
     w->renames = w->has_steps && world_chance(w, 40);
     w->protects = !w->renames && !w->loses_kind && world_chance(w, 25);
     w->latency = world_chance(w, 50) ? 0.02 : 0.5;
+    w->audits = world_chance(w, 30);
+    holds_choose(w);
     fl_memory_observe(&w->memory->store, judge_write, w);
     fl_list_init(&w->messages);
     for (unsigned key = 0; key < KEYS; key++)
@@ -283,6 +295,7 @@ static void create(world *w)
                           .context = e,
                           .level = FINLUA_DEBUG,
                           .clock = &e->clock};
+        e->audit.append = judge_audit;
         wire_init(e);
         boot(e);
     }
@@ -306,6 +319,7 @@ static void settle(world *w)
         if (w->clock.virtual_now > deadline)
             judge_fail(w, "%s", judge_unsettled(w) ? judge_unsettled(w) : "the writes never end");
         writes = w->writes;
+        holds_lift(w);
         pass(w, 10);
     }
 }

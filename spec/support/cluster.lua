@@ -226,6 +226,10 @@ function cluster.relay()
   return relay
 end
 
+function cluster.is_about_pauses(request)
+  return (request.query.fieldSelector or request.path):find "finlua%-pauses$" ~= nil
+end
+
 -- Plain HTTP in front of the server, through kubectl proxy. `proxy.intercept(request)` may take a
 -- request over by returning true; `proxy.forward(request, spoil)` sends one on, and with `spoil`
 -- gives that the whole reply and a function that delivers it.
@@ -273,18 +277,24 @@ function cluster.proxy()
     end)
     return true
   end
-  function proxy.watches()
+  -- Each leaves out what is about the Lease of pauses.
+  local function about_objects(predicate)
     return proxy:matching(function(request)
+      return predicate(request) and not cluster.is_about_pauses(request)
+    end)
+  end
+  function proxy.watches()
+    return about_objects(function(request)
       return request.query.watch
     end)
   end
   function proxy.lists()
-    return proxy:matching(function(request)
+    return about_objects(function(request)
       return request.query.limit == "500"
     end)
   end
   function proxy.patches()
-    return proxy:matching(function(request)
+    return about_objects(function(request)
       return request.method == "PATCH"
     end)
   end

@@ -1,4 +1,4 @@
-/* The two functions of core/policy.h, case by case. */
+/* The functions of core/policy.h, case by case. */
 #include <math.h>
 #include <stdio.h>
 
@@ -67,8 +67,9 @@ static void the_objects_state_decides(void **state)
          FL_NEEDS_ATTEMPT},
         {"aliases: [old]", DOOMED "finalizers: [old]", FL_NEEDS_ATTEMPT},
         {"after: [example.com/b]", DOOMED "finalizers: [" KEY "]", FL_NEEDS_ATTEMPT},
-        {"after: [example.com/b]", DOOMED "finalizers: [" KEY ", example.com/b]", FL_NEEDS_HOLD},
-        {"after: [example.com/b]", DOOMED "finalizers: [" KEY ", old-b]", FL_NEEDS_HOLD},
+        {"after: [example.com/b]", DOOMED "finalizers: [" KEY ", example.com/b]",
+         FL_NEEDS_OTHER_KEY},
+        {"after: [example.com/b]", DOOMED "finalizers: [" KEY ", old-b]", FL_NEEDS_OTHER_KEY},
         {"after: [example.com/b]", DOOMED "finalizers: [example.com/b]", FL_NEEDS_NOTHING}};
     fl_finalizer *other = finalizer_with("example.com/b", "aliases: [old-b]");
     const fl_facts facts = {.keys = {find, other}, .own_namespace = "home"};
@@ -82,11 +83,69 @@ static void the_objects_state_decides(void **state)
         if (decision.need != cases[i].need)
             fail_msg("{%s} on {%s} needs %d", cases[i].options, cases[i].metadata, decision.need);
         assert_string_equal(decision.blocker ? decision.blocker : "",
-                            cases[i].need == FL_NEEDS_HOLD ? "example.com/b" : "");
+                            cases[i].need == FL_NEEDS_OTHER_KEY ? "example.com/b" : "");
         fl_json_free(object);
         fl_finalizer_release(finalizer);
     }
     fl_finalizer_release(other);
+}
+
+#define DELETED 1767225600 /* as in DOOMED */
+#define APPROVED(uid, seconds)                                                                     \
+    "annotations: {approved.finlua." KEY ": '{\"v\":1,\"uid\":\"" uid                              \
+    "\",\"atMs\":17672256" seconds "000}'}, "
+#define PAUSED_AT(seconds)                                                                         \
+    {                                                                                              \
+        .is_on = true, .at = (DELETED + (seconds)) * INT64_C(1000)                                 \
+    }
+
+/* Each case is 60 s after the delete. */
+static void holds_come_before_an_attempt(void **state)
+{
+    static const struct {
+        const char *options, *metadata;
+        fl_pause pause;
+        fl_hold hold;
+        double wait, age;
+    } cases[] = {
+        {"", "", {0}, FL_HOLD_NONE, 0, 60},
+        {"delay: 100", "", {0}, FL_HOLD_DELAY, 41, 0},
+        {"delay: 60", "", {0}, FL_HOLD_DELAY, 1, 0},
+        {"delay: 49", "", {0}, FL_HOLD_NONE, 0, 10},
+        {"delay: 100", APPROVED("u", "20"), {0}, FL_HOLD_NONE, 0, 40},
+        {"approval: true, delay: 100", "", {0}, FL_HOLD_APPROVAL, 0, 0},
+        {"approval: true", APPROVED("u", "20"), {0}, FL_HOLD_NONE, 0, 40},
+        {"approval: true", APPROVED("namesake", "20"), {0}, FL_HOLD_APPROVAL, 0, 0},
+        {"approval: true",
+         "annotations: {approved.finlua." KEY ": 'yes'}, ",
+         {0},
+         FL_HOLD_APPROVAL,
+         0,
+         0},
+        {"approval: true", "", PAUSED_AT(10), FL_HOLD_PAUSE, 0, 0},
+        {"", APPROVED("u", "20"), PAUSED_AT(10), FL_HOLD_NONE, 0, 40},
+        {"", APPROVED("u", "20"), PAUSED_AT(20), FL_HOLD_PAUSE, 0, 0},
+        {"delay: 9", "", {.resumed_at = (DELETED + 55) * INT64_C(1000)}, FL_HOLD_NONE, 0, 5},
+        {"", "", {.reading = FL_READING_PENDING}, FL_HOLD_UNREAD, 0, 0},
+        {"", APPROVED("u", "20"), {.reading = FL_READING_FAILS}, FL_HOLD_UNREAD, 0, 0},
+        {"", "", {.reading = FL_READING_FORBIDDEN}, FL_HOLD_NONE, 0, 60},
+        {"brake: {max: 1, per: 1}", "", {.reading = FL_READING_FORBIDDEN}, FL_HOLD_UNREAD, 0, 0}};
+
+    (void)state;
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        fl_finalizer *finalizer = finalizer_with(KEY, cases[i].options);
+        fl_json *object =
+            map_of("{metadata: {" DOOMED "%s uid: u, finalizers: [" KEY "]}}", cases[i].metadata);
+        const fl_facts facts = {.pause = cases[i].pause, .now = DELETED + 60, .slack = 1};
+        const fl_decision decision = fl_decide(finalizer, object, &facts);
+        const double age = fl_age_of(finalizer, fl_standing_of(finalizer, object, 0), &facts);
+
+        if (decision.hold != cases[i].hold || decision.wait != cases[i].wait || age != cases[i].age)
+            fail_msg("case %zu gives {%d, %g, %g}", i, decision.hold, decision.wait, age);
+        assert_int_equal(decision.need, cases[i].hold ? FL_NEEDS_HOLD : FL_NEEDS_ATTEMPT);
+        fl_json_free(object);
+        fl_finalizer_release(finalizer);
+    }
 }
 
 static void only_success_or_give_up_after_releases(void **state)
@@ -141,6 +200,7 @@ static void only_success_or_give_up_after_releases(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_objects_state_decides),
+                                       cmocka_unit_test(holds_come_before_an_attempt),
                                        cmocka_unit_test(only_success_or_give_up_after_releases)};
 
     return cmocka_run_group_tests(tests, NULL, NULL);

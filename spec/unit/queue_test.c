@@ -136,11 +136,11 @@ static void retries_keep_to_the_budget_and_a_paused_lane_resumes(void **state)
     const double before = fl_clock_now(&b->clock);
 
     b->lanes[0].budget = (fl_bucket){.rate = 2, .burst = 3};
-    b->lanes[0].is_paused = true;
+    b->lanes[0].is_closed = true;
     add(b, 0, "a", FL_TURN_RETRY, "1234567");
     run_all(&b->clock);
     assert_string_equal(b->order, "");
-    b->lanes[0].is_paused = false;
+    b->lanes[0].is_closed = false;
     fl_lane_refresh(&b->lanes[0]);
     run_all(&b->clock);
     assert_string_equal(b->order, "1234567");

@@ -76,6 +76,18 @@ function Engine:run()
   expect(core.run(self.handle))
 end
 
+---No attempt or step of the key starts until it is resumed.
+---@param key string
+---@param reason? string
+function Engine:pause(key, reason)
+  expect(core.pause(self.handle, key, reason))
+end
+
+---@param key string
+function Engine:resume(key)
+  expect(core.resume(self.handle, key))
+end
+
 function Engine:stop()
   core.stop(self.handle)
 end

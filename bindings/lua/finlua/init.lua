@@ -8,6 +8,7 @@ local native = ...
 ---@field selected boolean Whether the object matches `namespaces`, `selector` and `when` now.
 ---@field retained boolean The annotation `finlua/retain` asks that the data be kept. The script decides.
 ---@field orphaned boolean The engine has seen that the object was deleted with `--cascade=orphan`.
+---@field swept boolean The object does not exist: `finlua sweep` has it from a list.
 ---@field step fun(ctx: finlua.Context, name: string, fn: fun(step: finlua.Step): any): any Runs `fn` until its value is saved on the object, and from then on gives that.
 
 ---@class finlua.Step
@@ -35,9 +36,17 @@ local native = ...
 ---@field concurrency? integer Attempts at one time; 32.
 ---@field after? string[] Keys of this engine that must be off the object first.
 ---@field aliases? string[] Earlier names of the key: never added, and released with it.
----@field give_up_after? number Seconds from the delete, after which a failed attempt releases the key.
+---@field give_up_after? number Seconds from the delete or the end of a hold, after which a failed attempt releases the key.
 ---@field uses? finlua.Use[] What else the script reads and writes.
 ---@field protects? table<string, fun(obj: finlua.Object): string[]> By resource, the names in its namespace that must outlive the cleanup.
+---@field delay? number Seconds from the delete before the first attempt.
+---@field rate? finlua.Quota Of attempts that one engine starts.
+---@field brake? finlua.Quota Of deletions; past it the key pauses itself.
+---@field approval? boolean No attempt starts until `finlua approve`.
+---@field inventory? fun(): table[] For `finlua sweep`: what exists outside, as the objects that it belongs to.
+
+---At most `max` within any `per` seconds.
+---@alias finlua.Quota { max: integer, per: number }
 
 ---@class finlua.Use
 ---@field resource finlua.Resource With any subresource, as in "pods/eviction".

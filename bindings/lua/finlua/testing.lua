@@ -4,6 +4,7 @@
 local native = ...
 local Client = require "finlua.internal.client"
 local Replies = require "finlua.internal.testing.replies"
+local annotations = require "finlua.internal.commands.annotations"
 local check = require "finlua.internal.check"
 local embedding = require "finlua.internal.embedding"
 
@@ -19,6 +20,7 @@ local harness = assert(native.harness)
 ---@field kube finlua.Cluster The cluster in memory, which refuses the test nothing.
 ---@field requests finlua.Request[] Every HTTP request so far.
 ---@field logs finlua.LogLine[]
+---@field audit table[] The lines that `--audit` would have written.
 ---@field package core userdata
 ---@field package scripts string[]
 ---@field package replies finlua.Replies
@@ -49,7 +51,8 @@ local start_again
 
 ---@param self finlua.Test
 ---@param seconds number
-local function run(self, seconds)
+---@param is_over? fun(): any Ends it early.
+local function run(self, seconds, is_over)
   repeat
     local history, left, time, must_crash = harness.run(self.core, seconds)
     local requests = {}
@@ -61,6 +64,8 @@ local function run(self, seconds)
         self.outcomes[entry.uid] = self.outcomes[entry.uid] or {}
         self.outcomes[entry.uid][entry.key] =
           { outcome = entry.outcome, message = entry.message, attempts = entry.attempts }
+      elseif kind == "audit" then
+        table.insert(self.audit, native.decode(entry.line))
       else
         table.insert(kind == "log" and self.logs or requests, entry)
       end
@@ -78,7 +83,7 @@ local function run(self, seconds)
     if must_crash then
       start_again(self)
     end
-  until #requests == 0 and not must_crash
+  until #requests == 0 and not must_crash or is_over and is_over()
 end
 
 ---@param self finlua.Test
@@ -203,6 +208,77 @@ function Test:delete_namespace(name)
   self:advance()
 end
 
+---As `finlua pause`. The pause lasts through `restart`.
+---@param key string
+---@param reason? string
+function Test:pause(key, reason)
+  self:advance()
+  expect(self, embedding.core.pause(self.core, key, reason))
+  self:advance()
+end
+
+---As `finlua resume --yes`.
+---@param key string
+function Test:resume(key)
+  self:advance()
+  expect(self, embedding.core.resume(self.core, key))
+  self:advance()
+end
+
+---As `finlua approve`.
+---@param key string
+---@param ... table Objects that are being deleted.
+function Test:approve(key, ...)
+  check.value("the key", key, "text")
+  for i = 1, math.max(1, select("#", ...)) do
+    local client, wanted = client_for(self, (select(i, ...)))
+    local obj = self:get(wanted)
+    local names = obj and annotations.holding(obj, key)
+      or fail(self, "%s is not being deleted and held by %s", check.label(wanted), key)
+    local at = math.max(math.floor(self:now() * 1000), harness.paused_at(self.core, names) + 1)
+    local mark = annotations.mark("approved", wanted, names, { atMs = at, by = "the test" })
+    client:patch(wanted:get_name(), { metadata = { annotations = mark } })
+  end
+  self:advance()
+end
+
+---@class finlua.SweepOptions
+---@field from? string|table[] Manifests or an audit in place of the inventories: text, or a list such as `t.audit`.
+---@field yes? boolean Cleans up after the orphans too. Time passes for their waits and retries.
+---@field timeout? number
+
+---As `finlua sweep -o json`. It raises if that prints nothing.
+---@param options? finlua.SweepOptions
+---@return { orphans: table[], namesakes: table[] }
+function Test:sweep(options)
+  local given = check.options(options, { from = "any", yes = "boolean", timeout = "seconds" })
+  local from = given.from
+  if type(from) == "table" then
+    local lines = {}
+    for i, document in ipairs(check.list("from", from)) do
+      lines[i] = native.encode(document)
+    end
+    from = table.concat(lines, "\n")
+  end
+  self:advance()
+  harness.command(
+    self.core,
+    ("require('finlua.internal.commands.shared').run('sweep', { { 'output', 'json' }, %s %s %s })"):format(
+      from and ("{ 'from', 'from', %q },"):format(from) or "",
+      given.yes and "{ 'yes', '' }," or "",
+      given.timeout and ("{ 'timeout', '%s' },"):format(given.timeout) or ""
+    )
+  )
+  while not harness.command_result(self.core) do
+    run(self, 3600, function()
+      return harness.command_result(self.core)
+    end)
+  end
+  local output, problem = harness.command_result(self.core)
+  self:advance()
+  return output ~= "" and native.decode(assert(output)) or fail(self, "%s", problem)
+end
+
 ---Adds an answer to HTTP requests. A request that has none fails the test.
 ---@param reply finlua.Reply|integer
 function Test:reply(reply)
@@ -303,6 +379,7 @@ function testing.new(options)
     refusals = {},
     requests = {},
     logs = {},
+    audit = {},
     outcomes = {},
     time = 0,
   }, Test)

@@ -75,6 +75,7 @@ typedef struct finlua_log_record {
     const char *key;     /* the finalizer key, or "" */
     const char *object;  /* such as "Service default/web", or "" */
     const char *message; /* with known secrets masked */
+    const char *uid;     /* the object's, or "" */
 } finlua_log_record;
 
 typedef void (*finlua_log_fn)(void *context, const finlua_log_record *record);

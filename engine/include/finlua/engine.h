@@ -139,6 +139,10 @@ typedef struct finlua_operation {
      * key is still held or a resource was never watched. */
     bool once;
     bool dry_run; /* once, and it sends only GET and HEAD, and logs what it would do */
+
+    /* A file, or "-" for standard output. While the engine runs, a thread appends a line of JSON to
+     * it whenever a key's work on an object ends. */
+    const char *audit;
 } finlua_operation;
 
 /* Before it runs. */
@@ -171,6 +175,19 @@ FINLUA_API void finlua_engine_stop(finlua_engine *engine);
 /* Has the engine read every script file again: now if it runs, else before it next finalizes. */
 FINLUA_API void finlua_engine_reload(finlua_engine *engine);
 
+/* From now on no attempt or step of this key starts, until it is resumed; those under way go on.
+ * The key must be loaded, and may be given by an alias. `reason` may be NULL, and has at most 500
+ * bytes.
+ *
+ * An engine on a cluster keeps the pause there too, as `finlua pause` does, once it runs and leads.
+ * Any other forgets it when it is freed. */
+FINLUA_API finlua_status finlua_engine_pause(finlua_engine *engine, const char *key,
+                                             const char *reason, finlua_error *error);
+
+/* Lifts the key's pause, whoever made it. Its brake does not count the deletions so far again. */
+FINLUA_API finlua_status finlua_engine_resume(finlua_engine *engine, const char *key,
+                                              finlua_error *error);
+
 /* Runs a piece of Lua with the modules, against the cluster if there is one. Each line that it
  * prints and each value that it returns goes to `output`, without a line end. If it raises, the
  * status is FINLUA_ERR_SCRIPT. Not while the engine runs. */
@@ -194,6 +211,11 @@ typedef struct finlua_trial {
      * The report then says what is sent again, and every run must end released. Not with `live`. */
     size_t crashes;
     bool delete_namespaces; /* of the objects too, with all else in them at the same moment */
+    bool approve;           /* each of them for every key, once it is deleted */
+
+    /* In the end it runs each key's `inventory`, and cleans up the orphans. It needs no objects
+     * then. */
+    bool sweep;
 } finlua_trial;
 
 /* Takes objects through add, delete and cleanup in memory, on a virtual clock. It works once, on an

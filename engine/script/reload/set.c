@@ -152,7 +152,7 @@ static void retire_keys(const fl_script_set *set, const entry *e)
             fl_reconciler_remove(set->reconciler, old->key);
         fl_json_each (name, old->names)
             if (!fl_round_find(set, fl_json_string(name)))
-                fl_logf(log_of(set), FINLUA_WARN, (fl_subject){fl_json_string(name), NULL},
+                fl_logf(log_of(set), FINLUA_WARN, (fl_subject){.key = fl_json_string(name)},
                         "the key has no owner now that %s %s: objects that have it keep it, and "
                         "will not finish deleting",
                         e->path, e->present ? "no longer registers it" : "is gone");

@@ -23,6 +23,11 @@ local ready = { raise = check.raise, label = check.label, each = check.each, cho
 ---@field give_up_after? number
 ---@field uses? finlua.Use[]
 ---@field protects? table<string, fun(obj: finlua.Object): string[]>
+---@field delay? number
+---@field rate? finlua.Quota
+---@field brake? finlua.Quota
+---@field approval? boolean
+---@field inventory? fun(): table[]
 ---@field retain? boolean Does nothing for an object that is retained, or no longer selected.
 
 ---Each says how `--set` gives it: a list with commas, a table as YAML or JSON.

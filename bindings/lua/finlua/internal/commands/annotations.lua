@@ -8,12 +8,15 @@ local time = require "finlua.time"
 
 local annotations = {}
 
+---A stored format's fields; none if it is not one.
 ---@param text string?
 ---@return table
 local function decode(text)
   local ok, value = pcall(json.decode, text or "")
   return ok and type(value) == "table" and math.type(value.v) == "integer" and value or {}
 end
+
+annotations.decode = decode
 
 ---The name, and then the other names of its key, as far as the object's annotations show them.
 ---@param obj finlua.Object
@@ -45,6 +48,52 @@ function annotations.names(obj, name)
   return names
 end
 
+---The key's names, if the object is being deleted and it holds that under one of them.
+---@param obj finlua.Object
+---@param ... string The names that are known.
+---@return string[]?
+function annotations.holding(obj, ...)
+  for _, key in ipairs(obj:is_deleting() and { ... } or {}) do
+    local names = annotations.names(obj, key)
+    for _, name in ipairs(names) do
+      if obj:has_finalizer(name) then
+        return names
+      end
+    end
+  end
+  return nil
+end
+
+---The annotation with this prefix and the first of the names that can have one.
+---@param prefix string
+---@param names string[]
+---@return string
+function annotations.name(prefix, names)
+  for _, name in ipairs(names) do
+    if name:find "/" and #name:match "^[^/]*" <= 253 - #prefix then
+      return prefix .. name
+    end
+  end
+  local rule = "this needs a key of the form DOMAIN/NAME, with a domain of at most %d characters"
+  error(rule:format(253 - #prefix), 0)
+end
+
+---@class finlua.Mark
+---@field atMs integer
+---@field by string
+---@field reason? string
+
+---The annotation that says this of one object, and of no namesake.
+---@param what "approved"|"retired"
+---@param obj finlua.Object
+---@param names string[]
+---@param mark finlua.Mark
+---@return table<string, string>
+function annotations.mark(what, obj, names, mark)
+  local stored = { v = 1, uid = obj:get_uid(), atMs = mark.atMs, by = mark.by, reason = mark.reason }
+  return { [annotations.name(what .. ".finlua.", names)] = json.encode(stored) }
+end
+
 ---Why the key is held. Later versions of the annotation only add fields.
 ---@param obj finlua.Object
 ---@param names string[]
@@ -64,6 +113,7 @@ function annotations.held(obj, names)
   return {
     outcome = text "outcome",
     message = text "message",
+    hold = text "hold",
     attempts = math.type(annotation.attempts) == "integer" and annotation.attempts or nil,
     at = pcall(time.parse, annotation.at) and annotation.at or nil,
     next = pcall(time.parse, annotation.next) and annotation.next or nil,

@@ -13,6 +13,7 @@ local MOST_BYTES = 1024 * 1024 -- in a ConfigMap or a Secret
 local PASSED_ON = {
   ["allow-host"] = true,
   ["attempt-timeout"] = true,
+  audit = true,
   burst = true,
   ["log-level"] = true,
   namespace = true,
@@ -339,6 +340,9 @@ return function(command)
     if (PASSED_ON[argument[1]] or argument[1] == "image") and not utf8.len(argument[2]) then
       shared.refuse("--%s %s is not UTF-8, which a manifest must be", argument[1], argument[2])
     end
+  end
+  if (options.audit or "-") ~= "-" then
+    shared.refuse "--audit must be - here: the engine's Pod has no file that it may write"
   end
   for i = 1, shards do
     leases[i] = shards > 1 and ("%s-%d-of-%d"):format(name, i - 1, shards) or name

@@ -2,6 +2,7 @@
 
 ---@type finlua.native
 local native = ...
+local annotations = require "finlua.internal.commands.annotations"
 local json = require "finlua.json"
 local log = require "finlua.log"
 local shared = require "finlua.internal.commands.shared"
@@ -11,15 +12,40 @@ local time = require "finlua.time"
 local PUT_BACK = "the key is being put back: stop its engine or admission policy, and run this again"
 local SAMPLE = 20 -- live objects that are looked at again
 
+---Tells the engine that the cleanup is skipped on purpose. Without that it reports it as lost, which is
+---no reason to keep the key.
 ---@param kind finlua.Kind
 ---@param obj finlua.Object
 ---@param key string
-local function remove(kind, obj, key)
+---@param mark finlua.Mark
+---@return finlua.Object
+local function put_mark(kind, obj, key, mark)
+  local ok, marked = pcall(targets.annotate, kind, obj, function(seen)
+    local names = annotations.holding(seen, key)
+    return names and annotations.mark("retired", seen, names, mark)
+  end)
+  if not ok then
+    log.debug(shared.label(obj), "cannot be marked as retired:", tostring(marked))
+  end
+  return ok and marked or obj
+end
+
+---@param kind finlua.Kind
+---@param obj finlua.Object
+---@param key string
+---@param mark finlua.Mark? For a deleted object whose cleanup is skipped.
+local function remove(kind, obj, key, mark)
   local resource =
     native.resource_name { group = kind.group, version = kind.version, resource = kind.resource }
-  local is_off, failure = native.retire(resource, obj, key)
+  local is_off, failure =
+    native.retire(resource, mark and put_mark(kind, obj, key, mark) or obj, key)
   if not is_off then
     error(failure and failure.message or PUT_BACK, 0)
+  elseif mark then
+    local note = ("%s was removed by finlua retire, with no cleanup"):format(key)
+      .. (mark.by ~= "" and ", by " .. mark.by or "")
+      .. (mark.reason ~= "" and ": " .. mark.reason or "")
+    native.event(nil, obj, "CleanupSkipped", note, true)
   end
 end
 
@@ -62,12 +88,18 @@ end
 return function(command)
   local key, removes = targets.key(command), command.options.yes ~= nil
   local entries, sample, deleting, failed = json.array(), {}, 0, 0
+  local only_deleting = command.options.deleting ~= nil
+  local mark = {
+    atMs = math.floor(native.cluster_now() * 1000),
+    reason = shared.reason(command),
+    by = removes and shared.user() or "",
+  }
 
   ---@param obj finlua.Object
   ---@param kind finlua.Kind
   ---@param name string
   local function visit(obj, kind, name)
-    if not obj:has_finalizer(name) then
+    if not obj:has_finalizer(name) or only_deleting and not obj:is_deleting() then
       return
     end
     local entry = {
@@ -80,7 +112,7 @@ return function(command)
     }
     entries[#entries + 1], deleting = entry, deleting + (entry.deleting and 1 or 0)
     if removes then
-      local ok, err = pcall(remove, kind, obj, name)
+      local ok, err = pcall(remove, kind, obj, name, entry.deleting and name == key and mark or nil)
       entry.removed, entry.error, failed =
         ok, not ok and tostring(err) or nil, failed + (ok and 0 or 1)
       if ok and not entry.deleting and #sample < SAMPLE then
@@ -93,7 +125,8 @@ return function(command)
   end
   targets.each(command, function(obj, kind)
     visit(obj, kind, key)
-    if #command.operands == 1 then
+    -- With --deleting the engine stays, and lets go of what no live object needs.
+    if #command.operands == 1 and not only_deleting then
       visit(obj, kind, "protected." .. key)
     end
   end)

@@ -9,32 +9,13 @@ local shared = require "finlua.internal.commands.shared"
 local targets = require "finlua.internal.commands.targets"
 local time = require "finlua.time"
 
----The key's names, if it holds the object under one of them.
----@param obj finlua.Object
----@param key string
----@return string[]?
-local function names_holding(obj, key)
-  local names = obj:is_deleting() and annotations.names(obj, key) or {}
-  for _, name in ipairs(names) do
-    if obj:has_finalizer(name) then
-      return names
-    end
-  end
-  return nil
-end
-
 ---The engine notices any change of this annotation. The version makes each request differ.
 ---@param obj finlua.Object
 ---@param names string[]
 ---@return table<string, string>
 local function request_for(obj, names)
   local request = { v = 1, at = time.format(time.now()), version = obj:get_resource_version() }
-  for _, name in ipairs(names) do
-    if name:find "/" and #name:match "^[^/]*" <= 253 - #"retry.finlua." then
-      return { ["retry.finlua." .. name] = json.encode(request) }
-    end
-  end
-  error("retry needs a key of the form DOMAIN/NAME, with a domain of at most 240 characters", 0)
+  return { [annotations.name("retry.finlua.", names)] = json.encode(request) }
 end
 
 ---Adds the journal without those steps to the annotations, and gives the steps that it had.
@@ -82,7 +63,7 @@ return function(command)
   local missed = targets.each(command, function(obj, kind, is_named)
     local entry = { kind = obj.kind, namespace = obj.metadata.namespace, name = obj:get_name() }
     local ok, result = pcall(targets.annotate, kind, obj, function(seen)
-      local names = names_holding(seen, key)
+      local names = annotations.holding(seen, key)
       local wanted = names and request_for(seen, names)
       entry.forgotten = names and wanted and forget(seen, names, steps, wanted)
       return entry.forgotten and (#steps == 0 or #entry.forgotten > 0) and wanted or nil

@@ -31,6 +31,7 @@ local function kind_of(command, name)
       group = group,
       resource = plural,
       name = name,
+      kind = "",
       version = "",
       namespaced = true,
       has_status = true,
@@ -131,6 +132,12 @@ function rules.needed(command, home, leases)
     resources = { "leases" },
     resourceNames = leases,
     verbs = { "get", "list", "update", "watch" },
+  })
+  table.insert(all[home], {
+    apiGroups = { "coordination.k8s.io" },
+    resources = { "leases" },
+    resourceNames = { "finlua-pauses" },
+    verbs = { "list", "patch", "watch" },
   })
   return all
 end

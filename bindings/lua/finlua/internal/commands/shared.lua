@@ -5,14 +5,18 @@ local native = ...
 local check = require "finlua.internal.check"
 local kube = require "finlua.kube"
 local log = require "finlua.log"
+local time = require "finlua.time"
 
 local shared = {}
+
+local has_discovered = false
 
 ---@class finlua.Kind
 ---@field group string
 ---@field version string
 ---@field resource string
 ---@field name string Such as "deployments.apps".
+---@field kind string Such as "Deployment".
 ---@field namespaced boolean
 ---@field has_status boolean
 
@@ -22,23 +26,28 @@ local shared = {}
 ---@field resources string[]
 ---@field selector string
 ---@field has_when boolean
+---@field has_inventory boolean
+---@field is_paused boolean As far as this process knows.
+---@field interval number Seconds between attempts that its `rate` comes to, or 0.
+---@field after? string[]
 ---@field timeout number
 ---@field namespaces? string[]
 ---@field protects? string[]
 ---@field uses? { resource: string, subresource: string, verbs: string[], namespaces: string[]? }[]
 
 ---What the engine was given. Texts and values are in base64.
----@class finlua.Inventory
+---@class finlua.Given
 ---@field name string
 ---@field namespaces string[]
 ---@field is_connected boolean
+---@field is_offline boolean Its cluster is one in memory.
 ---@field finalizers finlua.Registration[]
 ---@field scripts table<string, { text: string, modules: table<string, string> }>
 ---@field config table<string, string>
 ---@field secrets table<string, string>
 
----@class finlua.Command: finlua.Inventory
----@field arguments [string, string][] Each option's name and value, in order.
+---@class finlua.Command: finlua.Given
+---@field arguments [string, string, string?][] Each option's name and value, and a file's bytes.
 ---@field options table<string, string> The last value of each.
 ---@field operands string[]
 ---@field unread string[] The resources that could not be read.
@@ -52,14 +61,15 @@ function shared.refuse(format, ...)
 end
 
 ---@param name string
----@param arguments [string, string][]
+---@param arguments [string, string, string?][]
 function shared.run(name, arguments)
-  local command, failure = native.inventory()
+  local command, failure = native.given()
   if not command then
     local raise = failure.cause == "input" and native.refuse or error
     raise(failure.message, 0)
   end
   ---@cast command finlua.Command
+  has_discovered = command.is_offline
   command.arguments, command.options, command.operands, command.unread = arguments, {}, {}, {}
   for _, argument in ipairs(arguments) do
     command.options[argument[1]] = argument[2]
@@ -83,6 +93,52 @@ function shared.values(command, option)
   return values
 end
 
+---@param command finlua.Command
+---@param default number
+---@return number
+function shared.timeout(command, default)
+  local given = command.options.timeout
+  local seconds = tonumber(given or default)
+  return seconds and seconds > 0 and seconds <= 30 * 86400 and seconds
+    or shared.refuse('--timeout must be a number above 0 and at most 2592000, not "%s"', given)
+end
+
+---@param command finlua.Command
+---@return string
+function shared.reason(command)
+  local reason = command.options.reason or ""
+  return #reason <= 500 and utf8.len(reason) and reason
+    or shared.refuse "--reason must be at most 500 bytes of UTF-8"
+end
+
+---The user's name, as the cluster knows it; "" before Kubernetes 1.28.
+---@return string
+function shared.user()
+  local reviews = kube.resource "selfsubjectreviews.v1.authentication.k8s.io"
+  local ok, review = pcall(reviews.create, reviews, { metadata = {} })
+  return ok and review.status and review.status.userInfo and review.status.userInfo.username or ""
+end
+
+local progressed_at = time.now()
+
+---On a terminal, shows how far a long command has come.
+---@param command finlua.Command
+---@param format string
+---@param ... any
+function shared.progress(command, format, ...)
+  if command.options["shows-progress"] and time.now() - progressed_at > 0.2 then
+    progressed_at = time.now()
+    log.info("... " .. format:format(...))
+  end
+end
+
+---@param count integer
+---@param noun string With a regular plural.
+---@return string
+function shared.count(count, noun)
+  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
+end
+
 ---Any request makes the client discover the server's resources, and this one needs no rights.
 local function discover()
   local reviews = kube.resource "selfsubjectaccessreviews.v1.authorization.k8s.io"
@@ -91,8 +147,6 @@ local function discover()
     error(type(err) == "table" and err.message or err, 0)
   end
 end
-
-local has_discovered = false
 
 ---@param name string?
 ---@return any # the kind, or without a name all of them
@@ -145,8 +199,11 @@ function shared.each(command, kinds, namespaces, visit)
   for _, kind in ipairs(kinds) do
     for _, namespace in ipairs(kind.namespaced and #namespaces > 0 and namespaces or { "" }) do
       local next_object = shared.client(kind, namespace):each()
-      local ok, obj = pcall(next_object)
+      local count, ok, obj = 0, pcall(next_object)
+      shared.progress(command, "reading %s", kind.name)
       while ok and obj do
+        count = count + 1
+        shared.progress(command, "reading %s: %d", kind.name, count)
         visit(obj, kind)
         ok, obj = pcall(next_object)
       end

@@ -6,6 +6,7 @@ local annotations = require "finlua.internal.commands.annotations"
 local json = require "finlua.json"
 local kube = require "finlua.kube"
 local log = require "finlua.log"
+local pauses = require "finlua.internal.commands.pauses"
 local shared = require "finlua.internal.commands.shared"
 local time = require "finlua.time"
 
@@ -226,11 +227,51 @@ local function survey(command)
   return entries
 end
 
+---The pauses that are on, each with how many of these objects wait for it.
+---@param command finlua.Command
+---@param entries table[]
+---@return table[]
+local function find_pauses(command, entries)
+  local all = pauses.read(command)
+  local active = pauses.active(all) --[[@as table[] ]]
+  for _, pause in ipairs(active) do
+    local is_own = {}
+    for _, name in ipairs(pauses.names(all, pause.key)) do
+      is_own[name] = true
+    end
+    pause.waiting = 0
+    for _, entry in ipairs(entries) do
+      local waits = false
+      for _, holder in ipairs(entry.deleting and entry.finalizers or {}) do
+        waits = waits or is_own[holder.key]
+      end
+      pause.waiting = pause.waiting + (waits and 1 or 0)
+    end
+  end
+  return active
+end
+
 ---@param command finlua.Command
 return function(command)
   local entries = command.options.extra == "objects" and explain(command) or survey(command)
+  local paused = find_pauses(command, entries)
+  for _, pause in ipairs(command.options.output ~= "json" and paused or {}) do
+    print(("%s is paused%s"):format(native.printable(pause.key), pauses.describe(pause)))
+    print(
+      ("  %d wait. To lift it: finlua resume %s --own-namespace %s\n"):format(
+        pause.waiting,
+        native.printable(pause.key),
+        pause.namespace
+      )
+    )
+  end
   if command.options.output == "json" then
-    print(json.encode({ objects = entries, unread = json.array(command.unread) }, { indent = 2 }))
+    print(
+      json.encode(
+        { pauses = paused, objects = entries, unread = json.array(command.unread) },
+        { indent = 2 }
+      )
+    )
   elseif #entries == 0 then
     log.info "nothing is being deleted"
   else

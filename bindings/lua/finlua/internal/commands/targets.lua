@@ -16,6 +16,16 @@ function targets.key(command)
   return problem and shared.refuse("%s", problem) or command.operands[1]
 end
 
+---The same for a command that acts on the whole key.
+---@param command finlua.Command
+---@return string
+function targets.lone_key(command)
+  if #command.operands > 1 then
+    shared.refuse("this is for a whole key, so it takes one and no %q", command.operands[2])
+  end
+  return targets.key(command)
+end
+
 ---Visits the named objects, those of the named kinds, or with neither all.
 ---@param command finlua.Command
 ---@param visit fun(obj: finlua.Object, kind: finlua.Kind, is_named: boolean?)
@@ -66,7 +76,7 @@ end
 ---@param kind finlua.Kind
 ---@param obj finlua.Object
 ---@param plan fun(obj: finlua.Object): table<string, string>? nil writes nothing.
----@return boolean written
+---@return finlua.Object? # as it was written
 function targets.annotate(kind, obj, plan)
   local client = shared.client(kind, obj:get_namespace())
   ---@type finlua.Object?
@@ -81,15 +91,16 @@ function targets.annotate(kind, obj, plan)
       resourceVersion = seen:get_resource_version(),
       annotations = annotations,
     }
-    local ok, err = pcall(client.patch, client, seen:get_name(), { metadata = metadata })
+    local ok, reply = pcall(client.patch, client, seen:get_name(), { metadata = metadata })
+    local err = reply --[[@as finlua.Error]]
     if ok then
-      return true
+      return reply
     elseif type(err) ~= "table" or err.code ~= 409 and err.code ~= 404 or try == MOST_TRIES then
       error(err, 0)
     end
     seen = targets.reread(kind, obj)
   end
-  return false
+  return nil
 end
 
 return targets

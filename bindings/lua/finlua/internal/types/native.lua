@@ -23,6 +23,9 @@
 ---@field match fun(harness: userdata, method: string, url: string): integer
 ---@field uncovered fun(harness: userdata): table<string, table<string, any>>
 ---@field refuse fun(harness: userdata, rules: table[])
+---@field command fun(harness: userdata, code: string)
+---@field command_result fun(harness: userdata): string?, string?
+---@field paused_at fun(harness: userdata, names: string[]): integer
 
 ---@class finlua.embedded
 ---@field new fun(log: userdata, outcome: userdata): userdata
@@ -36,6 +39,8 @@
 ---@field finalize fun(engine: userdata, json: string): string?, string?
 ---@field run fun(engine: userdata): boolean, string?
 ---@field stop fun(engine: userdata)
+---@field pause fun(engine: userdata, key: string, reason: string?): boolean, string?
+---@field resume fun(engine: userdata, key: string): boolean, string?
 
 ---@class finlua.native
 ---@field engine? finlua.embedded Only in a plain Lua program.
@@ -61,12 +66,17 @@
 ---@field masked fun(text: string): string
 ---@field spared fun(phrase: string): string
 ---@field call_host fun(name: string, argument: any): any, finlua.Failure?
----@field inventory fun(): finlua.Inventory?, finlua.Failure
+---@field given fun(): finlua.Given?, finlua.Failure
 ---@field refuse fun(message: string)
 ---@field kinds fun(cluster: userdata?, name: string?): any, finlua.Failure?
 ---@field check_key fun(key: string, may_be_bare: boolean): string?
 ---@field encode_yaml fun(value: any): string
 ---@field table fun(rows: string[][]): string
+---@field pause_annotation fun(key: string): string
+---@field documents fun(name: string, bytes: string): any[]?, finlua.Failure
+---@field inventory fun(key: string, timeout: number): any, finlua.Failure
+---@field selects fun(key: string, obj: table, by: "namespace"|"labels"|"all"): boolean?, finlua.Failure
+---@field sweep fun(key: string, obj: table, tally: table): finlua.SweepResult
 ---@field retire fun(resource: string, obj: table, key: string): boolean?, finlua.Failure?
 ---@field printable fun(text: string): string
 ---@field claim fun(): userdata

@@ -1,0 +1,14 @@
+#include "api/engine.h"
+#include "api/given.h"
+
+fl_workbench fl_engine_workbench(finlua_engine *engine)
+{
+    return (fl_workbench){.services = &engine->runtime.scripts.services,
+                          .scripts = &engine->scripts,
+                          .outbound = &engine->runtime.outbound,
+                          .loop = engine->runtime.loop,
+                          .stops = &engine->stops,
+                          .options = fl_engine_options,
+                          .given = fl_engine_given,
+                          .engine = engine};
+}

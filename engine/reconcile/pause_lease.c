@@ -1,0 +1,384 @@
+#include "reconcile/pause_lease.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "object/meta.h"
+#include "object/patch.h"
+#include "reconcile/task.h"
+
+#define CONFIRMED_PREFIX "confirmed.finlua/"
+
+enum {
+    MOST_NAMED = 20, /* attempts that a confirmation names */
+
+    /* Between tries while the Lease is forbidden. An engine under older rights needs few. */
+    SOON_SECONDS = 3,
+    SELDOM_SECONDS = 60
+};
+
+struct fl_pause_lease {
+    fl_reconciler *reconciler;
+    void (*changed)(fl_reconciler *reconciler);
+    fl_reflector reflector; /* once the kind is known */
+    fl_call *resolving, *writing;
+    fl_timer read_timer, write_timer;
+    fl_json *seen;  /* the Lease; NULL if there is none */
+    bool is_listed; /* the list under way has shown it */
+    bool has_news;  /* the watch has shown it since the last write was sent */
+    unsigned failures;
+    fl_complaint read_complaint, write_complaint;
+    char name[]; /* the engine's */
+};
+
+static const fl_reconciler_options *options_of(const fl_pause_lease *l)
+{
+    return &l->reconciler->with;
+}
+
+static fl_pauses *pauses_of(const fl_pause_lease *l)
+{
+    return &options_of(l)->brakes->pauses;
+}
+
+/* Writing */
+
+static void name_if_running(fl_map_node *node, void *confirmation)
+{
+    const fl_task *task = FL_OWNER(node, fl_task, node);
+    const int64_t count = fl_json_get_int(confirmation, "runningCount");
+    fl_buf label = {0};
+
+    if (!task->run || !task->run->attempt)
+        return;
+    fl_task_label(&label, task);
+    fl_json_set(confirmation, "runningCount", fl_json_new_int(count + 1));
+    if (count < MOST_NAMED)
+        fl_json_append(fl_json_ensure(confirmation, "running", FL_JSON_ARRAY),
+                       fl_json_new_string(fl_buf_text(&label)));
+    fl_buf_free(&label);
+}
+
+/* Takes the value over. */
+static bool set_annotation(fl_json *annotations, const char *name, fl_json *value)
+{
+    char *text = value ? fl_json_print(value) : NULL;
+    const bool ok = text && fl_json_set_string(annotations, name, text);
+
+    free(text);
+    fl_json_free(value);
+    return ok;
+}
+
+static fl_json *new_confirmation(const fl_pause_lease *l, fl_slot *slot, const char *asked)
+{
+    const fl_reconciler_options *with = options_of(l);
+    fl_json *made = fl_json_new_object();
+    const bool ok =
+        fl_json_add(made, "v", fl_json_new_int(1)) &&
+        fl_json_add(made, "names", fl_json_copy(slot->finalizer->names)) &&
+        fl_json_set_string(made, "asked", asked) && fl_json_set_string(made, "engine", l->name) &&
+        fl_json_add(made, "shard", fl_json_new_int(with->shard)) &&
+        fl_json_add(made, "shards", fl_json_new_int(with->shard_count ? with->shard_count : 1));
+
+    if (ok)
+        fl_map_each(&slot->cleanups.by_uid, name_if_running, made);
+    return fl_json_keep_if(made, ok);
+}
+
+/* Adds the slot's confirmation, if one is asked for that the Lease lacks. */
+static bool confirm(const fl_pause_lease *l, fl_slot *slot, fl_json *annotations)
+{
+    const fl_pause pause = fl_pause_of(pauses_of(l), slot->finalizer->names);
+    const char *asked = fl_json_get_string(pause.record, "asked");
+    char name[FL_PAUSE_NAME_SIZE];
+    fl_buf who = {0};
+
+    if (!pause.is_on || !*asked)
+        return true;
+    fl_buf_printf(&who, "%s %s %u", slot->key, l->name, options_of(l)->shard);
+    fl_pause_annotation(name, CONFIRMED_PREFIX, fl_buf_text(&who));
+
+    const char *text = fl_json_get_string(fl_meta_get(l->seen, FL_META_annotations), name);
+    fl_json *last = fl_json_parse(text, strlen(text), &(fl_error){0});
+    const bool ok =
+        !who.failed && (strcmp(fl_json_get_string(last, "asked"), asked) == 0 ||
+                        set_annotation(annotations, name, new_confirmation(l, slot, asked)));
+    fl_json_free(last);
+    fl_buf_free(&who);
+    return ok;
+}
+
+/* A merge patch or, if there is no Lease, a new one. A record may only replace what was seen. */
+static fl_json *plan(const fl_pause_lease *l)
+{
+    const fl_pauses *pauses = pauses_of(l);
+    fl_json *body = fl_json_new_object();
+    fl_json *metadata = fl_json_ensure(body, "metadata", FL_JSON_OBJECT);
+    fl_json *annotations = fl_json_ensure(metadata, "annotations", FL_JSON_OBJECT);
+    bool ok = annotations && fl_json_set_string(metadata, "name", FL_PAUSES_LEASE);
+
+    fl_json_each (name, pauses->unsaved) {
+        const fl_json *record = fl_json_get(pauses->records, fl_json_key(name));
+
+        ok =
+            ok && (!record || set_annotation(annotations, fl_json_key(name), fl_json_copy(record)));
+    }
+    if (l->seen && fl_json_first(annotations))
+        ok = ok && fl_patch_guard_version(body, l->seen);
+    fl_list_each (at, &l->reconciler->slots)
+        ok = ok && (!FL_OWNER(at, fl_slot, link)->finalizer ||
+                    confirm(l, FL_OWNER(at, fl_slot, link), annotations));
+    return fl_json_keep_if(body, ok && (l->seen || fl_meta_set_gvk(body, "coordination.k8s.io",
+                                                                   "v1", "Lease", &(fl_error){0})));
+}
+
+static void write_lease(fl_timer *timer);
+
+static void write_later(fl_pause_lease *l)
+{
+    fl_clock *clock = options_of(l)->clock;
+
+    fl_timer_start(clock, &l->write_timer, fl_clock_backoff(clock, 0.2, 30, ++l->failures),
+                   write_lease);
+}
+
+static bool see(fl_pause_lease *l, const fl_json *lease);
+
+static void on_written(void *context, const fl_error *err, fl_json *body)
+{
+    fl_pause_lease *l = context;
+    const fl_reconciler_options *with = options_of(l);
+    const bool was_stale = err && (err->code == 409 || (err->code == 404 && l->seen));
+
+    l->writing = NULL;
+    if (err && !was_stale && fl_complaint_is_due(&l->write_complaint, with->clock, err->message))
+        fl_logf(with->log, FINLUA_ERROR, FL_NO_SUBJECT,
+                "cannot write the Lease %s/" FL_PAUSES_LEASE
+                ", so a pause may not outlast this engine; will keep trying: %s",
+                with->home, err->message);
+    if (was_stale && l->failures)
+        fl_reflector_start(&l->reflector); /* the watch should have shown that by now */
+    if (!err)
+        l->failures = 0;
+
+    /* The reply may be older than that news, and bring back a pause that has been lifted. */
+    if (!err && l->has_news) {
+        fl_pauses_take_later(pauses_of(l), fl_meta_get(body, FL_META_annotations));
+        l->changed(l->reconciler);
+    }
+    if (err || l->has_news || !see(l, body))
+        write_later(l);
+    fl_json_free(body);
+}
+
+static void write_lease(fl_timer *timer)
+{
+    fl_pause_lease *l = FL_OWNER(timer, fl_pause_lease, write_timer);
+    const fl_reconciler_options *with = options_of(l);
+
+    if (l->writing || pauses_of(l)->reading != FL_READING_DONE)
+        return;
+    l->has_news = false;
+
+    fl_json *body = plan(l);
+    const fl_request request = {.verb = l->seen ? FL_PATCH : FL_CREATE,
+                                .kind = l->reflector.scope.kind,
+                                .namespace = with->home,
+                                .name = l->seen ? FL_PAUSES_LEASE : NULL,
+                                .body = body,
+                                .priority = FL_PRIORITY_LEASE};
+    if (body && !fl_json_first(fl_meta_get(body, FL_META_annotations)))
+        l->failures = 0;
+    else if (!body || !(l->writing = with->store->send(
+                            with->store, &request, (fl_handler){.done = on_written, .context = l})))
+        write_later(l);
+    fl_json_free(body);
+}
+
+void fl_pause_lease_sync(fl_pause_lease *lease)
+{
+    if (lease && !options_of(lease)->dry_run)
+        fl_timer_start(options_of(lease)->clock, &lease->write_timer, 0, write_lease);
+}
+
+bool fl_pause_lease_is_writing(const fl_pause_lease *lease)
+{
+    return lease && !lease->failures &&
+           (lease->writing || fl_timer_is_running(&lease->write_timer));
+}
+
+/* Reading */
+
+static bool see(fl_pause_lease *l, const fl_json *lease)
+{
+    fl_json *copy = fl_json_copy(lease);
+    const bool ok =
+        fl_pauses_merge(pauses_of(l), fl_meta_get(lease, FL_META_annotations)) && (copy || !lease);
+
+    fl_json_free(l->seen);
+    l->seen = copy;
+    l->has_news = true;
+    if (ok)
+        fl_pause_lease_sync(l); /* first, since somebody may be waiting for the confirmation */
+    l->changed(l->reconciler);
+    return ok;
+}
+
+static void on_list_begins(fl_reflector *reflector)
+{
+    ((fl_pause_lease *)reflector->context)->is_listed = false;
+}
+
+static bool on_object(fl_reflector *reflector, const fl_json *lease, bool deleted)
+{
+    fl_pause_lease *l = reflector->context;
+
+    l->is_listed = true;
+    return see(l, deleted ? NULL : lease);
+}
+
+static void on_list_ends(fl_reflector *reflector)
+{
+    fl_pause_lease *l = reflector->context;
+
+    if (!l->is_listed)
+        see(l, NULL);
+}
+
+/* Only now, since a list with no watch after it would soon be out of date. */
+static void on_watching(fl_reflector *reflector)
+{
+    fl_pause_lease *l = reflector->context;
+
+    if (pauses_of(l)->reading == FL_READING_DONE)
+        return;
+    pauses_of(l)->reading = FL_READING_DONE;
+    fl_pause_lease_sync(l);
+    l->changed(l->reconciler);
+}
+
+static void start_reading(fl_timer *timer);
+
+static bool has_a_brake(const fl_reconciler *reconciler)
+{
+    fl_list_each (at, &reconciler->slots) {
+        const fl_finalizer *finalizer = FL_OWNER(at, fl_slot, link)->finalizer;
+
+        if (finalizer && finalizer->brake.max)
+            return true;
+    }
+    return false;
+}
+
+static void rest(fl_timer *timer)
+{
+    fl_pause_lease *l = FL_OWNER(timer, fl_pause_lease, read_timer);
+
+    if (l->reflector.scope.kind)
+        fl_reflector_stop(&l->reflector);
+    fl_timer_start(options_of(l)->clock, timer,
+                   has_a_brake(l->reconciler) ? SOON_SECONDS : SELDOM_SECONDS, start_reading);
+}
+
+static void fail(fl_pause_lease *l, const fl_error *err)
+{
+    const fl_reconciler_options *with = options_of(l);
+    fl_pauses *pauses = pauses_of(l);
+
+    if (err->code == 403 || err->status == FINLUA_ERR_UNKNOWN_KIND) {
+        const bool matters = has_a_brake(l->reconciler) || fl_json_first(pauses->records);
+
+        if (pauses->reading != FL_READING_FORBIDDEN)
+            fl_logf(with->log, matters ? FINLUA_ERROR : FINLUA_DEBUG, FL_NO_SUBJECT,
+                    "cannot read the pauses, so none can begin or end: %s", err->message);
+        pauses->reading = FL_READING_FORBIDDEN;
+        fl_timer_start(with->clock, &l->read_timer, 0, rest);
+        l->changed(l->reconciler);
+        return;
+    }
+    if (pauses->reading == FL_READING_PENDING)
+        pauses->reading = FL_READING_FAILS;
+
+    /* The keys' own watches tell of a server that is down. */
+    if (pauses->reading == FL_READING_FAILS && err->status != FINLUA_ERR_NETWORK &&
+        fl_complaint_is_due(&l->read_complaint, with->clock, err->message))
+        fl_logf(with->log, FINLUA_ERROR, FL_NO_SUBJECT,
+                "no cleanup starts until the Lease %s/" FL_PAUSES_LEASE " is read: %s", with->home,
+                err->message);
+}
+
+static void on_failure(fl_reflector *reflector, const fl_error *err)
+{
+    fail(reflector->context, err);
+}
+
+static void on_resolved(void *context, const fl_error *err, const fl_kind *kind)
+{
+    static const fl_reflector_events events = {.list_begins = on_list_begins,
+                                               .object = on_object,
+                                               .list_ends = on_list_ends,
+                                               .watching = on_watching,
+                                               .fails = on_failure};
+    fl_pause_lease *l = context;
+    const fl_reconciler_options *with = options_of(l);
+
+    l->resolving = NULL;
+    if (err) {
+        fl_timer_start(with->clock, &l->read_timer, 1, start_reading);
+        fail(l, err);
+        return;
+    }
+    l->reflector = (fl_reflector){.clock = with->clock,
+                                  .store = with->store,
+                                  .scope = {.kind = kind,
+                                            .namespace = with->home,
+                                            .field_selector = "metadata.name=" FL_PAUSES_LEASE,
+                                            .priority = FL_PRIORITY_LEASE},
+                                  .events = &events,
+                                  .context = l};
+    fl_reflector_start(&l->reflector);
+}
+
+static void start_reading(fl_timer *timer)
+{
+    fl_pause_lease *l = FL_OWNER(timer, fl_pause_lease, read_timer);
+    const fl_reconciler_options *with = options_of(l);
+
+    if (l->reflector.scope.kind)
+        fl_reflector_start(&l->reflector);
+    else if (!(l->resolving = with->store->resolve(with->store, "leases.v1.coordination.k8s.io",
+                                                   on_resolved, l)))
+        fl_timer_start(with->clock, timer, 1, start_reading);
+}
+
+fl_pause_lease *fl_pause_lease_new(fl_reconciler *reconciler,
+                                   void (*changed)(fl_reconciler *reconciler))
+{
+    const size_t size = strlen(reconciler->with.name) + 1;
+    fl_pause_lease *l = calloc(1, sizeof *l + size);
+
+    if (!l)
+        return NULL;
+    l->reconciler = reconciler;
+    l->changed = changed;
+    reconciler->with.name = memcpy(l->name, reconciler->with.name, size);
+    pauses_of(l)->reading = FL_READING_PENDING;
+    fl_timer_start(reconciler->with.clock, &l->read_timer, 0, start_reading);
+    return l;
+}
+
+void fl_pause_lease_free(fl_pause_lease *lease)
+{
+    if (!lease)
+        return;
+    if (lease->reflector.scope.kind)
+        fl_reflector_stop(&lease->reflector);
+    fl_call_cancel(&lease->resolving);
+    fl_call_cancel(&lease->writing);
+    fl_timer_stop(options_of(lease)->clock, &lease->read_timer);
+    fl_timer_stop(options_of(lease)->clock, &lease->write_timer);
+    pauses_of(lease)->reading = FL_READING_DONE;
+    fl_json_free(lease->seen);
+    free(lease);
+}
