@@ -159,6 +159,10 @@ func pending() {
 			before[version] = p.memory("VmHWM")
 		})
 		s.doom()
+		if count == *many {
+			held(s, before[finlua])
+			check(typed.CoordinationV1().Leases(s.name).Delete(ctx, "finlua-pauses", metav1.DeleteOptions{}))
+		}
 		interleave(1, versions, func(version string) {
 			p := launchVersion(version, script, s)
 			defer p.stop()

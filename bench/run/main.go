@@ -34,7 +34,7 @@ var works = []struct {
 	run  func()
 }{
 	{"drain", drain}, {"latency", latency}, {"shards", shards}, {"scripts", scripts}, {"kinds", kinds},
-	{"large", large}, {"strain", strain}, {"events", events}, {"settled", settled}, {"protects", protects},
+	{"large", large}, {"strain", strain}, {"audit", audit}, {"pause", pause}, {"events", events}, {"settled", settled}, {"protects", protects},
 	{"pending", pending},
 }
 

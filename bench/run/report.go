@@ -138,6 +138,7 @@ func report() {
 	table(rows, whole, scaffold, whole+"/"+scaffold)
 	unmatched := func(row string) bool { return cell(row, released) == "" }
 	table(slices.DeleteFunc(slices.Clone(rows), unmatched), finlua, released, finlua+"/"+released)
+	table(rows, audited, plain, audited+"/"+plain)
 	table(rows, "CPU, s", "Peak RSS, MiB", "Anonymous, MiB", "GETs")
 	chart()
 }

@@ -286,7 +286,7 @@ static void fail(fl_pause_lease *l, const fl_error *err)
     const fl_reconciler_options *with = options_of(l);
     fl_pauses *pauses = pauses_of(l);
 
-    if (err->code == 403 || err->status == FINLUA_ERR_UNKNOWN_KIND) {
+    if (err->code == 403 || (err->status == FINLUA_ERR_UNKNOWN_KIND && !l->reflector.scope.kind)) {
         const bool matters = has_a_brake(l->reconciler) || fl_json_first(pauses->records);
 
         if (pauses->reading != FL_READING_FORBIDDEN)
