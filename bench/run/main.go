@@ -33,7 +33,7 @@ var works = []struct {
 	name string
 	run  func()
 }{
-	{"drain", drain}, {"latency", latency}, {"shards", shards}, {"scripts", scripts}, {"kinds", kinds},
+	{"status", status}, {"drain", drain}, {"latency", latency}, {"shards", shards}, {"scripts", scripts}, {"kinds", kinds},
 	{"large", large}, {"strain", strain}, {"audit", audit}, {"pause", pause}, {"events", events}, {"settled", settled}, {"protects", protects},
 	{"pending", pending},
 }

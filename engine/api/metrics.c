@@ -153,9 +153,9 @@ static void write_metrics(finlua_engine *engine, fl_buf *out)
     char shard[2 * FL_NUMBER_SIZE];
     fl_buf samples[METRIC_COUNT] = {0};
     const fl_stats stats =
-        engine->serving
-            ? fl_reconciler_stats(engine->serving, &(fl_stats_visitor){on_key, on_watch, samples})
-            : (fl_stats){0};
+        engine->serving ? fl_reconciler_stats(engine->serving,
+                                              &(fl_stats_visitor){on_key, on_watch, samples, NULL})
+                        : (fl_stats){0};
 
     sample(samples, ADDING, "", "", (double)stats.adding);
     sample(samples, DENIED, "", "", (double)stats.denied);

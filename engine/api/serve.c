@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/introduce.h"
 #include "api/metrics.h"
 #include "api/settings.h"
 #include "base/text.h"
@@ -75,42 +76,6 @@ static const char *home_of(const finlua_engine *engine)
                : "default";
 }
 
-static bool add_names(void *keys, fl_finalizer *finalizer)
-{
-    return fl_json_append(keys, fl_json_copy(finalizer->names));
-}
-
-/* By this the commands find the engines that have a key. It is a stored format, which
- * docs/brakes.md describes. */
-static bool introduce(void *context, fl_json *lease)
-{
-    const finlua_engine *engine = context;
-    const finlua_operation *how = &engine->service.how;
-    fl_json *metadata = fl_json_get(lease, "metadata"), *about = fl_json_new_object();
-    fl_buf name = {0}, text = {0};
-
-    fl_engine_write_name(engine, &name);
-    const bool is_whole =
-        fl_json_add(about, "v", fl_json_new_int(1)) &&
-        fl_json_set_string(about, "engine", fl_buf_text(&name)) &&
-        fl_json_add(about, "shard", fl_json_new_int((int64_t)how->shard)) &&
-        fl_json_add(about, "shards",
-                    fl_json_new_int(how->shard_count ? (int64_t)how->shard_count : 1)) &&
-        fl_script_set_each(&engine->scripts, add_names,
-                           fl_json_ensure(about, "keys", FL_JSON_ARRAY));
-    if (is_whole)
-        fl_json_write(&text, about, 0);
-    const bool ok = is_whole && !text.failed && !name.failed &&
-                    fl_json_set_string(fl_json_ensure(metadata, "labels", FL_JSON_OBJECT),
-                                       "finlua/engine", "true") &&
-                    fl_json_set_string(fl_json_ensure(metadata, "annotations", FL_JSON_OBJECT),
-                                       "finlua/engine", text.data);
-    fl_json_free(about);
-    fl_buf_free(&name);
-    fl_buf_free(&text);
-    return ok;
-}
-
 static bool stand_for_election(finlua_engine *engine, fl_error *err)
 {
     fl_runtime *runtime = &engine->runtime;
@@ -125,9 +90,9 @@ static bool stand_for_election(finlua_engine *engine, fl_error *err)
     if (how->shard_count > 1)
         fl_buf_printf(&name, "-%zu-of-%zu", how->shard, how->shard_count);
     if (!name.failed)
-        engine->service.election = fl_election_new(
-            &(fl_election_options){&runtime->clock, &runtime->log, runtime->scripts.services.store,
-                                   home_of(engine), name.data, identity, introduce, engine});
+        engine->service.election = fl_election_new(&(fl_election_options){
+            &runtime->clock, &runtime->log, runtime->scripts.services.store, home_of(engine),
+            name.data, identity, fl_engine_introduce, engine});
     fl_buf_free(&name);
     return engine->service.election || fl_no_memory(err);
 }
@@ -293,7 +258,7 @@ static void judge_once(finlua_engine *engine)
         return;
     }
     const fl_stats stats = fl_reconciler_stats(
-        engine->serving, &(fl_stats_visitor){count_held, name_unwatched, engine});
+        engine->serving, &(fl_stats_visitor){count_held, name_unwatched, engine, NULL});
     if (!verdict->status && (stats.adding || stats.denied))
         fl_error_set(verdict, FINLUA_ERR_SCRIPT, "some objects did not get their keys");
 }

@@ -17,7 +17,7 @@ const command *const COMMANDS[] = {&RUN_COMMAND,       &TRY_COMMAND,
 
 const option OPTIONS[OPT_COUNT] = {
     [OPT_FILE] = {'f', "filename", "FILE",
-                  "objects to create and delete, as YAML or JSON; - is standard input"},
+                  "objects to create and delete: YAML, JSON, a folder of those, or -"},
     [OPT_WITH] = {0, "with", "FILE", "objects that are there too, and are not deleted"},
     [OPT_REPLY] = {0, "reply", "STATUS|FILE",
                    "answer HTTP requests with a status, or from a file of answers"},
@@ -62,6 +62,8 @@ const option OPTIONS[OPT_COUNT] = {
                         "in place of KUBECONFIG, ~/.kube/config or the Pod's account"},
     [OPT_CONTEXT] = {0, "context", "NAME", "in place of the current context"},
     [OPT_NAMESPACE] = {'n', "namespace", "NAME", "only this namespace (all)"},
+    [OPT_ALL_NAMESPACES] = {'A', "all-namespaces", NULL, "every namespace, which is the default"},
+    [OPT_WATCH] = {'w', "watch", NULL, "keep showing it, until the named objects are gone"},
     [OPT_QPS] = {0, "qps", "N", "at most N requests a second to the API server (no limit)"},
     [OPT_BURST] = {0, "burst", "N", "requests that may go at once under --qps (the same N)"},
     [OPT_SET] = {0, "set", "NAME=VALUE", "set finlua.config.NAME"},
@@ -154,6 +156,8 @@ int parse_arguments(arguments *args, int argc, char **argv)
         }
         args->list[args->count++] = (argument){id, value ? value : ""};
     }
+    if (value_of(args, OPT_ALL_NAMESPACES) && value_of(args, OPT_NAMESPACE))
+        return fail(EXIT_USAGE, "give -A or -n, and not both");
     return EXIT_DONE;
 }
 
@@ -190,7 +194,7 @@ int number_of(const arguments *args, option_id id, bool whole, double most, doub
 
 int choice_of(const arguments *args, option_id id, const char *const *choices, int *out)
 {
-    const char *text = value_of(args, id), *help = OPTIONS[id].help;
+    const char *text = value_of(args, id), *help = help_of(args->command, id);
 
     if (!text)
         return EXIT_DONE;

@@ -36,10 +36,12 @@ typedef enum option_id {
     OPT_NO_RIGHTS_POLICY,
     OPT_NAME,
     OPT_OWN_NAMESPACE,
+    OPT_WATCH,
     OPT_OUTPUT,
     OPT_KUBECONFIG,
     OPT_CONTEXT,
     OPT_NAMESPACE,
+    OPT_ALL_NAMESPACES,
     OPT_QPS,
     OPT_BURST,
     OPT_SET,
@@ -57,7 +59,8 @@ typedef enum option_id {
 
 #define OPTION(name) (UINT64_C(1) << OPT_##name)
 #define CLUSTER_OPTIONS                                                                            \
-    (OPTION(KUBECONFIG) | OPTION(CONTEXT) | OPTION(NAMESPACE) | OPTION(QPS) | OPTION(BURST))
+    (OPTION(KUBECONFIG) | OPTION(CONTEXT) | OPTION(NAMESPACE) | OPTION(ALL_NAMESPACES) |           \
+     OPTION(QPS) | OPTION(BURST))
 #define SCRIPT_OPTIONS                                                                             \
     (OPTION(SET) | OPTION(SET_FILE) | OPTION(SCRIPT_MEMORY) | OPTION(LOG_LEVEL) | OPTION(HELP))
 #define ATTEMPT_OPTIONS (OPTION(ALLOW_HOST) | OPTION(SCRIPT_CPU) | OPTION(ATTEMPT_TIMEOUT))
@@ -85,6 +88,7 @@ typedef struct arguments {
     const command *command;
     argument *list;
     size_t count;
+    bool is_plugin; /* kubectl has run it, as kubectl-finlua */
 } arguments;
 
 struct command {
@@ -138,6 +142,17 @@ int connect_cluster(finlua_engine *engine, const arguments *args);
 /* "-" is standard input. Free the input whatever happens. */
 int read_input(const char *path, finlua_input *input);
 void free_input(finlua_input *input);
+
+/* A list of inputs that owns their names. A zeroed one is empty. */
+typedef struct inputs {
+    finlua_input *list;
+    size_t count;
+} inputs;
+
+/* Adds a file or, as kubectl does, a folder's *.json, *.yaml and *.yml in the order of their names.
+ */
+int add_manifests(inputs *all, const char *path);
+void free_inputs(inputs *all);
 
 /* scripted.c */
 

@@ -1,3 +1,4 @@
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,4 +42,58 @@ void free_input(finlua_input *input)
 {
     free((char *)input->bytes);
     input->bytes = NULL;
+}
+
+static int add_file(inputs *all, const char *path)
+{
+    finlua_input *list = realloc(all->list, (all->count + 1) * sizeof *list);
+
+    if (!list)
+        return fail(EXIT_FAULT, "out of memory");
+    all->list = list;
+
+    finlua_input *input = &list[all->count++];
+    const int status = read_input(path, input);
+    input->name = strdup(input->name);
+    return status || input->name ? status : fail(EXIT_FAULT, "out of memory");
+}
+
+static int is_manifest(const struct dirent *entry)
+{
+    const char *dot = strrchr(entry->d_name, '.');
+
+    return entry->d_type != DT_DIR && dot &&
+           (!strcmp(dot, ".json") || !strcmp(dot, ".yaml") || !strcmp(dot, ".yml"));
+}
+
+int add_manifests(inputs *all, const char *path)
+{
+    struct dirent **entries;
+    const int count = strcmp(path, "-") ? scandir(path, &entries, is_manifest, alphasort) : -1;
+    int status = count ? EXIT_DONE : fail(EXIT_USAGE, "%s has no .json, .yaml or .yml file", path);
+
+    if (count < 0)
+        return add_file(all, path);
+    for (int i = 0; i < count; i++) {
+        char *inner;
+
+        if (!status && asprintf(&inner, "%s/%s", path, entries[i]->d_name) < 0) {
+            status = fail(EXIT_FAULT, "out of memory");
+        } else if (!status) {
+            status = add_file(all, inner);
+            free(inner);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+void free_inputs(inputs *all)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        free((char *)all->list[i].name);
+        free_input(&all->list[i]);
+    }
+    free(all->list);
 }

@@ -14,9 +14,9 @@ static void print_overview(FILE *to)
     fputs("  finlua COMMAND --help\n  finlua --version\n\n" OVERVIEW_NOTES, to);
 }
 
-static int run_command(const command *self, int argc, char **argv)
+static int run_command(const command *self, const char *program, int argc, char **argv)
 {
-    arguments args = {.command = self};
+    arguments args = {.command = self, .is_plugin = strstr(program, "kubectl-finlua") != NULL};
     finlua_engine *engine = NULL;
     int status = parse_arguments(&args, argc, argv);
 
@@ -47,7 +47,7 @@ static int dispatch(int argc, char **argv)
         if (strcmp((*at)->name, argv[1 + helps]) != 0)
             continue;
         if (!helps)
-            return run_command(*at, argc - 2, argv + 2);
+            return run_command(*at, argv[0], argc - 2, argv + 2);
         print_help(*at);
         return EXIT_DONE;
     }

@@ -33,6 +33,22 @@ static int put_argument(FILE *code, const char *name, const char *value, bool is
     return status;
 }
 
+static void put_surroundings(FILE *code, const arguments *args)
+{
+    const char *no_colour = getenv("NO_COLOR"), *term = getenv("TERM");
+    const bool is_dumb = term && strcmp(term, "dumb") == 0;
+    const bool is_terminal = isatty(STDOUT_FILENO) && !is_dumb;
+
+    if (isatty(STDERR_FILENO) && !is_dumb)
+        put_argument(code, "shows-progress", "", false);
+    if (is_terminal)
+        put_argument(code, "terminal", "", false);
+    if (is_terminal && !(no_colour && *no_colour))
+        put_argument(code, "colour", "", false);
+    if (args->is_plugin)
+        put_argument(code, "plugin", "", false);
+}
+
 int run_scripted(finlua_engine *engine, const arguments *args, const char *extra,
                  finlua_output_fn output, void *context)
 {
@@ -45,8 +61,7 @@ int run_scripted(finlua_engine *engine, const arguments *args, const char *extra
         return fail(EXIT_FAULT, "out of memory");
     fprintf(file, "require 'finlua.internal.commands.shared'.run('%s', {", code.name);
     int status = put_argument(file, "extra", extra, false);
-    if (isatty(STDERR_FILENO))
-        put_argument(file, "shows-progress", "", false);
+    put_surroundings(file, args);
     for (const argument *at = args->list; at < args->list + args->count && !status; at++)
         status = put_argument(file, at->id == OPT_OPERAND ? "" : OPTIONS[at->id].name, at->value,
                               at->id == OPT_FILE || at->id == OPT_FROM);

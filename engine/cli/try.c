@@ -5,46 +5,55 @@
 
 enum { MOST_CRASHES = 1000 };
 
-/* Reads every file given with the option into `*next` and on. */
-static int read_all(const arguments *args, option_id id, finlua_input **next)
+static int read_all(const arguments *args, option_id id, inputs *all)
 {
     int status = EXIT_DONE;
 
     for (size_t i = 0; i < args->count && !status; i++)
         if (args->list[i].id == id)
-            status = read_input(args->list[i].value, (*next)++);
+            status = add_manifests(all, args->list[i].value);
     return status;
 }
 
-static int run_trial(finlua_engine *engine, const arguments *args, finlua_trial trial,
-                     finlua_input *inputs)
+static int run_trial(finlua_engine *engine, const finlua_trial *trial)
 {
-    const char *reply = value_of(args, OPT_REPLY);
-    const bool is_status = reply && !reply[strspn(reply, "0123456789")];
-    const finlua_input status_only = {"--reply", reply, is_status ? strlen(reply) : 0};
-    finlua_input *next = inputs;
     finlua_error error;
     char *report = NULL;
+    const finlua_status status = finlua_engine_try(engine, trial, &report, &error);
 
-    trial.objects = inputs;
-    trial.others = inputs + trial.object_count;
-    trial.replies = !reply ? NULL : is_status ? &status_only : trial.others + trial.other_count;
-    if (read_all(args, OPT_FILE, &next) || read_all(args, OPT_WITH, &next) ||
-        (!is_status && read_all(args, OPT_REPLY, &next)))
-        return EXIT_USAGE;
-
-    const finlua_status status = finlua_engine_try(engine, &trial, &report, &error);
     if (!report)
         return fail_with(&error);
     print_result(report);
     return status ? EXIT_FAULT : EXIT_DONE;
 }
 
+static int read_and_run(finlua_engine *engine, const arguments *args, finlua_trial trial)
+{
+    const char *reply = value_of(args, OPT_REPLY);
+    const bool is_status = reply && !reply[strspn(reply, "0123456789")];
+    const finlua_input status_only = {"--reply", reply, is_status ? strlen(reply) : 0};
+    inputs objects = {0}, others = {0};
+    finlua_input replies = {0};
+    int status = EXIT_USAGE;
+
+    if (!read_all(args, OPT_FILE, &objects) && !read_all(args, OPT_WITH, &others) &&
+        (!reply || is_status || !read_input(reply, &replies))) {
+        trial.objects = objects.list;
+        trial.object_count = objects.count;
+        trial.others = others.list;
+        trial.other_count = others.count;
+        trial.replies = !reply ? NULL : is_status ? &status_only : &replies;
+        status = run_trial(engine, &trial);
+    }
+    free_inputs(&objects);
+    free_inputs(&others);
+    free_input(&replies);
+    return status;
+}
+
 static int try_out(finlua_engine *engine, const arguments *args)
 {
     finlua_trial trial = {.size = sizeof trial,
-                          .object_count = count_of(args, OPT_FILE),
-                          .other_count = count_of(args, OPT_WITH),
                           .live = value_of(args, OPT_LIVE) != NULL,
                           .delete_namespaces = value_of(args, OPT_DELETE_NAMESPACE) != NULL,
                           .approve = value_of(args, OPT_APPROVE) != NULL,
@@ -54,22 +63,14 @@ static int try_out(finlua_engine *engine, const arguments *args)
 
     if (format_of(args, &trial.format) || number_of(args, OPT_ATTEMPTS, true, 1e6, &attempts))
         return EXIT_USAGE;
-    if (!trial.object_count && !trial.sweep)
+    if (!value_of(args, OPT_FILE) && !trial.sweep)
         return fail(EXIT_USAGE, "name the objects to delete with -f FILE; see finlua try --help");
     if (count_of(args, OPT_REPLY) > 1)
         return fail(EXIT_USAGE, "give --reply once; a file can hold several answers");
     trial.attempts = (size_t)attempts;
 
-    finlua_input *inputs = calloc(args->count, sizeof *inputs);
-    if (!inputs)
-        return fail(EXIT_FAULT, "out of memory");
-    int status = load_scripts(engine, args);
-    if (!status)
-        status = run_trial(engine, args, trial, inputs);
-    for (size_t i = 0; i < args->count; i++)
-        free_input(&inputs[i]);
-    free(inputs);
-    return status;
+    const int status = load_scripts(engine, args);
+    return status ? status : read_and_run(engine, args, trial);
 }
 
 const command TRY_COMMAND = {

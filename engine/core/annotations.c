@@ -79,5 +79,6 @@ bool fl_annotation_goes_with(const fl_json *annotation, const fl_json *object, c
     return is_among(annotation, FL_HELD_PREFIX, names) ||
            is_among(annotation, FL_RETRY_PREFIX, names) ||
            is_among(annotation, FL_APPROVED_PREFIX, names) ||
+           is_among(annotation, FL_RETIRED_PREFIX, names) ||
            fl_journal_goes_with(annotation, object, names, heirs);
 }

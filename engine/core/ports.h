@@ -142,6 +142,7 @@ struct fl_store {
 
     /* Its watches can go silent, so they must be renewed. */
     bool is_remote;
+    bool is_hosts; /* its rows are a host's, which may not expect Events among them */
 
     const struct fl_sighting *time; /* NULL if its clock is ours */
 };

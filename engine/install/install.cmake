@@ -5,6 +5,10 @@ set(FINLUA_MODULE_DIR ${CMAKE_INSTALL_LIBDIR}/lua/5.4 CACHE STRING "Where finlua
 set(data ${CMAKE_INSTALL_DATADIR})
 
 install(TARGETS finlua_cli)
+
+# Under this name the program is a kubectl plugin.
+file(CREATE_LINK finlua ${PROJECT_BINARY_DIR}/kubectl-finlua SYMBOLIC)
+install(FILES ${PROJECT_BINARY_DIR}/kubectl-finlua TYPE BIN)
 install(TARGETS finlua_shared finlua_static EXPORT finlua INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS finlua_module DESTINATION ${FINLUA_MODULE_DIR})
 install(DIRECTORY engine/include/finlua TYPE INCLUDE)

@@ -72,6 +72,15 @@ bool fl_check_namespace(const char *name, fl_error *err)
                         name);
 }
 
+bool fl_check_object_name(const char *name, fl_error *err)
+{
+    return (!strchr(name, '/') && is_domain(name, name + strlen(name))) ||
+           fl_bad_input(err,
+                        "the name \"%s\" must be at most 253 of a-z 0-9 - and dots, with a letter "
+                        "or digit at both ends of each part",
+                        name);
+}
+
 bool fl_check_finalizer_alias(const char *key, fl_error *err)
 {
     static const char *const controllers[] = {"batch.kubernetes.io/job-tracking",

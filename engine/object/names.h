@@ -8,6 +8,9 @@ bool fl_check_label_key(const char *key, fl_error *err);
 bool fl_check_label_value(const char *value, fl_error *err);
 bool fl_check_namespace(const char *name, fl_error *err);
 
+/* The rule for the names of most kinds: a lowercase DNS name. */
+bool fl_check_object_name(const char *name, fl_error *err);
+
 /* domain/name, and not one of Kubernetes' own. */
 bool fl_check_finalizer_key(const char *key, fl_error *err);
 

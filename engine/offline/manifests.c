@@ -5,11 +5,13 @@
 #include "base/documents.h"
 #include "base/text.h"
 #include "object/meta.h"
+#include "object/names.h"
 #include "store/memory.h"
 
 typedef struct reading {
     fl_json *found;
     const char *name;
+    fl_log *log;
 } reading;
 
 static bool check_manifest(fl_json *object, fl_error *err)
@@ -22,6 +24,26 @@ static bool check_manifest(fl_json *object, fl_error *err)
     return *fl_meta_string(object, FL_META_name) ||
            *fl_meta_string(object, FL_META_generate_name) ||
            fl_bad_input(err, "the %s has no metadata.name", fl_meta_string(object, FL_META_kind));
+}
+
+/* The store in memory takes more than a server does. These groups have kinds with freer rules. */
+static void warn_of_names(const reading *r, const fl_json *object)
+{
+    static const char *const free_groups[] = {"rbac.authorization.k8s.io/", "certificates.k8s.io/",
+                                              "apiregistration.k8s.io/",
+                                              "flowcontrol.apiserver.k8s.io/"};
+    const char *name = fl_meta_string(object, FL_META_name),
+               *namespace = fl_meta_string(object, FL_META_namespace);
+    bool is_free = !*name || strcmp(fl_meta_string(object, FL_META_kind), "Event") == 0;
+    fl_error err;
+
+    for (size_t i = 0; i < FL_COUNT(free_groups); i++)
+        is_free =
+            is_free || fl_text_starts(fl_meta_string(object, FL_META_api_version), free_groups[i]);
+    if ((!is_free && !fl_check_object_name(name, &err)) ||
+        (*namespace && !fl_check_namespace(namespace, &err)))
+        fl_logf(r->log, FINLUA_WARN, FL_NO_SUBJECT, "%s: a real server would refuse this %s: %s",
+                r->name, fl_meta_string(object, FL_META_kind), err.message);
 }
 
 /* The items of a PodList from the API have no type of their own. */
@@ -70,6 +92,7 @@ static bool take(void *context, fl_json *document, fl_error *err)
     }
     if (!fl_json_keep_if(document, check_manifest(document, err)))
         return false;
+    warn_of_names(r, document);
 
     fl_json *entry = fl_json_new_object();
     const bool ok =
@@ -84,7 +107,7 @@ bool fl_manifests_read(fl_json *found, const finlua_input *files, size_t count, 
         const fl_documents reader = {.name = files[i].name,
                                      .log = log,
                                      .visit = take,
-                                     .context = &(reading){found, files[i].name}};
+                                     .context = &(reading){found, files[i].name, log}};
 
         if (!files[i].name || !files[i].bytes)
             return fl_fail(err, FINLUA_ERR_MISUSE, "an input has no name or no bytes");

@@ -10,6 +10,7 @@
 #include "core/registry.h"
 #include "object/meta.h"
 #include "offline/trace.h"
+#include "store/memory.h"
 
 void fl_try_report_init(fl_try_report *report, fl_workbench bench)
 {
@@ -51,7 +52,8 @@ bool fl_try_report_add(fl_try_report *report, const fl_json *object, const fl_ki
     *c = (fl_case){.kind = kind,
                    .object = fl_json_copy(object),
                    .outcomes = fl_json_new_object(),
-                   .is_subject = is_subject};
+                   .is_subject = is_subject,
+                   .came_deleted = fl_meta_is_deleting(object)};
     c->node.key = memcpy(c->uid, uid, size);
     fl_list_append(&report->cases, &c->link);
     return (c->object && c->outcomes && fl_map_insert(&report->by_uid, &c->node)) ||
@@ -104,6 +106,7 @@ void fl_try_report_outcome(void *context, const fl_report *given)
 }
 
 typedef struct rendering {
+    const fl_workbench *bench;
     const fl_case *current;
     const char *label;
     fl_json *keys, *finalizers, *rows;
@@ -132,6 +135,24 @@ static bool add_row(rendering *r, const char *key, const char *outcome, int64_t 
     return ok;
 }
 
+/* No key can be added to an object that is being deleted, although it would be selected. */
+static bool has_missed(const rendering *r, const char *key)
+{
+    const fl_keys keys = fl_script_set_keys(r->bench->scripts);
+    const fl_finalizer *finalizer = keys.find(keys.context, key);
+    bool is_of_its_kind = false, is_selected = false;
+
+    fl_json_each (name, r->current->came_deleted ? finalizer->resources : NULL) {
+        const fl_kind *kind = fl_memory_find(r->bench->services->store, fl_json_string(name));
+
+        is_of_its_kind = is_of_its_kind || (kind && fl_kind_same_resource(kind, r->current->kind));
+    }
+    return is_of_its_kind &&
+           fl_finalizer_selects(finalizer, r->current->object, NULL, &is_selected,
+                                &(fl_error){0}) &&
+           is_selected;
+}
+
 static bool render_key(rendering *r, const char *key)
 {
     const fl_json *noted = fl_json_get(r->current->outcomes, key);
@@ -147,12 +168,14 @@ static bool render_key(rendering *r, const char *key)
                       : "the object has the key, but is not of the key's resource";
         outcome = FINLUA_FAILED;
     }
+    if (outcome == FINLUA_SKIPPED && has_missed(r, key))
+        message = "it was deleted before it had the key";
     r->held += outcome == FINLUA_FAILED || outcome == FINLUA_WAITING;
     const bool ok =
         fl_json_set_string(entry, "key", key) &&
         fl_json_set_string(entry, "outcome", fl_outcome_name(outcome)) &&
         fl_json_set_string(entry, "message", message) &&
-        (outcome == FINLUA_SKIPPED ||
+        ((outcome == FINLUA_SKIPPED && !*message) ||
          add_row(r, key, fl_outcome_name(outcome), fl_json_get_int(noted, "attempts"), message));
     return fl_json_append(r->finalizers, fl_json_keep_if(entry, ok));
 }
@@ -281,7 +304,9 @@ char *fl_try_report_render(const fl_try_report *report, finlua_format format,
 {
     static const char *const heads[] = {"OBJECT", "KEY", "OUTCOME", "ATTEMPTS", "GONE", "MESSAGE"};
     fl_json *json = fl_json_new_object(), *objects = fl_json_ensure(json, "objects", FL_JSON_ARRAY);
-    rendering r = {.keys = fl_script_set_list(report->bench.scripts), .rows = fl_json_new_array()};
+    rendering r = {.bench = &report->bench,
+                   .keys = fl_script_set_list(report->bench.scripts),
+                   .rows = fl_json_new_array()};
     bool ok = !report->out_of_memory && fl_table_add_row(r.rows, heads, FL_COUNT(heads)) && r.keys;
 
     fl_list_each (at, &report->cases)

@@ -149,9 +149,8 @@ static void fail(fl_run *run, const fl_error *err)
             "cannot add the key, and will keep trying: %s", err->message);
     fl_json_each (key, run->keys)
         tell(run, fl_json_string(key), FINLUA_FAILED, err->message);
-    if (due && err->code == 403)
-        fl_list_each (at, &source->bindings)
-            fl_rbac_check(FL_OWNER(at, fl_binding, in_source), run->task->namespace);
+    if (err->code == 403)
+        fl_rbac_doubt(source, run->task->namespace);
     run->task->cause = FL_CAUSE_STORE;
     back_off(run->task);
 }

@@ -78,7 +78,7 @@ static void announce_trip(fl_slot *slot, const fl_json *object)
                             .note = note,
                             .is_warning = true};
     slot->counts.trips++;
-    if (with->dry_run)
+    if (with->dry_run || with->store->is_hosts)
         return;
     if (object)
         fl_reconciler_notify(slot->reconciler, &event);

@@ -100,6 +100,13 @@ void fl_rbac_check(fl_binding *binding, const char *suspect)
         check_later(binding);
 }
 
+void fl_rbac_doubt(fl_source *source, const char *namespace)
+{
+    if (fl_complaint_is_due(&source->doubt, source->reconciler->with.clock, "forbidden"))
+        fl_list_each (at, &source->bindings)
+            fl_rbac_check(FL_OWNER(at, fl_binding, in_source), namespace);
+}
+
 bool fl_rbac_may_add(const fl_binding *binding, const char *namespace)
 {
     return binding->denied && !fl_json_has_string(binding->denied, "") &&

@@ -13,4 +13,8 @@ bool fl_rbac_may_add(const fl_binding *binding, const char *namespace);
 
 void fl_rbac_check_uses(fl_slot *slot);
 
+/* A write in this namespace was forbidden, so the rights are checked again: once a minute at most.
+ */
+void fl_rbac_doubt(fl_source *source, const char *namespace);
+
 #endif

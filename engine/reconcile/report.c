@@ -50,7 +50,7 @@ void fl_reconciler_notify(fl_reconciler *reconciler, const fl_event *event)
 
 bool fl_reconciler_has_room_for_event(const fl_reconciler *reconciler)
 {
-    return reconciler->event_count < MOST_EVENTS;
+    return reconciler->event_count < MOST_EVENTS && !reconciler->with.store->is_hosts;
 }
 
 void fl_reconciler_drop_events(fl_reconciler *reconciler)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "core/policy.h"
 #include "reconcile/annotation.h"
+#include "reconcile/rbac.h"
 #include "reconcile/report.h"
 
 const fl_finalizer *fl_run_owner(const fl_run *run)
@@ -151,6 +152,8 @@ void fl_run_fail(fl_run *run, const char *doing, const fl_error *err)
     fl_error told = *err;
 
     fl_error_wrap(&told, "cannot %s", doing);
+    if (err->code == 403)
+        fl_rbac_doubt(task->source, task->namespace);
 
     /* This attempt's changes will be dropped: the cleanup has to run again anyway, and must not
      * wait for a write that may never pass. */

@@ -33,6 +33,8 @@ static void visit_bindings(const fl_slot *slot, const fl_stats_visitor *visitor,
         stats->unknown += binding->unknown;
         stats->denied += fl_json_first(binding->denied) != NULL;
         stats->starting += !is_up && !binding->unknown;
+        if (visitor && visitor->denied && source && fl_json_first(binding->denied))
+            visitor->denied(visitor->context, slot->key, source->kind->name);
         if (visitor && visitor->watch)
             visitor->watch(visitor->context, slot->key, source ? source->kind->name : binding->name,
                            is_up);

@@ -23,6 +23,9 @@ typedef struct fl_stats_visitor {
     /* For each resource of each key. */
     void (*watch)(void *context, const char *key, const char *resource, bool is_up);
     void *context;
+
+    /* For each of those on which rights are missing. */
+    void (*denied)(void *context, const char *key, const char *resource);
 } fl_stats_visitor;
 
 typedef struct fl_stats {

@@ -104,7 +104,7 @@ typedef struct fl_source {
     bool must_list; /* what is selected has changed */
     bool lost;      /* the server no longer has the resource */
     bool announced; /* the log has said "watching" since the last failure */
-    fl_complaint complaint, adding_complaint, fight_complaint;
+    fl_complaint complaint, adding_complaint, fight_complaint, doubt;
 } fl_source;
 
 /* One of a key's resource names. */

@@ -168,6 +168,7 @@ fl_store *fl_memory_new_backed(fl_clock *clock, fl_log *log, const fl_backing *b
     fl_memory *memory = FL_OWNER(store, fl_memory, store);
     bool ok = !kinds || fl_json_is_list(kinds) || fl_bad_input(err, "it must be a list");
     memory->backing = *backing;
+    store->is_hosts = true;
     memory->log = log;
 
     /* So that no version of an earlier run comes again. */

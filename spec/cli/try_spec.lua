@@ -356,3 +356,48 @@ describe("finlua try", function()
     lacks(result.stderr, "hidden")
   end)
 end)
+
+describe("finlua try, on what people have at hand,", function()
+  local script = support.register("a", "", "return true")
+  after_each(support.cleanup)
+
+  it("says that a stuck object's dump was deleted before it had the key", function()
+    local dump = "{ apiVersion: v1, kind: ConfigMap, metadata: { name: a, finalizers: [other.io/f],"
+      .. " deletionTimestamp: '2026-01-01T00:00:00Z' } }"
+    local result = support.try(script, dump)
+    assert.same(
+      { "skipped", "it was deleted before it had the key" },
+      { result.outcome, result.message }
+    )
+  end)
+
+  it("reads a folder as kubectl does", function()
+    local map = "{ apiVersion: v1, kind: ConfigMap, metadata: { name: %s } }"
+    local folder = support.folder {
+      ["b.yml"] = map:format "b",
+      ["a.yaml"] = map:format "a",
+      ["c.txt"] = "not: [yaml",
+      ["inner/d.yaml"] = map:format "d",
+    }
+    local result = support.try(script, nil, "-f", folder)
+    assert.same({ 3, "a", "b" }, {
+      #result.objects,
+      result.objects[2].object.metadata.name,
+      result.objects[3].object.metadata.name,
+    })
+    support.contains(
+      support.try(script, nil, "-f", support.folder()).stderr,
+      "has no .json, .yaml or .yml file"
+    )
+  end)
+
+  it("warns of a name that a server would refuse", function()
+    local named = "{ apiVersion: %s, kind: %s, metadata: { name: 'My:thing' } }"
+    local warning = 'o.yaml: a real server would refuse this ConfigMap: the name "My:thing" must be'
+    support.contains(support.try(script, named:format("v1", "ConfigMap")).stderr, warning)
+    support.lacks(
+      support.try(script, named:format("rbac.authorization.k8s.io/v1", "Role")).stderr,
+      "would refuse"
+    )
+  end)
+end)

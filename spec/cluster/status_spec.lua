@@ -54,7 +54,7 @@ cluster.suite(describe, pending)("a held object", function()
       }, stored)
       engine:kill()
 
-      local shown = stage:finlua { "status" }
+      local shown = stage:finlua { "status", "-o", "table" }
       assert.equal(0, shown.status, shown.stderr)
       assert.matches(
         "/a +%d+s ago +example.com/k +1 +in %d+m +failed: down\\x1b%[2J %[secret%]\n",
@@ -70,7 +70,7 @@ cluster.suite(describe, pending)("a held object", function()
       assert.equal(2, stage:finlua({ "status", "cm/none" }).status)
       assert.matches(
         "Namespace t%-.*and these:\n.*/a .*failed: down.*/live +no",
-        stage:finlua({ "status", "ns/" .. stage.namespace }).stdout
+        stage:finlua({ "status", "ns/" .. stage.namespace, "-o", "table" }).stdout
       )
     end
   )
@@ -99,7 +99,7 @@ cluster.suite(describe, pending)("a held object", function()
     stage:start { extra = 'aliases = { "old.io/k" }', body = 'return nil, "down"' }
     stage:doom("a", { "old.io/k" })
     record "a"
-    assert.matches("old.io/k [^\n]*failed: down", stage:finlua({ "status" }).stdout)
+    assert.matches("old.io/k: failed: down", stage:finlua({ "status" }).stdout)
   end)
 
   it("is not said to be all, by a reader who may not see everything", function()
@@ -113,6 +113,7 @@ cluster.suite(describe, pending)("a held object", function()
     assert.equal(1, shown.status)
     contains(shown.stdout, "example.com/k")
     assert.matches("could not be read, so this may not be all: .*secrets", shown.stderr)
+    assert.matches('warn +cannot read .* more: it is forbidden to "bob"', shown.stderr)
   end)
 
   it(

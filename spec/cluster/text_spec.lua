@@ -47,7 +47,8 @@ cluster.suite(describe, pending)("odd text", function()
     end
     contains(engine:log(), SHOWN .. ": attempt 1 failed: " .. SHOWN .. "\\xff")
 
-    local rows = lines_of(stage:finlua({ "status", "roles/" .. ODD }).stdout)
+    local rows = lines_of(stage:finlua({ "status", "roles/" .. ODD, "-o", "table" }).stdout)
+    contains(lines_of(stage:finlua({ "status", "roles/" .. ODD }).stdout)[1], SHOWN)
     assert.equal(2, #rows)
     assert.equal(2, support.count(rows[2], SHOWN))
     local report = stage:finlua({ "status", stage.folder, "-o", "json" }).stdout

@@ -149,6 +149,17 @@ describe("a sweep", function()
     end)
   end
 
+  it("takes no entry for an orphan whose UID exists", function()
+    local t = start(("{ %s }"):format(entry("misspelt", "uid = 'u'")))
+    t:create { apiVersion = "v1", kind = "ConfigMap", metadata = { name = "a", uid = "u" } }
+    assert.same({}, t:sweep().orphans)
+  end)
+
+  it("refuses an audit with an outcome that it does not know", function()
+    local t = start "{}"
+    raises('an audit has no outcome "Lost"', t.sweep, t, { from = '{"v":1,"outcome":"Lost"}' })
+  end)
+
   it("leaves a paused key alone", function()
     local t = start(("{ %s }"):format(entry "a"))
     t:pause(K)

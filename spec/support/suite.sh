@@ -116,8 +116,9 @@ run_specs() {
 # Lines of "FOLDER SPEC...". The slow specs run on one build: the sanitized one, unless they are
 # about what gets installed, or limit its memory or time.
 spec_jobs() {
+  printf 'build-sanitize %s\n' spec/cluster/stuck_spec.lua # the longest, so it goes first
   printf 'build %s\n' spec/cluster/{strain,manifests,limits}_spec.lua spec/{embed,released}/*_spec.lua
-  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(strain|manifests|limits)_spec'
+  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(stuck|strain|manifests|limits)_spec'
   if [[ ${has_newest:-} ]]; then
     printf 'build-newest spec/%s_spec.lua\n' cluster/{watching,outside,access} cli/{http,signature} scripts/s3
   fi

@@ -40,7 +40,7 @@ static void write_man(void)
             fputs("\\-\\-", stdout);
             put_escaped(OPTIONS[id].name, "-");
             printf("\\fR %s\n", OPTIONS[id].value ? OPTIONS[id].value : "");
-            put_escaped(OPTIONS[id].help, "-");
+            put_escaped(help_of(*at, id), "-");
             putchar('\n');
         }
     }
@@ -76,7 +76,7 @@ static void write_zsh(void)
         printf("%s)\n  _arguments", (*at)->name);
         each_option (id, *at) {
             printf(" \\\n    \"*--%s%s[", OPTIONS[id].name, OPTIONS[id].value ? "=" : "");
-            put_escaped(OPTIONS[id].help, "\"$`[]:");
+            put_escaped(help_of(*at, id), "\"$`[]:");
             printf("]%s\"", names_file(id) ? ":file:_files" : OPTIONS[id].value ? ":value: " : "");
         }
         puts(" \\\n    \"*:file:_files\"\n  ;;");
@@ -95,7 +95,7 @@ static void write_fish(void)
                    names_file(id)      ? " -r"
                    : OPTIONS[id].value ? " -x"
                                        : "");
-            put_escaped(OPTIONS[id].help, "\"$");
+            put_escaped(help_of(*at, id), "\"$");
             puts("\"");
         }
     }

@@ -101,7 +101,8 @@ return function(command)
     pauses.write(home, names, fields)
   end
 
-  local started, confirmed, missing = time.now(), nil, nil
+  local started = time.now()
+  local confirmed, missing
   repeat
     time.sleep(time.now() - started < 1 and 0.05 or 0.25)
     confirmed, missing = look(all, homes, key, fields.asked)
@@ -110,7 +111,7 @@ return function(command)
 
   if command.options.output == "json" then
     for _, shard in ipairs(confirmed) do
-      shard.keys, shard.asked = nil, nil
+      shard.keys, shard.asked, shard.unwatched, shard.denied = nil, nil, nil, nil
     end
     local report = { key = key, namespaces = homes, confirmed = confirmed, missing = missing }
     print(json.encode(report, { indent = 2 }))

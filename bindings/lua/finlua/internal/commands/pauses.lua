@@ -35,6 +35,8 @@ local leases = kube.resource "leases.v1.coordination.k8s.io"
 ---@field shard integer
 ---@field shards integer
 ---@field keys string[][] The names of each key.
+---@field unwatched table<string, any> By key, the resources that it cannot watch.
+---@field denied table<string, any> The same where it lacks rights.
 ---@field is_live? boolean
 ---@field asked? string
 ---@field running? string[]
@@ -83,6 +85,8 @@ local function read_shard(stored, namespace)
     shard = whole(stored.shard),
     shards = math.min(math.max(1, whole(stored.shards)), 1000),
     keys = keys,
+    unwatched = type(stored.unwatched) == "table" and stored.unwatched or {},
+    denied = type(stored.denied) == "table" and stored.denied or {},
     asked = text(stored.asked),
     running = texts(stored.running),
     runningCount = whole(stored.runningCount),

@@ -2,6 +2,7 @@
 
 ---@type finlua.native
 local native = ...
+local Client = require "finlua.internal.client"
 local check = require "finlua.internal.check"
 local kube = require "finlua.kube"
 local log = require "finlua.log"
@@ -51,6 +52,7 @@ local has_discovered = false
 ---@field options table<string, string> The last value of each.
 ---@field operands string[]
 ---@field unread string[] The resources that could not be read.
+---@field problems table<string, string> Why, for those and for whatever else could not be.
 
 ---Ends the command with the status for bad usage or input.
 ---@param format string
@@ -69,7 +71,7 @@ function shared.run(name, arguments)
     raise(failure.message, 0)
   end
   ---@cast command finlua.Command
-  has_discovered = command.is_offline
+  has_discovered, command.problems = command.is_offline, {}
   command.arguments, command.options, command.operands, command.unread = arguments, {}, {}, {}
   for _, argument in ipairs(arguments) do
     command.options[argument[1]] = argument[2]
@@ -189,6 +191,34 @@ function shared.client(kind, namespace)
     or client
 end
 
+---@param command finlua.Command
+---@param what string Such as a resource.
+---@param err any
+function shared.note_problem(command, what, err)
+  local message = type(err) == "table" and err.message or tostring(err)
+  local user = type(err) == "table" and err.code == 403 and message:match 'User (".-") cannot'
+  command.problems[what] = user and "it is forbidden to " .. user or message
+end
+
+---Logs each reason once, with all that it kept from being read.
+---@param command finlua.Command
+function shared.tell_problems(command)
+  local by_reason = {}
+  for _, what in ipairs(check.sorted_keys(command.problems)) do
+    local reason = command.problems[what]
+    by_reason[reason] = by_reason[reason] or {}
+    table.insert(by_reason[reason], what)
+  end
+  for _, reason in ipairs(check.sorted_keys(by_reason)) do
+    local all = by_reason[reason]
+    local more = #all > 8 and (" and %d more"):format(#all - 8) or ""
+    log.warn(
+      ("cannot read %s%s: %s"):format(table.concat(all, ", ", 1, math.min(#all, 8)), more, reason)
+    )
+  end
+  command.problems = {}
+end
+
 ---Visits the objects of these kinds, in these namespaces or all. A kind that cannot be read is noted, and
 ---stops no other.
 ---@param command finlua.Command
@@ -198,7 +228,7 @@ end
 function shared.each(command, kinds, namespaces, visit)
   for _, kind in ipairs(kinds) do
     for _, namespace in ipairs(kind.namespaced and #namespaces > 0 and namespaces or { "" }) do
-      local next_object = shared.client(kind, namespace):each()
+      local next_object = Client.everywhere(shared.client(kind, namespace)):each()
       local count, ok, obj = 0, pcall(next_object)
       shared.progress(command, "reading %s", kind.name)
       while ok and obj do
@@ -210,7 +240,7 @@ function shared.each(command, kinds, namespaces, visit)
       local err = obj --[[@as finlua.Error]]
       if not ok and err.code ~= 405 and not (err.code == 404 and kind.resource == "bindings") then
         table.insert(command.unread, kind.name)
-        log.debug(tostring(err))
+        shared.note_problem(command, kind.name, err)
       end
     end
   end
@@ -244,6 +274,7 @@ end
 ---Fails the command if it has not seen everything.
 ---@param command finlua.Command
 function shared.check_read(command)
+  shared.tell_problems(command)
   if #command.unread > 0 then
     error(
       ("%d resources could not be read, so this may not be all: %s"):format(

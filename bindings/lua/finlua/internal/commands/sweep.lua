@@ -42,17 +42,20 @@ local function in_reach(command, all)
   return found
 end
 
----The objects are listed after the inventory, so one that is made meanwhile is never taken for gone.
+---The objects are listed after the inventory, so one that is made meanwhile is never taken for gone. Nor is
+---one whose UID exists under another name, as after a slip in editing the list.
 ---@param command finlua.Command
 ---@param all finlua.SweepEntry[]
 ---@return finlua.SweepEntry[] orphans
 ---@return table[] namesakes
 local function compare(command, all)
   local kinds, uids, orphans, namesakes = {}, {}, {}, json.array()
+  local is_live = {}
   for _, entry in ipairs(all) do
     kinds[#kinds + 1] = not uids[entry.kind.name] and entry.kind or nil
     uids[entry.kind.name] = uids[entry.kind.name] or {}
     uids[entry.kind.name][place_of(entry.object)] = false
+    is_live[entry.object:get_uid()] = false
   end
   for _, kind in ipairs(kinds) do
     local wanted, count = uids[kind.name], 0
@@ -62,13 +65,19 @@ local function compare(command, all)
       for obj in shared.client(kind, namespace):each() do
         wanted[place_of(obj)], count =
           wanted[place_of(obj)] ~= nil and obj:get_uid() or nil, count + 1
+        is_live[obj:get_uid()] = is_live[obj:get_uid()] ~= nil or nil
         shared.progress(command, "reading %s: %d", kind.name, count)
       end
     end
   end
   for _, entry in ipairs(all) do
     local uid = uids[entry.kind.name][place_of(entry.object)]
-    if not uid then
+    if not uid and is_live[entry.object:get_uid()] then
+      log.warn(
+        shared.label(entry.object),
+        "is left out: its UID is that of an object with another name"
+      )
+    elseif not uid then
       orphans[#orphans + 1] = entry
     elseif (entry.object.metadata.uid or uid) ~= uid then
       namesakes[#namesakes + 1] = { key = entry.key, object = entry.object, uid = uid }

@@ -3,9 +3,13 @@
 ---@type finlua.native
 local native = ...
 local check = require "finlua.internal.check"
+local json = require "finlua.json"
+local log = require "finlua.log"
 local shared = require "finlua.internal.commands.shared"
 
 local entries = {}
+
+local IS_MISSED = { lost = true, abandoned = true, released = false, retired = false }
 
 ---@class finlua.SweepEntry
 ---@field key string
@@ -142,7 +146,11 @@ local function each_document(command, option, read)
   for _, argument in ipairs(command.arguments) do
     if argument[1] == option then
       local documents, failure = native.documents(argument[2], assert(argument[3]))
-      for i, document in ipairs(documents or shared.refuse("%s", failure.message)) do
+      documents = documents or shared.refuse("%s", failure.message)
+      if #documents == 1 and type(documents[1]) == "table" and documents[1][1] then
+        documents = documents[1] -- as jq -s leaves them
+      end
+      for i, document in ipairs(documents) do
         local ok, err = pcall(function()
           read(type(document) == "table" and document or error("it is not a map", 0))
         end)
@@ -157,6 +165,8 @@ local function each_document(command, option, read)
       end
       if #documents == 0 and option == "filename" then
         shared.refuse("%s is empty", argument[2])
+      elseif #documents == 0 then
+        log.warn(argument[2], "is empty")
       end
     end
   end
@@ -193,7 +203,9 @@ end
 local function read_audit_line(command, line)
   local finalizer, about = registration(command, line.key), line.object
   if line.v ~= 1 then
-    error(("its audit has version %s, and this finlua reads 1"):format(line.v), 0)
+    error(("its audit has version %s, and this finlua reads 1"):format(json.encode(line.v)), 0)
+  elseif IS_MISSED[line.outcome] == nil then
+    error(("an audit has no outcome %s"):format(json.encode(line.outcome)), 0)
   elseif type(about) ~= "table" or type(line.retained) ~= "boolean" then
     error("a line of an audit needs object and retained", 0)
   end
@@ -211,7 +223,7 @@ function entries.of_sources(command)
   each_document(command, "from", function(document)
     if document.outcome and not document.kind then
       local entry = read_audit_line(command, document)
-      local is_missed = document.outcome == "lost" or document.outcome == "abandoned"
+      local is_missed = IS_MISSED[document.outcome]
       if entry and is_missed and not document.retained and is_selected(entry, "labels") then
         missed[#missed + 1] = entry
       elseif entry then
@@ -238,7 +250,7 @@ function entries.of_plans(command, cluster)
     if plan.v == nil or type(orphans) ~= "table" or next(orphans) ~= nil and orphans[1] == nil then
       error("it is not what finlua sweep -o json prints, with v, cluster and a list of orphans", 0)
     elseif plan.v ~= 1 then
-      error(("it has version %s, and this finlua reads 1"):format(plan.v), 0)
+      error(("it has version %s, and this finlua reads 1"):format(json.encode(plan.v)), 0)
     elseif plan.cluster ~= cluster then
       error(("it is from another cluster: %s, and this one is %s"):format(plan.cluster, cluster), 0)
     end

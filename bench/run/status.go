@@ -1,0 +1,24 @@
+// finlua status on a cluster with many kinds and many objects that are held.
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"time"
+)
+
+func status() {
+	const definitions, held = 100, 3000
+	for i := range definitions {
+		defineKind(fmt.Sprintf("Status%dx", i))
+	}
+	s := settledSpace(held).doom()
+	interleave(*repeats, []string{finlua, released}, func(version string) {
+		program := map[string]string{finlua: *finluaPath, released: *oldPath}[version]
+		started := time.Now()
+		must(exec.Command(program, "status", "--kubeconfig", *kubeconfig).Output())
+		note(fmt.Sprintf("finlua status with %d CRDs and %s held objects, s", definitions, commas(held)), version,
+			time.Since(started).Seconds())
+	})
+	releaseAll(s)
+}
