@@ -59,12 +59,12 @@ function(finlua_layer name folder)
   set(finlua_objects ${finlua_objects} $<TARGET_OBJECTS:finlua_${name}> PARENT_SCOPE)
 endfunction()
 
-file(GLOB_RECURSE lua_modules CONFIGURE_DEPENDS bindings/lua/*.lua scripts/*.lua)
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS bindings/lua/*.lua scripts/*.lua engine/install/chart/*)
 add_custom_command(
   OUTPUT embedded.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
           -DOUTPUT=${PROJECT_BINARY_DIR}/embedded.c -P ${PROJECT_SOURCE_DIR}/bindings/embed.cmake
-  DEPENDS ${lua_modules} bindings/embed.cmake
+  DEPENDS ${embedded} examples/monitoring/alerts.yaml bindings/embed.cmake
   VERBATIM)
 
 finlua_layer(base engine/base INCLUDES ${CJSON_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS} ${CRYPTO_INCLUDE_DIRS})

@@ -1,12 +1,10 @@
-# The program, its libraries and the CA certificates, with no shell and no package manager.
+# What ./dev dist puts into build/dist/image.tar, for those who build with a container engine.
 FROM debian:12-slim AS build
 WORKDIR /source
 COPY . .
-RUN rm -rf build && ./dev build \
- && apt-get install -y --no-install-recommends ca-certificates \
- && engine/install/image-root.sh build/finlua /image
+RUN rm -rf build && ./dev dist
 
 FROM scratch
-COPY --from=build /image /
+COPY --from=build /source/build/dist/root /
 USER 65532:65532
 ENTRYPOINT ["/usr/bin/finlua"]

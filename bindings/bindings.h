@@ -21,7 +21,7 @@ typedef struct fl_embedded {
 } fl_embedded;
 
 /* Generated from lua/ and the ready-made scripts. */
-extern const fl_embedded fl_embedded_modules[];
+extern const fl_embedded fl_embedded_modules[], fl_embedded_files[];
 
 /* Each adds to the native table, which is on top of the stack. */
 void fl_bind_claim(lua_State *L);

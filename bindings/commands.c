@@ -85,12 +85,13 @@ static int check_key(lua_State *L)
     return 1;
 }
 
-/* pause_annotation(key) -> the name under which its pause is kept */
+/* pause_annotation(key, is_stop) -> the name under which its pause or its stop is kept */
 static int pause_annotation(lua_State *L)
 {
     char name[FL_PAUSE_NAME_SIZE];
 
-    fl_pause_annotation(name, FL_PAUSE_PREFIX, fl_check_text(L, 1, "the key"));
+    fl_pause_annotation(name, lua_toboolean(L, 2) ? FL_STOP_PREFIX : FL_PAUSE_PREFIX,
+                        fl_check_text(L, 1, "the key"));
     lua_pushstring(L, name);
     return 1;
 }

@@ -103,15 +103,26 @@ static int running_key(lua_State *L)
     return 1;
 }
 
+static int push_embedded(lua_State *L, const fl_embedded *list)
+{
+    lua_newtable(L);
+    for (; list->name; list++) {
+        lua_pushlstring(L, (const char *)list->text, list->size);
+        lua_setfield(L, -2, list->name);
+    }
+    return 1;
+}
+
 /* sources() -> the text of each module, by name */
 static int sources(lua_State *L)
 {
-    lua_newtable(L);
-    for (const fl_embedded *module = fl_embedded_modules; module->name; module++) {
-        lua_pushlstring(L, (const char *)module->text, module->size);
-        lua_setfield(L, -2, module->name);
-    }
-    return 1;
+    return push_embedded(L, fl_embedded_modules);
+}
+
+/* files() -> the fixed files of a Helm chart, by path */
+static int files(lua_State *L)
+{
+    return push_embedded(L, fl_embedded_files);
 }
 
 /* Upvalues: the native table and the module. */
@@ -133,6 +144,7 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
                                          {"key", running_key},
                                          {"position", position},
                                          {"sources", sources},
+                                         {"files", files},
                                          {"unknown", unknown},
                                          {"use_setting", use_setting},
                                          {"wait", wait_for},

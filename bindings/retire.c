@@ -1,4 +1,5 @@
-/* Under `finlua retire`: the engine's own guarded release, on an object that may be alive. */
+/* Under `finlua retire` and `uninstall`: the engine's own guarded release, on an object that may be
+ * alive. */
 #include <stdlib.h>
 
 #include "bindings/bindings.h"
@@ -43,12 +44,13 @@ static int retired(lua_State *L, int status, lua_KContext index)
     return 1;
 }
 
-/* retire(resource, obj, key) -> whether the key is off, as it is unless the server has put it back;
- * or nil and a failure */
+/* retire(resource, obj, key, only_if_live) -> whether the key is off, as it is unless the server
+ * has put it back or the object is not live as asked; or nil and a failure */
 static int retire(lua_State *L)
 {
     fl_store *store = fl_platform_of(L)->services->store;
     const char *key = fl_check_text(L, 3, "the key");
+    const bool only_if_live = lua_toboolean(L, 4);
     fl_box *object = fl_check_json(L, 2, "obj");
     fl_error err;
 
@@ -77,8 +79,10 @@ static int retire(lua_State *L)
     operation->call = &r->call;
     if (!fl_json_append(r->keys, fl_json_new_string(key)))
         return fl_raise_no_memory(L);
-    r->release = (fl_release){
-        .editor = &r->editor, .keys = r->keys, .even_if_live = true, .done = on_released};
+    r->release = (fl_release){.editor = &r->editor,
+                              .keys = r->keys,
+                              .condition = only_if_live ? FL_IF_LIVE : FL_IN_ANY_STATE,
+                              .done = on_released};
     fl_release_start(&r->release);
     return fl_operation_await(L, lua_gettop(L), retired);
 }

@@ -60,6 +60,7 @@ fl_reconciler_options fl_engine_options(void *context)
 /* The default name is a stored format: engines of different releases must share one Lease. */
 void fl_engine_write_name(const finlua_engine *engine, fl_buf *out)
 {
+    const fl_service *service = &engine->service;
     fl_json *keys = fl_script_set_list(&engine->scripts);
     uint64_t hash = 0;
 
@@ -67,8 +68,9 @@ void fl_engine_write_name(const finlua_engine *engine, fl_buf *out)
         hash += fl_hash(fl_json_key(key));
     fl_json_each (name, engine->namespaces)
         hash += fl_hash(fl_json_string(name));
-    if (engine->service.name)
-        fl_buf_puts(out, engine->service.name);
+    hash += service->scripts_from ? fl_hash(service->scripts_from) : 0;
+    if (service->name || service->name_at_start)
+        fl_buf_puts(out, service->name ? service->name : service->name_at_start);
     else
         fl_buf_printf(out, "finlua-%012" PRIx64, hash >> 16);
     out->failed = out->failed || !keys;

@@ -16,7 +16,9 @@
 /* The settings and the state of a run. */
 typedef struct fl_service {
     finlua_operation how; /* its strings are NULL; the fields below own them */
-    char *listen, *name, *audit_path;
+    char *listen, *name, *audit_path, *scripts_from;
+    char *name_at_start; /* which a reload must not change; NULL unless it runs */
+    struct fl_configmaps *configmaps;
     fl_audit *audit;
     fl_election *election;
     fl_listener *listener;

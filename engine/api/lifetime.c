@@ -54,6 +54,7 @@ finlua_status finlua_engine_free(finlua_engine *engine)
     free(engine->service.listen);
     free(engine->service.name);
     free(engine->service.audit_path);
+    free(engine->service.scripts_from);
     fl_script_set_clear(&engine->scripts);
     fl_functions_close(&engine->runtime);
     fl_direct_forget(&engine->tallies);

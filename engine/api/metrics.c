@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/configmaps.h"
 #include "base/text.h"
 #include "core/registry.h"
 #include "reconcile/stats.h"
@@ -188,6 +189,8 @@ static void write_unreadiness(finlua_engine *engine, fl_buf *out)
 {
     if (engine->stops)
         fl_buf_puts(out, "stopping\n");
+    else if (!fl_configmaps_are_read(engine->service.configmaps))
+        fl_buf_puts(out, "the ConfigMaps of scripts have not been read\n");
     else if (engine->serving)
         fl_reconciler_stats(engine->serving,
                             &(fl_stats_visitor){.watch = name_if_down, .context = out});

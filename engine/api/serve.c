@@ -6,17 +6,31 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/configmaps.h"
 #include "api/introduce.h"
 #include "api/metrics.h"
 #include "api/settings.h"
 #include "base/text.h"
 #include "object/names.h"
+#include "object/selector.h"
 #include "reconcile/stats.h"
 
 #define LOOK_SECONDS 0.25
 #define QUIET_SECONDS 0.5 /* for the events that the last writes have caused */
 
 enum { ONCE_SECONDS = 300, MOST_SHARDS = 1000, TRIM_SECONDS = 5 };
+
+static bool check_scripts_from(const char *text, fl_error *err)
+{
+    fl_selector *selector = fl_selector_parse(text, err);
+    const bool ok = selector && (!fl_selector_is_empty(selector) ||
+                                 fl_bad_input(err, "an empty selector would take every ConfigMap"));
+
+    fl_selector_free(selector);
+    if (!ok)
+        fl_error_wrap(err, "the selector for scripts");
+    return ok;
+}
 
 static bool check_operation(const finlua_operation *o, fl_error *err)
 {
@@ -32,7 +46,8 @@ static bool check_operation(const finlua_operation *o, fl_error *err)
     if (o->name && (strlen(o->name) > 40 || !fl_check_namespace(o->name, err)))
         return fl_bad_input(
             err, "the name must be 1 to 40 of a-z 0-9 -, with a letter or digit at both ends");
-    return !o->own_namespace || fl_check_namespace(o->own_namespace, err);
+    return (!o->own_namespace || fl_check_namespace(o->own_namespace, err)) &&
+           (!o->scripts_from || check_scripts_from(o->scripts_from, err));
 }
 
 finlua_status finlua_engine_operate(finlua_engine *engine, const finlua_operation *operation,
@@ -53,11 +68,12 @@ finlua_status finlua_engine_operate(finlua_engine *engine, const finlua_operatio
         ((fl_text_replace(&service->listen, own.listen) &&
           fl_text_replace(&service->name, own.name) &&
           fl_text_replace(&service->audit_path, own.audit) &&
+          fl_text_replace(&service->scripts_from, own.scripts_from) &&
           (!own.own_namespace ||
            fl_text_replace(&engine->runtime.own_namespace, own.own_namespace))) ||
          fl_no_memory(&err));
     if (ok) {
-        own.listen = own.audit = own.name = own.own_namespace = NULL;
+        own.listen = own.audit = own.name = own.own_namespace = own.scripts_from = NULL;
         own.once = own.once || own.dry_run;
         own.timeout = own.timeout > 0 ? own.timeout : ONCE_SECONDS;
         service->how = own;
@@ -101,19 +117,15 @@ static bool take_up_work(finlua_engine *engine, fl_error *err)
 {
     const finlua_operation *how = &engine->service.how;
     fl_reconciler_options options = fl_engine_options(engine);
-    fl_buf name = {0};
 
     options.shard = (unsigned)how->shard;
     options.shard_count = (unsigned)how->shard_count;
     options.dry_run = how->dry_run;
     options.most_runs = how->dry_run;
     options.home = options.store->is_remote ? home_of(engine) : NULL;
-    fl_engine_write_name(engine, &name);
-    options.name = name.data;
-    if (!name.failed || fl_no_memory(err))
-        engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err);
-    fl_buf_free(&name);
-    return engine->serving;
+    options.name = engine->service.name_at_start;
+    options.started_at = engine->service.started_at;
+    return (engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err));
 }
 
 static void drop_work(finlua_engine *engine)
@@ -127,6 +139,9 @@ void fl_engine_halt(finlua_engine *engine)
     fl_service *service = &engine->service;
 
     drop_work(engine);
+    fl_configmaps_free(service->configmaps);
+    service->configmaps = NULL;
+    fl_text_replace(&service->name_at_start, NULL);
     fl_election_free(service->election);
     fl_listener_free(service->listener);
     fl_appender_free(service->audit);
@@ -143,6 +158,7 @@ static void look(fl_timer *timer)
     finlua_engine *engine = FL_OWNER(timer, finlua_engine, service.timer);
 
     fl_appender_check(engine->service.audit);
+    fl_configmaps_report(engine->service.configmaps);
     if (fl_engine_reread_settings(engine, false))
         engine->reloads = 1;
     fl_timer_start(&engine->runtime.clock, timer, LOOK_SECONDS, look);
@@ -160,7 +176,15 @@ static bool start(finlua_engine *engine, fl_error *err)
     if (service->how.dry_run && engine->has_host_store)
         return fl_fail(err, FINLUA_ERR_MISUSE,
                        "a dry run is for a cluster, and not the host's store");
-    if (!fl_script_set_check(&engine->scripts, err) ||
+    fl_buf name = {0};
+
+    fl_engine_write_name(engine, &name);
+    service->started_at = service->busy_at = fl_clock_now(&runtime->clock);
+    if (!((service->name_at_start = fl_buf_take(&name)) || fl_no_memory(err)) ||
+        (service->scripts_from && !((service->configmaps = fl_configmaps_new(
+                                         engine, home_of(engine), service->scripts_from)) ||
+                                    fl_no_memory(err))) ||
+        !fl_script_set_check(&engine->scripts, err) ||
         (service->audit_path &&
          !(service->audit = fl_appender_new(service->audit_path, &runtime->log, err))) ||
         (service->listen &&
@@ -175,7 +199,6 @@ static bool start(finlua_engine *engine, fl_error *err)
         fl_logf(&runtime->log, FINLUA_INFO, FL_NO_SUBJECT, "listening on port %d",
                 fl_listener_port(service->listener));
     service->is_running = true;
-    service->started_at = service->busy_at = fl_clock_now(&runtime->clock);
     service->verdict.status = FINLUA_OK;
     fl_timer_start(&runtime->clock, &service->timer, LOOK_SECONDS, look);
     return true;
@@ -218,7 +241,8 @@ static bool has_run_once(finlua_engine *engine)
     const fl_stats stats =
         engine->serving ? fl_reconciler_stats(engine->serving, NULL) : (fl_stats){.is_busy = true};
 
-    if (stats.is_busy || stats.starting > stats.denied)
+    if (stats.is_busy || stats.starting > stats.denied ||
+        fl_configmaps_are_busy(service->configmaps))
         service->busy_at = now;
     if (now - service->started_at >= service->how.timeout)
         engine->stops = 2;
@@ -261,6 +285,10 @@ static void judge_once(finlua_engine *engine)
         engine->serving, &(fl_stats_visitor){count_held, name_unwatched, engine, NULL});
     if (!verdict->status && (stats.adding || stats.denied))
         fl_error_set(verdict, FINLUA_ERR_SCRIPT, "some objects did not get their keys");
+    if (!fl_configmaps_are_read(engine->service.configmaps))
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "the ConfigMaps of scripts could not be read");
+    else if (!verdict->status && fl_script_set_problem(&engine->scripts, FL_CONFIGMAP))
+        fl_error_set(verdict, FINLUA_ERR_SCRIPT, "a script of a ConfigMap does not load");
 }
 
 /* Acts on what the last turn and other threads have brought, and says whether the engine still

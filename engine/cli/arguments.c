@@ -7,13 +7,10 @@
 
 #include "cli.h"
 
-const command *const COMMANDS[] = {&RUN_COMMAND,       &TRY_COMMAND,
-                                   &CHECK_COMMAND,     &NEW_COMMAND,
-                                   &EVAL_COMMAND,      &STATUS_COMMAND,
-                                   &RETRY_COMMAND,     &PAUSE_COMMAND,
-                                   &RESUME_COMMAND,    &APPROVE_COMMAND,
-                                   &RETIRE_COMMAND,    &SWEEP_COMMAND,
-                                   &MANIFESTS_COMMAND, NULL};
+const command *const COMMANDS[] = {
+    &RUN_COMMAND,    &TRY_COMMAND,   &CHECK_COMMAND,     &NEW_COMMAND,       &EVAL_COMMAND,
+    &STATUS_COMMAND, &RETRY_COMMAND, &PAUSE_COMMAND,     &RESUME_COMMAND,    &APPROVE_COMMAND,
+    &RETIRE_COMMAND, &SWEEP_COMMAND, &MANIFESTS_COMMAND, &UNINSTALL_COMMAND, NULL};
 
 const option OPTIONS[OPT_COUNT] = {
     [OPT_FILE] = {'f', "filename", "FILE",
@@ -48,6 +45,15 @@ const option OPTIONS[OPT_COUNT] = {
     [OPT_SWEEP] = {0, "sweep", NULL, "in the end, run each inventory and clean up its orphans"},
     [OPT_FROM] = {0, "from", "FILE", "take manifests or an audit in place of the inventories"},
     [OPT_IMAGE] = {0, "image", "IMAGE", "an image whose entry point is finlua"},
+    [OPT_SCRIPTS_FROM] = {0, "scripts-from", "SELECTOR",
+                          "also the scripts in these ConfigMaps of the engine's own namespace"},
+    [OPT_HELM] = {0, "helm", "DIR", "write a Helm chart there, and print no YAML"},
+    [OPT_SCRIPTS_FOR] = {0, "scripts-for", "NAME",
+                         "print only a ConfigMap and its rights, for the running engine NAME"},
+    [OPT_ACCOUNT_ANNOTATION] = {0, "service-account-annotation", "NAME=VALUE",
+                                "annotate the ServiceAccount, as for a cloud's identity"},
+    [OPT_SET_SECRET] = {0, "set-secret", "NAME=SECRET/KEY",
+                        "set finlua.config.NAME from a Secret that exists"},
     [OPT_SHARDS] = {0, "shards", "N", "split the objects among N Deployments (1)"},
     [OPT_ADMISSION_POLICY] = {0, "admission-policy", NULL,
                               "also set the keys at creation, by a MutatingAdmissionPolicy"},
@@ -104,6 +110,8 @@ void print_help(const command *self)
                  OPTIONS[id].value ? OPTIONS[id].value : "");
         if (OPTIONS[id].letter)
             printf("  -%c, %-26s %s\n", OPTIONS[id].letter, left, help_of(self, id));
+        else if (strlen(left) > 26)
+            printf("      %s\n%33s%s\n", left, "", help_of(self, id));
         else
             printf("      %-26s %s\n", left, help_of(self, id));
     }

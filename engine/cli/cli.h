@@ -25,11 +25,16 @@ typedef enum option_id {
     OPT_LEADER_ELECT,
     OPT_SHARD,
     OPT_AUDIT,
+    OPT_SCRIPTS_FROM,
     OPT_YES,
     OPT_DELETING,
     OPT_REASON,
     OPT_FORGET,
     OPT_IMAGE,
+    OPT_HELM,
+    OPT_SCRIPTS_FOR,
+    OPT_ACCOUNT_ANNOTATION,
+    OPT_SET_SECRET,
     OPT_SHARDS,
     OPT_ADMISSION_POLICY,
     OPT_ADMISSION_API,
@@ -109,7 +114,7 @@ struct command {
 extern const command *const COMMANDS[];
 extern const command RUN_COMMAND, TRY_COMMAND, CHECK_COMMAND, NEW_COMMAND, EVAL_COMMAND,
     STATUS_COMMAND, RETRY_COMMAND, RETIRE_COMMAND, PAUSE_COMMAND, RESUME_COMMAND, APPROVE_COMMAND,
-    SWEEP_COMMAND, MANIFESTS_COMMAND;
+    SWEEP_COMMAND, MANIFESTS_COMMAND, UNINSTALL_COMMAND;
 
 /* Each function below that can fail has said why, and returns an exit status. */
 
@@ -162,6 +167,14 @@ int run_scripted(finlua_engine *engine, const arguments *args, const char *extra
 
 /* The same for a command on the cluster whose first operand is a key. */
 int run_on_key(finlua_engine *engine, const arguments *args);
+
+/* files.c */
+
+/* Runs a command that prints files, and writes them under `folder`, which is "" or ends in "/". It
+ * prints a line with a mode and a name, and then the text. Where the file exists, the mode "!"
+ * fails the command before anything is written, "?" keeps it, and "=" replaces it quietly. */
+int write_files(finlua_engine *engine, const arguments *args, const char *extra,
+                const char *folder);
 
 /* eval.c */
 

@@ -47,7 +47,7 @@ const command RUN_COMMAND = {
                    "-n and --allow-host may be given more than once.",
     .options = OPTION(ONCE) | OPTION(TIMEOUT) | OPTION(DRY_RUN) | OPTION(LISTEN) |
                OPTION(LEADER_ELECT) | OPTION(SHARD) | OPTION(NAME) | OPTION(OWN_NAMESPACE) |
-               OPTION(AUDIT) | OPTION(LOG_FORMAT) | CLUSTER_OPTIONS | SCRIPT_OPTIONS |
-               ATTEMPT_OPTIONS,
+               OPTION(AUDIT) | OPTION(SCRIPTS_FROM) | OPTION(LOG_FORMAT) | CLUSTER_OPTIONS |
+               SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
     .is_daemon = true,
     .run = run};

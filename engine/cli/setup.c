@@ -14,8 +14,7 @@ static int set_value(finlua_engine *engine, const argument *given)
 
     /* The word may be a secret that lacks its name, so it is not shown. */
     if (!equals || equals == given->value)
-        return fail(EXIT_USAGE,
-                    from_file ? "--set-file needs NAME=FILE" : "--set needs NAME=VALUE");
+        return fail(EXIT_USAGE, "--%s needs %s", OPTIONS[given->id].name, OPTIONS[given->id].value);
     char *name = strndup(given->value, (size_t)(equals - given->value));
     const char *value = equals + 1;
     int status = name ? EXIT_DONE : fail(EXIT_FAULT, "out of memory");
@@ -31,7 +30,8 @@ static int apply(finlua_engine *engine, const argument *given)
 {
     finlua_error error;
 
-    if (given->id == OPT_SET || given->id == OPT_SET_FILE)
+    /* The Secret of --set-secret is not read here, so its name stands in while the scripts load. */
+    if (given->id == OPT_SET || given->id == OPT_SET_FILE || given->id == OPT_SET_SECRET)
         return set_value(engine, given);
     if ((given->id == OPT_ALLOW_HOST && finlua_engine_allow_host(engine, given->value, &error)) ||
         (given->id == OPT_NAMESPACE && finlua_engine_add_namespace(engine, given->value, &error)))
@@ -73,7 +73,8 @@ int load_scripts(finlua_engine *engine, const arguments *args)
     int status = EXIT_DONE;
     finlua_error error;
 
-    if (!count_of(args, OPT_OPERAND))
+    if (!count_of(args, OPT_OPERAND) && !value_of(args, OPT_SCRIPTS_FROM) &&
+        !value_of(args, OPT_HELM))
         return fail(EXIT_USAGE, "name a script or a folder of scripts; see finlua %s --help",
                     args->command->name);
     for (size_t i = 0; i < args->count; i++) {
@@ -112,6 +113,7 @@ int operate(finlua_engine *engine, const arguments *args)
                             .name = value_of(args, OPT_NAME),
                             .own_namespace = value_of(args, OPT_OWN_NAMESPACE),
                             .audit = value_of(args, OPT_AUDIT),
+                            .scripts_from = value_of(args, OPT_SCRIPTS_FROM),
                             .leader_elect = value_of(args, OPT_LEADER_ELECT),
                             .once = value_of(args, OPT_ONCE),
                             .dry_run = value_of(args, OPT_DRY_RUN)};

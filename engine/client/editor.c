@@ -114,8 +114,9 @@ static fl_json *guard(const fl_editor *e, fl_json *patch, fl_patch_type *type)
 
     /* The server takes an empty or zero version as leave to write unconditionally. */
     const bool has_version = *version && strcmp(version, "0") != 0;
-    fl_json *ops =
-        has_version && e->tries <= TRIES_BY_VERSION ? NULL : fl_patch_guard_fields(patch, e->seen);
+    fl_json *ops = has_version && (e->pins_version || e->tries <= TRIES_BY_VERSION)
+                       ? NULL
+                       : fl_patch_guard_fields(patch, e->seen);
 
     if (has_version && (!ops || fl_json_count(ops) > MOST_OPERATIONS)) {
         fl_json_free(ops);

@@ -35,7 +35,8 @@ struct fl_editor {
     bool seen_whole; /* not metadata alone */
     fl_detail reply; /* how much of a write's reply is needed */
     fl_priority priority;
-    void *context;                                /* for the plan and `done` */
+    bool pins_version; /* the plan goes by more than the fields that it touches */
+    void *context;     /* for the plan and `done` */
     void (*queued)(void *editor, bool is_queued); /* as in fl_handler */
 
     fl_call *call;

@@ -23,7 +23,8 @@ static bool remove_annotations(fl_release *release, fl_json *patch)
 /* A restored etcd can bring a deleted object back to life, and it then needs its key. */
 static bool may_release(const fl_release *release)
 {
-    return release->even_if_live || fl_meta_is_deleting(release->editor->seen);
+    return release->condition == FL_IN_ANY_STATE ||
+           fl_meta_is_deleting(release->editor->seen) == (release->condition == FL_IF_DELETING);
 }
 
 static fl_json *plan(fl_editor *editor, fl_error *err)
@@ -54,7 +55,7 @@ static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)
     } else if (result == FL_EDIT_GONE || !fl_meta_has_any_finalizer(editor->seen, release->keys)) {
         release->done(release, FL_RELEASE_DONE, NULL);
     } else {
-        release->done(release, result == FL_EDIT_WRITTEN ? FL_RELEASE_PUT_BACK : FL_RELEASE_LIVES,
+        release->done(release, result == FL_EDIT_WRITTEN ? FL_RELEASE_PUT_BACK : FL_RELEASE_UNMET,
                       NULL);
     }
 }
@@ -63,5 +64,6 @@ void fl_release_start(fl_release *release)
 {
     release->editor->context = release;
     release->editor->reply = FL_BRIEF;
+    release->editor->pins_version = release->condition == FL_IF_LIVE;
     fl_editor_write(release->editor, false, NULL, plan, on_written);
 }

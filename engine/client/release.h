@@ -7,7 +7,7 @@
 
 typedef enum fl_released {
     FL_RELEASE_DONE,     /* the keys are off, or the object is gone */
-    FL_RELEASE_LIVES,    /* the object is not being deleted, so it keeps them */
+    FL_RELEASE_UNMET,    /* the object does not meet the condition, so it keeps them */
     FL_RELEASE_PUT_BACK, /* the server accepted the write, and the reply still has a key */
     FL_RELEASE_FAILED
 } fl_released;
@@ -18,7 +18,7 @@ typedef struct fl_release {
     fl_editor *editor;
     const fl_json *keys;
     const fl_json *heirs; /* may be NULL: while one of these names stays, so does the journal */
-    bool even_if_live;
+    enum { FL_IF_DELETING, FL_IF_LIVE, FL_IN_ANY_STATE } condition;
 
     /* `err` comes with FL_RELEASE_FAILED. It may be called before fl_release_start returns. */
     void (*done)(struct fl_release *release, fl_released result, const fl_error *err);

@@ -10,6 +10,7 @@
 
 #define FL_PAUSES_LEASE "finlua-pauses"
 #define FL_PAUSE_PREFIX "pause.finlua/"
+#define FL_STOP_PREFIX "stop.finlua/" /* see reconcile/stops.h */
 
 enum { FL_PAUSE_NAME_SIZE = 48, FL_PAUSE_REASON_LIMIT = 500 };
 

@@ -193,7 +193,7 @@ static int start_thread(appender *a)
 fl_audit *fl_appender_new(const char *path, fl_log *log, fl_error *err)
 {
     appender *a = malloc(sizeof *a + strlen(path) + 1);
-    struct stat info;
+    struct stat info = {0};
 
     if (!a) {
         fl_error_no_memory(err);

@@ -5,6 +5,7 @@
 
 #include "object/meta.h"
 #include "object/patch.h"
+#include "reconcile/stops.h"
 #include "reconcile/task.h"
 
 #define CONFIRMED_PREFIX "confirmed.finlua/"
@@ -28,7 +29,6 @@ struct fl_pause_lease {
     bool has_news;  /* the watch has shown it since the last write was sent */
     unsigned failures;
     fl_complaint read_complaint, write_complaint;
-    char name[]; /* the engine's */
 };
 
 static const fl_reconciler_options *options_of(const fl_pause_lease *l)
@@ -77,7 +77,8 @@ static fl_json *new_confirmation(const fl_pause_lease *l, fl_slot *slot, const c
     const bool ok =
         fl_json_add(made, "v", fl_json_new_int(1)) &&
         fl_json_add(made, "names", fl_json_copy(slot->finalizer->names)) &&
-        fl_json_set_string(made, "asked", asked) && fl_json_set_string(made, "engine", l->name) &&
+        fl_json_set_string(made, "asked", asked) &&
+        fl_json_set_string(made, "engine", with->name) &&
         fl_json_add(made, "shard", fl_json_new_int(with->shard)) &&
         fl_json_add(made, "shards", fl_json_new_int(with->shard_count ? with->shard_count : 1));
 
@@ -96,7 +97,7 @@ static bool confirm(const fl_pause_lease *l, fl_slot *slot, fl_json *annotations
 
     if (!pause.is_on || !*asked)
         return true;
-    fl_buf_printf(&who, "%s %s %u", slot->key, l->name, options_of(l)->shard);
+    fl_buf_printf(&who, "%s %s %u", slot->key, options_of(l)->name, options_of(l)->shard);
     fl_pause_annotation(name, CONFIRMED_PREFIX, fl_buf_text(&who));
 
     const char *text = fl_json_get_string(fl_meta_get(l->seen, FL_META_annotations), name);
@@ -219,6 +220,7 @@ static bool see(fl_pause_lease *l, const fl_json *lease)
     fl_json_free(l->seen);
     l->seen = copy;
     l->has_news = true;
+    fl_stops_take(l->reconciler, fl_meta_get(lease, FL_META_annotations));
     if (ok)
         fl_pause_lease_sync(l); /* first, since somebody may be waiting for the confirmation */
     l->changed(l->reconciler);
@@ -355,14 +357,12 @@ static void start_reading(fl_timer *timer)
 fl_pause_lease *fl_pause_lease_new(fl_reconciler *reconciler,
                                    void (*changed)(fl_reconciler *reconciler))
 {
-    const size_t size = strlen(reconciler->with.name) + 1;
-    fl_pause_lease *l = calloc(1, sizeof *l + size);
+    fl_pause_lease *l = calloc(1, sizeof *l);
 
     if (!l)
         return NULL;
     l->reconciler = reconciler;
     l->changed = changed;
-    reconciler->with.name = memcpy(l->name, reconciler->with.name, size);
     pauses_of(l)->reading = FL_READING_PENDING;
     fl_timer_start(reconciler->with.clock, &l->read_timer, 0, start_reading);
     return l;

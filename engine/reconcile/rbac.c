@@ -109,7 +109,8 @@ void fl_rbac_doubt(fl_source *source, const char *namespace)
 
 bool fl_rbac_may_add(const fl_binding *binding, const char *namespace)
 {
-    return binding->denied && !fl_json_has_string(binding->denied, "") &&
+    return !binding->slot->is_stopped && binding->denied &&
+           !fl_json_has_string(binding->denied, "") &&
            !fl_json_has_string(binding->denied, namespace);
 }
 

@@ -9,6 +9,7 @@
  * namespace in which a request was just forbidden, or NULL. */
 void fl_rbac_check(fl_binding *binding, const char *suspect);
 
+/* It has the rights there, and the key is not being uninstalled. */
 bool fl_rbac_may_add(const fl_binding *binding, const char *namespace);
 
 void fl_rbac_check_uses(fl_slot *slot);

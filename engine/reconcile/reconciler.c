@@ -14,6 +14,7 @@
 #include "reconcile/rbac.h"
 #include "reconcile/report.h"
 #include "reconcile/source.h"
+#include "reconcile/stops.h"
 
 static void free_slot(fl_slot *slot)
 {
@@ -87,6 +88,7 @@ void fl_reconciler_free(fl_reconciler *reconciler)
     fl_list_drain (at, &reconciler->slots)
         free_slot(FL_OWNER(at, fl_slot, link));
     fl_pause_lease_free(reconciler->pause_lease);
+    fl_stops_free(reconciler);
     fl_lane_free(&reconciler->annotation_lane);
     fl_chores_free(reconciler);
     fl_reconciler_drop_events(reconciler);
@@ -171,6 +173,7 @@ static void serve(arrival *a)
     fl_map_each(&slot->cleanups.by_uid, hurry, NULL);
     fl_holds_check_lane(slot);
     fl_holds_review(slot);
+    fl_stops_apply(slot->reconciler);
     fl_pause_lease_sync(slot->reconciler->pause_lease);
 }
 

@@ -38,7 +38,8 @@ typedef struct fl_reconciler_options {
     fl_brakes *brakes;
     const char
         *home; /* the namespace in which the cluster keeps the pauses; NULL if it keeps none */
-    const char *name;            /* the engine's, which is copied; needed with `home` */
+    const char *name;            /* the engine's; needed with `home` */
+    double started_at;           /* of the engine, by the clock; it may have stood by since */
     fl_audit *audit;             /* may be NULL */
     const fl_json *namespaces;   /* the list to watch; NULL or empty for all */
     const char *own_namespace;   /* may be NULL */

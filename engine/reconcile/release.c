@@ -36,7 +36,7 @@ static void on_released(fl_release *release, fl_released result, const fl_error 
     case FL_RELEASE_DONE:
         fl_run_finish(run);
         break;
-    case FL_RELEASE_LIVES:
+    case FL_RELEASE_UNMET:
         fl_task_end(run->task, FL_END_REVIVED);
         break;
     case FL_RELEASE_PUT_BACK:

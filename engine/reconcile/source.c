@@ -53,7 +53,7 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
                              fl_rbac_may_add(FL_OWNER(at, fl_binding, in_source),
                                              fl_meta_string(object, FL_META_namespace));
 
-        if (has_missed(source, slot->finalizer, object, deleted))
+        if (!slot->is_stopped && has_missed(source, slot->finalizer, object, deleted))
             fl_report_missed(slot, object);
         ok = fl_cleanup_observe(source, slot, object, deleted) && ok;
         if (may_add && with->dry_run)

@@ -8,6 +8,7 @@
  *   cleanup.c      the task that cleans up after a deleted one: it reads and attempts
  *   holds.c        keeps cleanups from starting under a hold, and trips the brake
  *   pause_lease.c  reads and writes the pauses in the cluster
+ *   stops.c        keeps a key from being added while it is uninstalled
  *   checkpoint.c   writes the journal of its steps
  *   save.c         saves what the attempt changed
  *   release.c      takes the key off
@@ -53,6 +54,8 @@ struct fl_reconciler {
     size_t busy;    /* tasks that are running, or will run with no further event */
     size_t snapshot_bytes;
     struct fl_pause_lease *pause_lease; /* NULL without a `home` */
+    fl_json *stops;                     /* by key; may be NULL */
+    fl_timer stop_timer;
 
     /* Hashes of a name and a UID, for keys that this engine has set out to release. See report.h.
      */
@@ -83,6 +86,7 @@ typedef struct fl_slot {
     unsigned roomy;                   /* attempts in a row that had enough memory; see pace.c */
     fl_call *review;                  /* the access review for `uses` */
     bool is_derived;                  /* as its last finalizer was */
+    bool is_stopped;                  /* the key is not added; see stops.h */
     fl_meter *meter;
     fl_timer hold_timer; /* has holds.c look at all of its tasks */
     int64_t pause_at;    /* of the last pause or resume that the log has told of */

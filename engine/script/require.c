@@ -49,7 +49,7 @@ static const fl_source_file *find_module(lua_State *L, const char *name, bool *l
 
         if ((*leaves = !stays_inside(own, path)))
             break;
-        if (!(file = fl_sources_read(&script->sources, path)))
+        if (!(file = fl_sources_read(&script->sources, path, script->options->services.configmaps)))
             fl_raise_no_memory(L);
     }
     lua_settop(L, top);

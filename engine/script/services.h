@@ -31,6 +31,7 @@ typedef struct fl_services {
     fl_store *store;         /* NULL until there is a cluster */
     fl_functions *functions; /* NULL until the host defines one */
     fl_setting *settings;
+    fl_json *configmaps; /* the files of --scripts-from, as in sources.h; may be NULL */
     const char *default_namespace;
     fl_tracer *tracer; /* may be NULL; with one, errors also log a traceback */
     fl_rests *rests;

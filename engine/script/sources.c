@@ -34,36 +34,58 @@ static fl_source_file *make_builtin(fl_source_file *file)
     return NULL;
 }
 
+static bool read_entry(fl_source_file *file, const fl_json *entry, fl_error *err)
+{
+    fl_buf bytes = {0};
+
+    if (!(file->exists = entry != NULL))
+        return fl_bad_input(err, "there is no %s", file->path);
+    fl_json_unpack(&bytes, fl_json_string(entry));
+    const bool ok = bytes.failed
+                        ? fl_no_memory(err)
+                        : fl_file_decode(&file->text, fl_buf_text(&bytes), bytes.size, err);
+    if (!ok)
+        fl_error_wrap(err, "%s", file->path);
+    fl_buf_free(&bytes);
+    return ok;
+}
+
 /* Opening a pipe blocks, so only the first read may do that. */
-static fl_source_file *read_file(const char *path, bool is_first)
+static bool read_from_disk(fl_source_file *file, bool is_first, fl_error *err)
+{
+    struct stat info;
+
+    file->exists = stat(file->path, &info) == 0;
+    file->is_fixed = file->exists && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
+    return (file->is_fixed && !is_first) || fl_file_read_text(&file->text, file->path, err);
+}
+
+static fl_source_file *read_file(const char *path, const fl_json *configmaps, bool is_first)
 {
     fl_source_file *file = new_file(path);
-    struct stat info;
     fl_error err;
 
     if (!file)
         return NULL;
     if (fl_text_starts(path, FL_BUILTIN))
         return make_builtin(file);
-    file->exists = stat(path, &info) == 0;
-    file->is_fixed = file->exists && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
-    if (file->is_fixed && !is_first)
-        return file;
-    if (!fl_file_read_text(&file->text, path, &err) &&
-        (err.status == FINLUA_ERR_MEMORY || !(file->problem = strdup(err.message)))) {
+    const bool ok = configmaps && fl_text_starts(path, FL_CONFIGMAP)
+                        ? read_entry(file, fl_json_get(configmaps, path), &err)
+                        : read_from_disk(file, is_first, &err);
+    if (!ok && (err.status == FINLUA_ERR_MEMORY || !(file->problem = strdup(err.message)))) {
         fl_sources_free(file);
         return NULL;
     }
     return file;
 }
 
-fl_source_file *fl_sources_read(fl_source_file **list, const char *path)
+fl_source_file *fl_sources_read(fl_source_file **list, const char *path, const fl_json *configmaps)
 {
     const bool is_script = !*list;
 
     while (*list && strcmp((*list)->path, path) != 0)
         list = &(*list)->next;
-    return *list ? *list : (*list = read_file(path, is_script));
+    return *list ? *list : (*list = read_file(path, configmaps, is_script));
 }
 
 fl_source_file *fl_sources_put(fl_source_file **list, const char *name, const char *text,
@@ -108,12 +130,12 @@ uint64_t fl_sources_hash(const fl_source_file *list)
     return hash;
 }
 
-uint64_t fl_sources_hash_now(const fl_source_file *list)
+uint64_t fl_sources_hash_now(const fl_source_file *list, const fl_json *configmaps)
 {
     uint64_t hash = 0;
 
     for (; list; list = list->next) {
-        fl_source_file *now = list->is_fixed ? NULL : read_file(list->path, false);
+        fl_source_file *now = list->is_fixed ? NULL : read_file(list->path, configmaps, false);
 
         hash = mix(hash, list->is_fixed ? list : now);
         fl_sources_free(now);
@@ -121,12 +143,18 @@ uint64_t fl_sources_hash_now(const fl_source_file *list)
     return hash;
 }
 
+bool fl_sources_is_script(const char *name)
+{
+    return *name != '.' && fl_text_ends(name, ".lua") && !fl_text_ends(name, "_spec.lua") &&
+           !strchr(name, '/');
+}
+
 static bool add_entry(fl_json *paths, const char *folder, const char *name)
 {
     fl_buf path = {0};
     struct stat info;
 
-    if (*name == '.' || !fl_text_ends(name, ".lua") || fl_text_ends(name, "_spec.lua"))
+    if (!fl_sources_is_script(name))
         return true;
     fl_buf_printf(&path, "%s%s%s", folder, fl_text_ends(folder, "/") ? "" : "/", name);
 

@@ -6,6 +6,10 @@
 
 #define FL_BUILTIN "builtin:"
 
+/* A path "configmap:NAME/FILE" is read from a map of packed texts by path, and not from the disk.
+ * That map is the argument `configmaps` below, and may be NULL. */
+#define FL_CONFIGMAP "configmap:"
+
 typedef struct fl_source_file {
     struct fl_source_file *next;
     fl_buf text;   /* UTF-8, without a byte-order mark */
@@ -16,14 +20,17 @@ typedef struct fl_source_file {
 } fl_source_file;
 
 /* Finds the file in the list, or reads it and adds it at the end. NULL when out of memory. */
-fl_source_file *fl_sources_read(fl_source_file **list, const char *path);
+fl_source_file *fl_sources_read(fl_source_file **list, const char *path, const fl_json *configmaps);
 fl_source_file *fl_sources_put(fl_source_file **list, const char *name, const char *text,
                                size_t size);
 void fl_sources_free(fl_source_file *list);
 
 /* Hashes of the files as they were read, and as they are now: equal while nothing has changed. */
 uint64_t fl_sources_hash(const fl_source_file *list);
-uint64_t fl_sources_hash_now(const fl_source_file *list);
+uint64_t fl_sources_hash_now(const fl_source_file *list, const fl_json *configmaps);
+
+/* Whether a file of this name, from its folder on, is one of that folder's scripts. */
+bool fl_sources_is_script(const char *name);
 
 /* Adds the scripts at a path to a JSON map whose keys are their paths: the file or builtin:NAME
  * itself, or a folder's *.lua without hidden files, subfolders and *_spec.lua. */

@@ -109,6 +109,30 @@ cluster.suite(describe, pending)("finlua run", function()
     for name in support.read("examples/monitoring/alerts.yaml"):gmatch "finlua_[%l_]+" do
       contains(text, "\n" .. name)
     end
+
+    -- The dashboard's queries parse, and name only metrics and labels that are served.
+    local queries = {}
+    for _, panel in
+      ipairs(require("finlua.json").decode(support.read "examples/monitoring/dashboard.json").panels)
+    do
+      for _, target in ipairs(panel.targets) do
+        local name, filter = target.expr:match "(finlua_[%l_]+)(%b{})"
+        local served = assert(text:match("\n(" .. name .. "[{ ][^\n]*)"), name)
+        for label in (filter:gsub('".-"', "") .. (target.expr:match "by (%b())" or "")):gmatch "%l+" do
+          assert(label == "job" or served:find(label .. '="'), name .. " has no label " .. label)
+        end
+        table.insert(
+          queries,
+          { record = "q" .. #queries, expr = target.expr:gsub("%$__rate_interval", "1m") }
+        )
+      end
+    end
+    local file =
+      require("finlua.json").encode { groups = { { name = "dashboard", rules = queries } } }
+    contains(
+      support.run("promtool", { "check", "rules", support.file("rules", file) }).stdout,
+      "SUCCESS: 19 rules"
+    )
     assert.equal(0, support.run("promtool", { "check", "metrics" }, { stdin = text }).status)
     local rules =
       support.run("promtool", { "test", "rules", "examples/monitoring/alerts_test.yaml" })

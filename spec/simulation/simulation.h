@@ -107,9 +107,9 @@ typedef struct world {
     bool elects, rewinds, loses_kind, gives_up, is_ordered, writes_changes, has_steps, renames,
         has_renamed, protects;
     bool audits, has_holds, has_delay, has_approval, has_brake, has_rate;
-    int64_t resumed_at; /* of the latest resume, in milliseconds */
     bool is_hot;        /* somebody writes just before each write of an engine */
     bool is_fickle;     /* a script is often reloaded while one of its attempts runs */
+    int64_t resumed_at; /* of the latest resume, in milliseconds */
     fl_timer edit;      /* does that */
     unsigned edited_key;
     double latency;

@@ -109,6 +109,7 @@ run_specs() {
   prepare_python_tests
   prepare_cluster_tests
   prepare_release_tests
+  if [[ $* == *shipping* ]]; then dist; fi
   if [[ ${FINLUA_TEST_CLUSTER:-} ]]; then start_cluster; fi
   specs build "$@"
 }
@@ -117,8 +118,8 @@ run_specs() {
 # about what gets installed, or limit its memory or time.
 spec_jobs() {
   printf 'build-sanitize %s\n' spec/cluster/stuck_spec.lua # the longest, so it goes first
-  printf 'build %s\n' spec/cluster/{strain,manifests,limits}_spec.lua spec/{embed,released}/*_spec.lua
-  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(stuck|strain|manifests|limits)_spec'
+  printf 'build %s\n' spec/cluster/{strain,shipping,manifests,limits}_spec.lua spec/{embed,released}/*_spec.lua
+  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(stuck|strain|shipping|manifests|limits)_spec'
   if [[ ${has_newest:-} ]]; then
     printf 'build-newest spec/%s_spec.lua\n' cluster/{watching,outside,access} cli/{http,signature} scripts/s3
   fi
@@ -165,6 +166,7 @@ run_everything() {
   prepare_tests "${LINT_PACKAGES[@]}"
   compile sanitize build-sanitize all
   compile thread build-thread threads_test
+  dist
   if need_newest_libraries; then
     has_newest=true
     PKG_CONFIG_PATH=$TOOLS/newest/pc compile newest build-newest "finlua_cli finlua_module spec_lua"

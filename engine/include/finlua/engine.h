@@ -143,6 +143,10 @@ typedef struct finlua_operation {
     /* A file, or "-" for standard output. While the engine runs, a thread appends a line of JSON to
      * it whenever a key's work on an object ends. */
     const char *audit;
+
+    /* A label selector. While the engine runs, it also serves the *.lua entries of the matching
+     * ConfigMaps in its own namespace. Whoever may write those acts as the engine. */
+    const char *scripts_from;
 } finlua_operation;
 
 /* Before it runs. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "core/protects.h"
 #include "core/registry.h"
 #include "script/reload/claims.h"
@@ -35,6 +36,25 @@ const fl_finalizer *fl_round_find(const void *context, const char *name)
     return found;
 }
 
+/* The ConfigMap that served this name before the engine started keeps it, even while it does not
+ * load. Gives the path of the script that it is kept for, if that is not `e`'s own ConfigMap. */
+static const char *reserved_for(const fl_script_set *set, const entry *e, const char *name)
+{
+    const char *owner = fl_json_get_string(set->owners, name);
+
+    if (!*owner || !e->is_from_configmap || fl_text_starts(e->path, owner) ||
+        fl_script_find(e->serving, name))
+        return NULL;
+    each_entry (at, set) {
+        const entry *other = ENTRY(at);
+
+        if (other->present && fl_text_starts(other->path, owner) &&
+            (fl_script_find(planned(other), name) || (!planned(other) && other->latest)))
+            return other->path;
+    }
+    return NULL;
+}
+
 /* Of two that claim a name, the one that has it keeps it, and otherwise the first. */
 static const fl_finalizer *rival_for(const fl_script_set *set, const entry *e, const char *name)
 {
@@ -63,17 +83,18 @@ static bool clashes(const fl_script_set *set, entry *e)
 
         fl_json_each (name, own->names) {
             const fl_finalizer *theirs = rival_for(set, e, fl_json_string(name));
+            const char *holder =
+                theirs ? theirs->origin : reserved_for(set, e, fl_json_string(name));
 
-            if (!theirs)
+            if (!holder)
                 continue;
             fl_error_taken(&err, fl_json_string(name));
-            fl_error_set(&err, err.status, "%s: %s, at %s", own->origin, err.message,
-                         theirs->origin);
+            fl_error_set(&err, err.status, "%s: %s, at %s", own->origin, err.message, holder);
             tell(set, e, err.message);
             found = true;
         }
         const fl_keys keys = {fl_round_find, set};
-        if (!found && !(fl_after_check(own, keys, set->reconciler, &err) &&
+        if (!found && !(fl_after_check(own, keys, set->reconciler || e->is_from_configmap, &err) &&
                         fl_protects_check_names(own, keys, &err))) {
             tell(set, e, err.message);
             return true;

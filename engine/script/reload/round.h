@@ -12,6 +12,7 @@ typedef struct entry {
     bool present;       /* the file is there */
     bool is_counted;    /* `latest` has been counted among the set's refusals */
     bool is_given;      /* the host gave it as text or in C, and it has no file */
+    bool is_from_configmap;
     bool accepted; /* in this round: `latest` is to serve or, if the file has gone, nothing is */
     char *problem; /* the first reason why `latest` does not serve */
     bool told;     /* the log has said why `latest` does not serve */

@@ -17,6 +17,11 @@ static fl_log *log_of(const fl_script_set *set)
     return set->options->services.log;
 }
 
+static const fl_json *configmaps_of(const fl_script_set *set)
+{
+    return set->options->services.configmaps;
+}
+
 static const fl_script *newest(const entry *e)
 {
     return e->latest ? e->latest : e->serving;
@@ -72,7 +77,8 @@ static bool mark_present(fl_script_set *set, fl_error *err)
                     (err->status == FINLUA_ERR_NOT_FOUND && !fl_json_is_true(root)));
     ok = ok && (fl_json_sort(paths) || fl_no_memory(err));
     each_entry (at, set)
-        ENTRY(at)->present = ENTRY(at)->present && (!ok || ENTRY(at)->is_given);
+        ENTRY(at)->present =
+            ENTRY(at)->present && (!ok || ENTRY(at)->is_given || ENTRY(at)->is_from_configmap);
     fl_json_each (path, ok ? paths : NULL) {
         entry *e = entry_for(set, fl_json_key(path));
 
@@ -92,10 +98,11 @@ static uint64_t hash_disk(const fl_script_set *set)
         const entry *e = ENTRY(at);
         fl_source_file *fresh = NULL;
 
-        if (!e->present)
+        if (!e->present || e->is_from_configmap)
             continue;
-        const uint64_t content = newest(e) ? fl_sources_hash_now(newest(e)->sources)
-                                           : fl_sources_hash(fl_sources_read(&fresh, e->path));
+        const uint64_t content = newest(e)
+                                     ? fl_sources_hash_now(newest(e)->sources, NULL)
+                                     : fl_sources_hash(fl_sources_read(&fresh, e->path, NULL));
         hash = fl_hash_bytes(hash ^ content, e->path, strlen(e->path));
         fl_sources_free(fresh);
     }
@@ -104,24 +111,25 @@ static uint64_t hash_disk(const fl_script_set *set)
 
 /* If only modules have changed, the new version starts with those the old one had asked for, so
  * that one it requires late is checked now too. */
-static fl_source_file *read_sources(const entry *e)
+static fl_source_file *read_sources(const fl_script_set *set, const entry *e)
 {
     const fl_source_file *old = e->serving ? e->serving->sources : NULL;
     fl_source_file *sources = NULL;
-    bool ok = fl_sources_read(&sources, e->path);
+    bool ok = fl_sources_read(&sources, e->path, configmaps_of(set));
 
     if (ok && old && strcmp(fl_buf_text(&old->text), fl_buf_text(&sources->text)) == 0)
         for (old = old->next; old && ok; old = old->next)
-            ok = fl_sources_read(&sources, old->path);
+            ok = fl_sources_read(&sources, old->path, configmaps_of(set));
     if (ok)
         return sources;
     fl_sources_free(sources);
     return NULL;
 }
 
-static bool is_current(const fl_script *script)
+static bool is_current(const fl_script_set *set, const fl_script *script)
 {
-    return script && fl_sources_hash(script->sources) == fl_sources_hash_now(script->sources);
+    return script && fl_sources_hash(script->sources) ==
+                         fl_sources_hash_now(script->sources, configmaps_of(set));
 }
 
 static bool load_changed(const fl_script_set *set, entry *e, bool forced)
@@ -130,15 +138,15 @@ static bool load_changed(const fl_script_set *set, entry *e, bool forced)
 
     /* A builtin has no file, but its settings may have changed. */
     if (!e->present || (is_fixed && !fl_text_starts(e->path, FL_BUILTIN)) ||
-        (!forced && is_current(newest(e))))
+        (!forced && is_current(set, newest(e))))
         return true;
     drop_latest(e);
-    if (!forced && is_current(e->serving)) {
+    if (!forced && is_current(set, e->serving)) {
         fl_logf(log_of(set), FINLUA_INFO, FL_NO_SUBJECT, "%s is back to the version that serves",
                 e->path);
         return true;
     }
-    return (e->latest = fl_script_load(set->options, read_sources(e))) != NULL;
+    return (e->latest = fl_script_load(set->options, read_sources(set, e))) != NULL;
 }
 
 /* Swapping */
@@ -151,7 +159,8 @@ static void retire_keys(const fl_script_set *set, const entry *e)
         if (set->reconciler && (!heir || strcmp(heir->key, old->key) != 0))
             fl_reconciler_remove(set->reconciler, old->key);
         fl_json_each (name, old->names)
-            if (!fl_round_find(set, fl_json_string(name)))
+            if (!fl_round_find(set, fl_json_string(name)) &&
+                (set->reconciler || !e->is_from_configmap))
                 fl_logf(log_of(set), FINLUA_WARN, (fl_subject){.key = fl_json_string(name)},
                         "the key has no owner now that %s %s: objects that have it keep it, and "
                         "will not finish deleting",
@@ -282,6 +291,27 @@ bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err)
     return ok;
 }
 
+bool fl_script_set_follow_configmaps(fl_script_set *set)
+{
+    bool ok = true;
+
+    each_entry (at, set)
+        if (ENTRY(at)->is_from_configmap)
+            ENTRY(at)->present = fl_json_get(configmaps_of(set), ENTRY(at)->path);
+    fl_json_each (file, configmaps_of(set)) {
+        const char *path = fl_json_key(file);
+
+        if (!fl_sources_is_script(strchr(path, '/') + 1))
+            continue;
+        entry *e = entry_for(set, path);
+        if (e)
+            e->present = e->is_from_configmap = true;
+        ok = e && load_changed(set, e, false) && ok;
+    }
+    fl_round_decide(set);
+    return swap(set) && ok;
+}
+
 /* Takes the script over. One that is refused is not kept for later, as a file is. */
 static bool give(fl_script_set *set, fl_script *script, fl_error *err)
 {
@@ -345,7 +375,9 @@ bool fl_script_set_remove(fl_script_set *set, const char *name, fl_error *err)
     each_entry (at, set) {
         entry *e = ENTRY(at);
 
-        e->present = e->present && (e->is_given ? e != named : is_under_a_root(set, e->path));
+        e->present =
+            e->present &&
+            (e->is_given ? e != named : e->is_from_configmap || is_under_a_root(set, e->path));
     }
     fl_round_decide(set);
     return swap(set) || fl_no_memory(err);
@@ -399,6 +431,14 @@ bool fl_script_set_restart(const fl_script_set *set, fl_error *err)
     return true;
 }
 
+const char *fl_script_set_problem(const fl_script_set *set, const char *prefix)
+{
+    each_entry (at, set)
+        if (ENTRY(at)->latest && fl_text_starts(ENTRY(at)->path, prefix))
+            return ENTRY(at)->problem ? ENTRY(at)->problem : "out of memory";
+    return NULL;
+}
+
 size_t fl_script_set_count_refused(const fl_script_set *set)
 {
     size_t count = 0;
@@ -411,7 +451,7 @@ size_t fl_script_set_count_refused(const fl_script_set *set)
 /* Where there is no script to read it, a setting that no builtin takes is a slip. */
 static bool check_settings(const fl_script_set *set, fl_error *err)
 {
-    bool only_builtins = !fl_list_is_empty(&set->entries);
+    bool only_builtins = !fl_list_is_empty(&set->entries) && !configmaps_of(set);
 
     each_entry (at, set)
         only_builtins = only_builtins && fl_text_starts(ENTRY(at)->path, FL_BUILTIN);
@@ -427,7 +467,7 @@ bool fl_script_set_check(const fl_script_set *set, fl_error *err)
     if (!check_settings(set, err))
         return false;
     each_entry (at, set) {
-        const fl_script *script = ENTRY(at)->serving;
+        const fl_script *script = ENTRY(at)->is_from_configmap ? NULL : ENTRY(at)->serving;
 
         for (size_t i = 0; script && i < script->finalizer_count; i++)
             if (!fl_after_check(script->finalizers[i], (fl_keys){fl_round_find, set}, true, err))
@@ -476,5 +516,6 @@ void fl_script_set_clear(fl_script_set *set)
     fl_list_drain (at, &set->entries)
         free_entry(ENTRY(at));
     fl_json_free(set->roots);
+    fl_json_free(set->owners);
     fl_script_set_init(set, set->options);
 }

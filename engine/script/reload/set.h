@@ -14,6 +14,7 @@ typedef struct fl_script_set {
     const fl_script_options *options;
     fl_json *roots; /* each path given, to whether it is a folder */
     bool follows;
+    fl_json *owners; /* by key, the "configmap:NAME/" that has served it last; may be NULL */
     uint64_t reloads, refusals; /* new versions that were loaded and refused while serving */
     fl_link entries;
     fl_reconciler *reconciler; /* NULL until they serve */
@@ -37,6 +38,10 @@ bool fl_script_set_add(fl_script_set *set, const char *path, fl_error *err);
 bool fl_script_set_put(fl_script_set *set, const char *name, const char *text, size_t size,
                        fl_error *err);
 
+/* Brings the set in line with the services' `configmaps` and its `owners`. A script there that does
+ * not load is only logged. False when out of memory. */
+bool fl_script_set_follow_configmaps(fl_script_set *set);
+
 /* Adds a finalizer of the host's, under the name of its key. */
 bool fl_script_set_adopt(fl_script_set *set, fl_finalizer *finalizer, fl_error *err);
 
@@ -55,6 +60,9 @@ bool fl_script_set_each(const fl_script_set *set,
 bool fl_script_set_each_script(const fl_script_set *set,
                                bool (*visit)(void *context, const fl_script *script),
                                void *context);
+
+/* The first reason why a script whose path starts like this does not serve, or NULL. */
+const char *fl_script_set_problem(const fl_script_set *set, const char *prefix);
 
 /* How many files hold a version that does not serve. */
 size_t fl_script_set_count_refused(const fl_script_set *set);

@@ -1,4 +1,4 @@
--- The files of `finlua new`. Each is printed as its name, and then its text.
+-- The files of `finlua new`. Each is printed as engine/cli/cli.h says of write_files.
 
 ---@type finlua.native
 local native = ...
@@ -100,7 +100,7 @@ return function(command)
   -- A folder's *_spec.lua is not loaded as a script.
   local values = { KEY = key, NAME = key:match("[^/]*$"):gsub("_spec", "-spec") }
   for _, file in ipairs { { ".lua", SCRIPT }, { "_spec.lua", SPEC }, { ".yaml", OBJECT } } do
-    print(values.NAME .. file[1])
+    print("!" .. values.NAME .. file[1])
     print((file[2]:gsub("%$(%u+)", values)))
   end
   local files = { [".busted"] = busted_settings(command.options.extra), [".luarc.json"] = LUARC }
@@ -108,7 +108,7 @@ return function(command)
     files[".finlua/" .. name:gsub("%.", "/") .. ".lua"] = text
   end
   for _, name in ipairs(check.sorted_keys(files)) do
-    print(name)
+    print((name:find "^%.finlua/" and "=" or "?") .. name) -- the annotations belong to this release
     print(files[name])
   end
 end

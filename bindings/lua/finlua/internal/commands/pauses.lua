@@ -242,7 +242,7 @@ function pauses.homes(all, names)
   if next(own) then
     return check.sorted_keys(own)
   end
-  return { not all.is_given and #check.sorted_keys(any) == 1 and next(any) or all.fallback }
+  return { all.fallback == "default" and not all.is_given and #check.sorted_keys(any) == 1 and next(any) or all.fallback }
 end
 
 ---The pauses that are on.
@@ -296,15 +296,14 @@ local function plan(store, names, fields)
   return wanted
 end
 
----Writes a pause or a resume, and removes the confirmations of the last.
+---Changes the Lease's annotations, and plans again if somebody else has written it meanwhile.
 ---@param namespace string
----@param names string[]
----@param fields { paused: boolean, by: string, reason: string?, asked: string? }
-function pauses.write(namespace, names, fields)
+---@param planner fun(store: finlua.Object?): table<string, any>
+function pauses.annotate(namespace, planner)
   local client = leases:namespace(namespace)
   for try = 1, MOST_TRIES do
     local store = pauses.reread(namespace)
-    local metadata = { name = NAME, annotations = plan(store, names, fields) }
+    local metadata = { name = NAME, annotations = planner(store) }
     local ok, err
     if store then
       metadata.resourceVersion = store:get_resource_version()
@@ -318,6 +317,16 @@ function pauses.write(namespace, names, fields)
       error(err, 0)
     end
   end
+end
+
+---Writes a pause or a resume, and removes the confirmations of the last.
+---@param namespace string
+---@param names string[]
+---@param fields { paused: boolean, by: string, reason: string?, asked: string? }
+function pauses.write(namespace, names, fields)
+  pauses.annotate(namespace, function(store)
+    return plan(store, names, fields)
+  end)
 end
 
 ---To follow "KEY is paused". Such as " by alice, 5m ago: a wrong delete".

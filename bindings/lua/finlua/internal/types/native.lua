@@ -56,6 +56,7 @@
 ---@field key fun(): string?
 ---@field ready_options fun(): table<string, finlua.ReadyRule>
 ---@field sources fun(): table<string, string>
+---@field files fun(): table<string, string>
 ---@field decode_document fun(name: string, text: string): any
 ---@field deleted_at fun(obj: table): integer?
 ---@field digest fun(algorithm: string, bytes: string): string
@@ -72,12 +73,12 @@
 ---@field check_key fun(key: string, may_be_bare: boolean): string?
 ---@field encode_yaml fun(value: any): string
 ---@field table fun(rows: string[][]): string
----@field pause_annotation fun(key: string): string
+---@field pause_annotation fun(key: string, is_stop: boolean?): string
 ---@field documents fun(name: string, bytes: string): any[]?, finlua.Failure
 ---@field inventory fun(key: string, timeout: number): any, finlua.Failure
 ---@field selects fun(key: string, obj: table, by: "namespace"|"labels"|"all"): boolean?, finlua.Failure
 ---@field sweep fun(key: string, obj: table, tally: table): finlua.SweepResult
----@field retire fun(resource: string, obj: table, key: string): boolean?, finlua.Failure?
+---@field retire fun(resource: string, obj: table, key: string, only_if_live: boolean?): boolean?, finlua.Failure?
 ---@field printable fun(text: string): string
 ---@field claim fun(): userdata
 ---@field unclaim fun(claim: userdata)

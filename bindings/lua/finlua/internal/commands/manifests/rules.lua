@@ -50,12 +50,11 @@ function rules.visited(command, home)
   return others
 end
 
----The rules for each namespace, and under "" for the cluster.
+---The rules that the keys need in each namespace, and under "" for the cluster.
 ---@param command finlua.Command
 ---@param home string The engine's own namespace.
----@param leases string[]
 ---@return table<string, table[]>
-function rules.needed(command, home, leases)
+function rules.needed(command, home)
   local grants = {}
 
   ---@param kind { group: string, resource: string, namespaced: boolean }
@@ -105,18 +104,14 @@ function rules.needed(command, home, leases)
   if #events > 0 and (grants[""] or #rules.visited(command, home) > 0) then
     events[#events + 1] = "default"
   end
-  grant(
-    { group = "events.k8s.io", resource = "events", namespaced = true },
-    "",
-    { "create", "get", "patch" },
-    events
-  )
-  grant(
-    { group = "coordination.k8s.io", resource = "leases", namespaced = true },
-    "",
-    { "create" },
-    { home }
-  )
+  if #command.finalizers > 0 then
+    grant(
+      { group = "events.k8s.io", resource = "events", namespaced = true },
+      "",
+      { "create", "get", "patch" },
+      events
+    )
+  end
 
   local all = {}
   for namespace, resources in pairs(grants) do
@@ -127,20 +122,33 @@ function rules.needed(command, home, leases)
         { apiGroups = { group }, resources = { resource }, verbs = check.sorted_keys(resources[id]) }
     end
   end
-  table.insert(all[home], {
-    apiGroups = { "coordination.k8s.io" },
-    resources = { "leases" },
-    resourceNames = leases,
-    verbs = { "get", "list", "update", "watch" },
-  })
-  table.insert(all[home], {
-    apiGroups = { "coordination.k8s.io" },
-    resources = { "leases" },
-    resourceNames = { "finlua-pauses" },
-    verbs = { "list", "patch", "watch" },
-  })
   return all
 end
+
+---What the engine needs in its own namespace: its Leases, and that of pauses.
+---@param leases string[]
+---@return table[]
+function rules.own(leases)
+  local any = { apiGroups = { "coordination.k8s.io" }, resources = { "leases" } }
+  return {
+    check.merged(any, { verbs = { "create" } }),
+    check.merged(any, { resourceNames = leases, verbs = { "get", "list", "update", "watch" } }),
+    check.merged(
+      any,
+      { resourceNames = { "finlua-pauses" }, verbs = { "get", "list", "patch", "watch" } }
+    ),
+  }
+end
+
+---What it needs there for --scripts-from.
+rules.SCRIPTS_FROM = {
+  { apiGroups = { "" }, resources = { "configmaps" }, verbs = { "get", "list", "patch", "watch" } },
+  {
+    apiGroups = { "events.k8s.io" },
+    resources = { "events" },
+    verbs = { "create", "get", "patch" },
+  },
+}
 
 ---@param text string A selector that has been checked.
 ---@return table[]? # nil for one that a label selector cannot say

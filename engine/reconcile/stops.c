@@ -1,0 +1,80 @@
+#include "reconcile/stops.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "core/pauses.h"
+
+/* A stop that is over binds only the engines that were running when it succeeded. */
+static bool binds(const fl_reconciler *reconciler, const fl_json *stop)
+{
+    const double now = fl_reconciler_now(reconciler);
+    const double started =
+        now - (fl_clock_now(reconciler->with.clock) - reconciler->with.started_at);
+
+    return now * 1000 < (double)fl_json_get_int(stop, "untilMs") &&
+           (!fl_json_get(stop, "doneMs") ||
+            started * 1000 < (double)fl_json_get_int(stop, "doneMs"));
+}
+
+static void apply_to(fl_slot *slot)
+{
+    fl_reconciler *reconciler = slot->reconciler;
+    const bool is_stopped = binds(reconciler, fl_json_get(reconciler->stops, slot->key));
+
+    if (is_stopped == slot->is_stopped)
+        return;
+    slot->is_stopped = is_stopped;
+    fl_logf(reconciler->with.log, FINLUA_WARN, (fl_subject){.key = slot->key},
+            is_stopped ? "finlua uninstall has stopped the adding of the key"
+                       : "the stop of finlua uninstall has expired, so the key is added again");
+    fl_list_each (at, &slot->bindings) {
+        fl_source *source = FL_OWNER(at, fl_binding, in_slot)->source;
+
+        if (source && !is_stopped) {
+            source->must_list = true;
+            fl_refit_later(reconciler, 0);
+        }
+    }
+}
+
+static void look_again(fl_timer *timer)
+{
+    fl_stops_apply(FL_OWNER(timer, fl_reconciler, stop_timer));
+}
+
+void fl_stops_apply(fl_reconciler *reconciler)
+{
+    fl_list_each (at, &reconciler->slots) {
+        fl_slot *slot = FL_OWNER(at, fl_slot, link);
+
+        apply_to(slot);
+        if (slot->is_stopped)
+            fl_timer_start(reconciler->with.clock, &reconciler->stop_timer, 1, look_again);
+    }
+}
+
+/* Without memory for a stop the key comes back, which the command notices. */
+void fl_stops_take(fl_reconciler *reconciler, const fl_json *annotations)
+{
+    fl_json_free(reconciler->stops);
+    reconciler->stops = NULL;
+    fl_json_each (annotation, annotations) {
+        const char *text = fl_json_string(annotation);
+
+        if (!fl_text_starts(fl_json_key(annotation), FL_STOP_PREFIX))
+            continue;
+        fl_json *stop = fl_json_parse(text, strlen(text), &(fl_error){0});
+        if (!reconciler->stops)
+            reconciler->stops = fl_json_new_object();
+        fl_json_set(reconciler->stops, fl_json_get_string(stop, "key"), fl_json_copy(stop));
+        fl_json_free(stop);
+    }
+    fl_stops_apply(reconciler);
+}
+
+void fl_stops_free(fl_reconciler *reconciler)
+{
+    fl_timer_stop(reconciler->with.clock, &reconciler->stop_timer);
+    fl_json_free(reconciler->stops);
+}
