@@ -52,7 +52,7 @@ set(finlua_objects "")
 function(finlua_layer name folder)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "INCLUDES;SOURCES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/bindings/module/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/bindings/(module|go)/[^/]*$")
   add_library(finlua_${name} OBJECT ${sources} ${arg_SOURCES})
   target_include_directories(finlua_${name} PRIVATE engine engine/include .)
   target_include_directories(finlua_${name} SYSTEM PRIVATE ${arg_INCLUDES})
@@ -123,6 +123,9 @@ set_target_properties(finlua_module PROPERTIES PREFIX "" OUTPUT_NAME finlua
 
 if(FINLUA_INSTALL)
   include(engine/install/install.cmake)
+endif()
+if(SKBUILD) # pip is building bindings/python
+  install(FILES $<TARGET_FILE:finlua_shared> DESTINATION finlua RENAME libfinlua.so)
 endif()
 if(FINLUA_TESTS)
   add_subdirectory(spec)

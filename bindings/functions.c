@@ -1,4 +1,4 @@
-/* Under finlua.platform. */
+/* Under finlua.host. */
 #include "bindings/bindings.h"
 
 static void on_done(void *context, const fl_error *err, fl_json *value)
@@ -23,7 +23,10 @@ static int answered(lua_State *L, int status, lua_KContext index)
 /* call_host(name, value) -> the answer, which may be null; or nil and a failure */
 static int call_host(lua_State *L)
 {
-    fl_functions *functions = fl_platform_of(L)->services->functions;
+    const fl_platform *platform = fl_platform_of(L);
+    const fl_timer *deadline = platform->scope->deadline;
+    const fl_clock *clock = platform->services->clock;
+    fl_functions *functions = platform->services->functions;
     const char *name = fl_check_text(L, 1, "a function's name");
     const fl_json *argument = fl_check_json(L, 2, "the argument")->json;
 
@@ -32,7 +35,10 @@ static int call_host(lua_State *L)
         return fl_raise(L, "host.%s: this program gives scripts no functions", name);
     fl_operation *operation = fl_operation_new(L);
     lua_toclose(L, -1);
-    if (!(operation->call = functions->call(functions, name, argument,
+    fl_function_call call = {name, argument, platform->scope->about, 0};
+    if (deadline && fl_timer_is_running(deadline))
+        call.deadline = fl_clock_wall(clock) + deadline->due - fl_clock_now(clock);
+    if (!(operation->call = functions->call(functions, &call,
                                             (fl_handler){.done = on_done, .context = operation})))
         return fl_raise_no_memory(L);
     return fl_operation_await(L, lua_gettop(L), answered);

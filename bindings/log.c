@@ -38,14 +38,17 @@ static const fl_buf *join_arguments(lua_State *L, char separator, size_t most)
 
 static int write_line(lua_State *L, finlua_level level)
 {
-    const fl_platform *platform = fl_platform_of(L);
+    fl_platform *platform = fl_platform_of(L);
 
     if (level < platform->services->log->level)
         return 0;
     const fl_buf *line = join_arguments(L, ' ', FL_LOG_LINE_LIMIT);
-    if (!platform->admit_log || platform->admit_log(L, line->size))
-        fl_log_bytes(platform->services->log, level, platform->scope->about, fl_buf_text(line),
-                     line->size);
+    if (platform->admit_log && !platform->admit_log(L, line->size))
+        return 0;
+    platform->is_logging = true;
+    fl_log_bytes(platform->services->log, level, platform->scope->about, fl_buf_text(line),
+                 line->size);
+    platform->is_logging = false;
     return 0;
 }
 

@@ -1,4 +1,6 @@
 /* Under finlua.engine: the public C functions, as they are. A harness will do for an engine. */
+#include <math.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "base/text.h"
@@ -24,8 +26,10 @@ static void tell(const handle *h, fl_bridge *bridge, const char *const *texts, s
 {
     fl_error err;
 
-    if (h->engine && !fl_bridge_call(bridge, texts, count, &err))
-        fprintf(stderr, "finlua: a callback failed: %s\n", err.message);
+    if (!h->engine || fl_bridge_call(bridge, texts, count, &err))
+        return;
+    lua_warning(bridge->thread, "finlua: a callback failed: ", true);
+    lua_warning(bridge->thread, err.message, false);
 }
 
 static void on_log(void *context, const finlua_log_record *record)
@@ -65,15 +69,17 @@ static int close_engine(lua_State *L)
     return fl_raise(L, "an engine cannot be closed from inside one of its callbacks");
 }
 
-/* new(log bridge, outcome bridge) -> engine */
+/* new(log bridge, outcome bridge, follow_scripts) -> engine */
 static int new_engine(lua_State *L)
 {
+    const bool follows = lua_toboolean(L, 3);
     handle *h = fl_userdata_new(L, ENGINE, sizeof *h, 0, close_engine);
     const finlua_options options = {.size = sizeof options,
                                     .log = on_log,
                                     .log_context = h,
                                     .outcome = on_outcome,
-                                    .outcome_context = h};
+                                    .outcome_context = h,
+                                    .follow_scripts = follows};
     fl_error err;
 
     h->log = fl_bridge_check(L, 1);
@@ -182,6 +188,43 @@ static int run(lua_State *L)
     return fl_return_status(L, !finlua_engine_run(check_engine(L), &err), &err);
 }
 
+/* start(engine) -> the descriptor */
+static int start(lua_State *L)
+{
+    int descriptor;
+    fl_error err;
+
+    if (finlua_engine_start(check_engine(L), &descriptor, &err))
+        return fl_raise_error(L, &err);
+    lua_pushinteger(L, descriptor);
+    return 1;
+}
+
+/* step(engine, seconds to wait at most) -> whether it still runs, and the seconds until the next */
+static int step(lua_State *L)
+{
+    finlua_engine *engine = check_engine(L);
+    const double due = finlua_engine_deadline(engine), most = fmin(luaL_checknumber(L, 2), 3600);
+    struct pollfd wait = {.fd = fl_loop_descriptor(engine->runtime.loop), .events = POLLIN};
+    bool running;
+    fl_error err;
+
+    if (most > 0 && due >= 0)
+        poll(&wait, 1, (int)ceil(1000 * fmin(due, most)));
+    if (finlua_engine_step(engine, &running, &err))
+        return fl_raise_error(L, &err);
+    lua_pushboolean(L, running);
+    lua_pushnumber(L, fmax(0, finlua_engine_deadline(engine)));
+    return 2;
+}
+
+/* reload(engine) */
+static int reload(lua_State *L)
+{
+    finlua_engine_reload(check_engine(L));
+    return 0;
+}
+
 /* stop(engine) */
 static int stop(lua_State *L)
 {
@@ -207,13 +250,23 @@ static int resume_key(lua_State *L)
 
 void fl_bind_engine(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"new", new_engine},    {"close", close_engine},
-                                         {"set", set},           {"add_namespace", add_namespace},
-                                         {"load", load},         {"unload", unload},
-                                         {"define", define},     {"connect", connect_to},
-                                         {"finalize", finalize}, {"run", run},
-                                         {"stop", stop},         {"pause", pause_key},
-                                         {"resume", resume_key}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"new", new_engine},
+                                         {"close", close_engine},
+                                         {"set", set},
+                                         {"add_namespace", add_namespace},
+                                         {"load", load},
+                                         {"unload", unload},
+                                         {"define", define},
+                                         {"connect", connect_to},
+                                         {"finalize", finalize},
+                                         {"run", run},
+                                         {"stop", stop},
+                                         {"pause", pause_key},
+                                         {"resume", resume_key},
+                                         {"start", start},
+                                         {"step", step},
+                                         {"reload", reload},
+                                         {NULL, NULL}};
 
     luaL_newlib(L, functions);
     lua_setfield(L, -2, "engine");

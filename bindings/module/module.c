@@ -19,10 +19,18 @@ typedef struct program {
     bool is_open;
 } program;
 
+/* What the program logs by itself goes to standard error. All else is a warning of Lua's, which is
+ * shown only if the program has turned those on. */
 static void write_log(void *context, const finlua_log_record *record)
 {
-    (void)context;
-    fprintf(stderr, "finlua: %s\n", record->message);
+    const program *p = context;
+
+    if (p->platform.is_logging) {
+        fprintf(stderr, "finlua: %s\n", record->message);
+    } else {
+        lua_warning(p->callbacks, "finlua: ", true);
+        lua_warning(p->callbacks, record->message, false);
+    }
 }
 
 static void turn(fl_platform *platform)
@@ -88,19 +96,55 @@ static finlua_status write_row(void *bridge, const char *resource, const char *k
                : error->status;
 }
 
-/* memory(bridge or nil) -> a cluster in memory, or on a host's rows */
+static void read_page(void *bridge, finlua_call *call, const finlua_page *page)
+{
+    fl_buf from = {0};
+    fl_error err = {0};
+    const char *key = "", *json = NULL;
+
+    fl_buf_puts(&from, page->from);
+    for (size_t i = 0; i < page->limit && key; i++) {
+        if (read_row(bridge, page->resource, fl_buf_text(&from), &key, &json, &err) || !key)
+            break;
+        finlua_call_add_row(call, key, json);
+        fl_buf_free(&from);
+        fl_buf_printf(&from, "%s\x01", key);
+    }
+    fl_buf_free(&from);
+    if (err.status)
+        finlua_call_fail(call, err.message);
+    else
+        finlua_call_return(call, NULL);
+}
+
+static void write_later(void *bridge, finlua_call *call, const char *resource, const char *key,
+                        const char *old, const char *json)
+{
+    fl_error err;
+
+    if (write_row(bridge, resource, key, old, json, &err))
+        finlua_call_fail(call, err.message);
+    else
+        finlua_call_return(call, NULL);
+}
+
+/* memory(bridge or nil, is_async) -> a cluster in memory, or on a host's rows in either form */
 static int open_memory(lua_State *L)
 {
     fl_runtime *runtime = &FL_OWNER(fl_platform_of(L), program, platform)->runtime;
-    const finlua_store rows = {.size = sizeof rows,
-                               .context = lua_isnil(L, 1) ? NULL : fl_bridge_check(L, 1),
-                               .read = read_row,
-                               .write = write_row};
+    fl_bridge *bridge = lua_isnil(L, 1) ? NULL : fl_bridge_check(L, 1);
+    const bool is_async = lua_toboolean(L, 2);
+    const finlua_store rows = {
+        .size = sizeof rows, .context = bridge, .read = read_row, .write = write_row};
+    const finlua_async_store pages = {
+        .size = sizeof pages, .context = bridge, .read = read_page, .write = write_later};
     fl_store **store = fl_cluster_new(L);
     fl_error err;
 
     fl_error_no_memory(&err);
-    *store = rows.context ? fl_host_store(runtime, &rows, &err) : fl_memory_new(&runtime->clock);
+    *store = !bridge    ? fl_memory_new(&runtime->clock)
+             : is_async ? fl_host_async_store(runtime, &pages, &err)
+                        : fl_host_store(runtime, &rows, &err);
     return *store ? 1 : fl_raise_error(L, &err);
 }
 
@@ -115,7 +159,7 @@ static void open_program(lua_State *L)
     fl_scope_init(&p->scope, NULL);
     fl_list_init(&p->harnesses);
     p->is_open = true;
-    if (!fl_runtime_open(&p->runtime, write_log, NULL, FINLUA_INFO, &err))
+    if (!fl_runtime_open(&p->runtime, write_log, p, FINLUA_INFO, &err))
         luaL_error(L, "%s", err.message);
     p->platform = (fl_platform){.services = &p->runtime.scripts.services,
                                 .scope = &p->scope,

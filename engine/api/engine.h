@@ -2,6 +2,7 @@
 #ifndef FL_API_ENGINE_H
 #define FL_API_ENGINE_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "api/api.h"
@@ -11,6 +12,7 @@
 #include "io/appender.h"
 #include "io/listener.h"
 #include "offline/workbench.h"
+#include "reconcile/direct.h"
 #include "script/reload/set.h"
 
 /* The settings and the state of a run. */
@@ -19,6 +21,7 @@ typedef struct fl_service {
     char *listen, *name, *audit_path, *scripts_from;
     char *name_at_start; /* which a reload must not change; NULL unless it runs */
     struct fl_configmaps *configmaps;
+    fl_store *stand_in; /* for the reconciler, where it works on demand with no cluster */
     fl_audit *audit;
     fl_election *election;
     fl_listener *listener;
@@ -28,6 +31,15 @@ typedef struct fl_service {
     bool is_running, is_ending;
 } fl_service;
 
+/* The submissions that have not ended. Any thread may use it, under the lock. */
+typedef struct fl_inbox {
+    pthread_mutex_t lock;
+    fl_link all, news; /* the second has those that are new, or newly cancelled */
+    uint64_t last_ticket;
+    atomic_bool has_news;
+    bool is_closed;
+} fl_inbox;
+
 struct finlua_engine {
     fl_runtime runtime;
     fl_script_set scripts;
@@ -36,7 +48,10 @@ struct finlua_engine {
     void *outcome_context;
     fl_service service;
     fl_reconciler *serving; /* NULL unless it runs, and does not stand by */
-    fl_map tallies;         /* attempts and failures over calls of finlua_engine_finalize */
+    fl_desk desk;
+    fl_inbox inbox;
+    bool follows_scripts;
+    double looked_at; /* when a blocking call last did that */
     fl_brakes brakes;
     atomic_int stops, reloads;
     bool has_host_store;

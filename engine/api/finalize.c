@@ -1,59 +1,78 @@
-/* finlua_engine_finalize. */
+/* The calls that block for one object: finlua_engine_finalize and finlua_engine_await. */
+#include <time.h>
+
 #include "api/serve.h"
-#include "object/meta.h"
-#include "reconcile/direct.h"
-#include "store/memory.h"
+#include "api/settings.h"
+#include "api/submit.h"
 
-typedef struct call {
-    fl_direct direct;
-    finlua_engine *engine;
-    fl_store *kinds; /* knows the built-in ones, and guesses at the object's */
-} call;
+#define LOOK_SECONDS 0.25
 
-static bool names_kind(fl_direct *direct, const char *resource)
+enum { MOST_LOOKS = 5 }; /* at files that keep changing, before one call */
+
+static void follow_scripts(finlua_engine *engine)
 {
-    const fl_kind *kind = fl_memory_find(FL_OWNER(direct, call, direct)->kinds, resource);
+    const double now = fl_clock_now(&engine->runtime.clock);
 
-    return kind && fl_kind_same_resource(kind, direct->kind);
+    if (!engine->follows_scripts || engine->service.is_running ||
+        now < engine->looked_at + LOOK_SECONDS)
+        return;
+    engine->looked_at = now;
+    if (fl_engine_reread_settings(engine, true))
+        engine->reloads = 1;
+    double wait = fl_script_set_look(&engine->scripts);
+    for (int looks = 1; wait > 0 && looks < MOST_LOOKS; looks++) {
+        nanosleep(&(struct timespec){.tv_nsec = (long)(wait * 1e9)}, NULL);
+        wait = fl_script_set_look(&engine->scripts);
+    }
 }
 
-static bool turn(fl_direct *direct)
+static void await(finlua_engine *engine, uint64_t ticket)
 {
-    finlua_engine *engine = FL_OWNER(direct, call, direct)->engine;
-
-    if (engine->stops)
-        return false;
-    fl_loop_turn(engine->runtime.loop);
-    fl_engine_heed_lost_lease(engine);
-    return true;
+    follow_scripts(engine);
+    if (!engine->service.is_ending)
+        fl_engine_heed_reload(engine);
+    for (fl_submissions_heed(engine); fl_submission_is_open(engine, ticket);
+         fl_submissions_heed(engine)) {
+        if (engine->stops) {
+            fl_submission_stop(engine, ticket);
+        } else {
+            fl_loop_turn(engine->runtime.loop);
+            fl_engine_heed_lost_lease(engine);
+        }
+    }
+    if (!engine->service.is_running)
+        engine->stops = 0;
 }
 
-static bool take_turns(finlua_engine *engine, fl_pass *pass, bool *was_stopped, fl_error *err)
+finlua_status finlua_engine_await(finlua_engine *engine, uint64_t ticket, finlua_error *error)
 {
-    call c = {.direct = {.with = fl_engine_options(engine),
-                         .serving = &engine->serving,
-                         .keys = fl_script_set_keys(&engine->scripts),
-                         .tallies = &engine->tallies,
-                         .names_kind = names_kind,
-                         .turn = turn},
-              .engine = engine,
-              .kinds = fl_memory_new(&engine->runtime.clock)};
-    const bool ok =
-        ((c.kinds && (pass->keys = fl_script_set_list(&engine->scripts))) || fl_no_memory(err)) &&
-        (c.direct.kind = fl_memory_guess(c.kinds, pass->object, err));
+    if (!fl_engine_enter(engine, true, error))
+        return FINLUA_ERR_MISUSE;
+    await(engine, ticket);
+    return fl_engine_leave(engine, true, NULL, error);
+}
 
-    if (ok)
-        fl_direct_run(&c.direct, pass);
-    if (c.kinds)
-        c.kinds->free(c.kinds);
-    *was_stopped = c.direct.was_stopped;
-    return ok;
+typedef struct answer {
+    finlua_result **result;
+    fl_error err;
+} answer;
+
+static void keep(void *context, finlua_result *result, const finlua_error *error)
+{
+    answer *a = context;
+
+    *a->result = result;
+    if (error)
+        a->err = *error;
 }
 
 finlua_status finlua_engine_finalize(finlua_engine *engine, const char *json, size_t length,
                                      finlua_result **result, finlua_error *error)
 {
-    fl_error err;
+    answer a = {.result = result};
+    const finlua_submission submission = {
+        .json = json, .length = length, .done = keep, .context = &a};
+    uint64_t ticket;
 
     if (result)
         *result = NULL;
@@ -61,23 +80,9 @@ finlua_status finlua_engine_finalize(finlua_engine *engine, const char *json, si
         return FINLUA_ERR_MISUSE;
     if (!engine->service.is_running)
         engine->stops = 0;
-    if (!engine->service.is_ending)
-        fl_engine_heed_reload(engine);
-    if (!fl_script_set_check(&engine->scripts, &err)) {
-        err.status = FINLUA_ERR_INPUT; /* there is no result */
-        return fl_engine_leave(engine, false, &err, error);
-    }
-
-    fl_json *object = fl_object_parse(json, length, &err);
-    bool was_stopped = false;
-    fl_pass pass;
-    fl_pass_begin(&pass, &(fl_registry){0}, object);
-    const bool ok = object && take_turns(engine, &pass, &was_stopped, &err) &&
-                    fl_result_conclude(&pass, result, &err);
-    if (*result && was_stopped)
-        err.status = FINLUA_ERR_STOPPED;
-    fl_pass_free(&pass);
-    if (!engine->service.is_running)
-        engine->stops = 0;
-    return fl_engine_leave(engine, ok, &err, error);
+    if (!fl_submit(engine, &submission, false, &ticket, &a.err))
+        return fl_engine_leave(engine, false, &a.err, error);
+    a.err.status = FINLUA_OK;
+    await(engine, ticket);
+    return fl_engine_leave(engine, !a.err.status, &a.err, error);
 }

@@ -3,127 +3,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/mailbox.h"
 #include "base/documents.h"
-#include "core/options.h"
-#include "object/names.h"
 #include "store/memory.h"
 
-typedef struct runner {
-    fl_runner port;
-    fl_clock *clock;
-    const fl_services *services;
-    fl_callback callback; /* cleared when it is unloaded */
-} runner;
-
-typedef struct attempt {
-    fl_call call;
-    fl_timer timer;
-    const runner *runner; /* the caller holds its finalizer */
-    finlua_verdict verdict;
-    fl_json *object;
-    fl_result_fn done;
-    void *context;
-} attempt;
-
-static void cancel(fl_call *call)
+/* Frees `backing.slow` on failure too. */
+static fl_store *open_store(fl_runtime *runtime, fl_backing backing, const char *text,
+                            fl_error *err)
 {
-    attempt *a = FL_OWNER(call, attempt, call);
+    fl_json *kinds = text ? fl_document_read("kinds", text, strlen(text), err) : NULL;
+    fl_store *store =
+        text && !kinds ? NULL
+                       : fl_memory_new_backed(&runtime->clock, &runtime->log, &backing, kinds, err);
 
-    fl_timer_stop(a->runner->clock, &a->timer);
-    fl_json_free(a->object);
-    free(a);
-}
-
-static void run(fl_timer *timer)
-{
-    attempt *a = FL_OWNER(timer, attempt, timer);
-    const runner *r = a->runner;
-    fl_result result = {.object = a->object, .message = "it was unloaded"};
-
-    if (r->callback.finalize && r->services->dry_run) {
-        result.cause = FL_CAUSE_DRY_RUN;
-        result.message = "dry run: it would call the host";
-    } else if (r->callback.finalize) {
-        result = fl_callback_run(r->callback, a->object, &a->verdict);
-    }
-    a->done(a->context, &result);
-    free(a);
-}
-
-static fl_call *start(fl_runner *port, const fl_attempt *facts, const fl_json *object,
-                      fl_result_fn done, void *context)
-{
-    attempt *a = malloc(sizeof *a);
-
-    if (!a)
-        return NULL;
-    *a = (attempt){
-        .call = {cancel},
-        .runner = FL_OWNER(port, runner, port),
-        .verdict = {.key = facts->about.key, .attempt = facts->number, .selected = facts->selected},
-        .object = fl_json_copy(object),
-        .done = done,
-        .context = context};
-    if (!a->object) {
-        free(a);
-        return NULL;
-    }
-    fl_timer_start(a->runner->clock, &a->timer, 0, run);
-    return &a->call;
-}
-
-static void free_runner(fl_runner *port)
-{
-    free(FL_OWNER(port, runner, port));
-}
-
-finlua_status finlua_engine_unload(finlua_engine *engine, const char *name, finlua_error *error)
-{
-    fl_error err;
-
-    if (!fl_engine_enter(engine, name, error))
-        return FINLUA_ERR_MISUSE;
-    const fl_keys keys = fl_script_set_keys(&engine->scripts);
-    const fl_finalizer *finalizer = keys.find(keys.context, name);
-    if (finalizer && finalizer->runner->start == start && strcmp(finalizer->key, name) == 0)
-        FL_OWNER(finalizer->runner, runner, port)->callback.finalize = NULL;
-    return fl_engine_leave(engine, fl_script_set_remove(&engine->scripts, name, &err), &err, error);
-}
-
-static bool configure(fl_finalizer *finalizer, const char *text, fl_error *err)
-{
-    fl_json *options = fl_document_read("options", text, strlen(text), err);
-    bool ok = options &&
-              (fl_json_is(options, FL_JSON_OBJECT) || fl_bad_input(err, "options must be a map"));
-
-    fl_json_each (option, options)
-        ok = ok && fl_finalizer_set(finalizer, fl_json_key(option), option, err);
-    fl_json_free(options);
-    if (!(ok = ok && fl_finalizer_check(finalizer, err)))
-        fl_error_wrap(err, "key \"%s\"", finalizer->key);
-    return ok;
-}
-
-finlua_status finlua_engine_register(finlua_engine *engine, const char *key, const char *options,
-                                     finlua_finalize_fn finalize, void *context,
-                                     finlua_error *error)
-{
-    fl_error err;
-
-    if (!fl_engine_enter(engine, key && options && finalize, error))
-        return FINLUA_ERR_MISUSE;
-    runner *r = malloc(sizeof *r);
-    if (r)
-        *r = (runner){.port = {.start = start, .free = free_runner},
-                      .clock = &engine->runtime.clock,
-                      .services = &engine->runtime.scripts.services,
-                      .callback = {finalize, context}};
-    fl_finalizer *finalizer = r ? fl_finalizer_new(key, "the host", &r->port) : NULL;
-    const bool ok = (finalizer || fl_no_memory(&err)) && fl_check_finalizer_key(key, &err) &&
-                    configure(finalizer, options, &err) &&
-                    fl_script_set_adopt(&engine->scripts, finalizer, &err);
-    fl_finalizer_release(finalizer);
-    return fl_engine_leave(engine, ok, &err, error);
+    if (!store)
+        free(backing.slow);
+    fl_json_free(kinds);
+    return store;
 }
 
 fl_store *fl_host_store(fl_runtime *runtime, const finlua_store *given, fl_error *err)
@@ -136,29 +32,96 @@ fl_store *fl_host_store(fl_runtime *runtime, const finlua_store *given, fl_error
         fl_error_set(err, FINLUA_ERR_MISUSE, "a store needs read and write");
         return NULL;
     }
-    fl_json *kinds =
-        own.kinds ? fl_document_read("kinds", own.kinds, strlen(own.kinds), err) : NULL;
-    fl_store *store =
-        own.kinds && !kinds
-            ? NULL
-            : fl_memory_new_backed(&runtime->clock, &runtime->log,
-                                   &(fl_backing){own.read, own.write, own.context}, kinds, err);
-    fl_json_free(kinds);
-    return store;
+    return open_store(runtime, (fl_backing){own.read, own.write, own.context, NULL}, own.kinds,
+                      err);
+}
+
+typedef struct slow_rows {
+    fl_slow_rows port; /* first, since the store frees it */
+    fl_runtime *runtime;
+    finlua_async_store host;
+} slow_rows;
+
+static const char *text_in(const fl_json *arguments, const char *name)
+{
+    return fl_json_get(arguments, name) ? fl_json_get_string(arguments, name) : NULL;
+}
+
+static void ask(const void *callee, finlua_call *call, const fl_json *given)
+{
+    const finlua_async_store *host = callee;
+    const char *resource = text_in(given, "resource");
+
+    if (fl_json_get(given, "from"))
+        host->read(host->context, call,
+                   &(finlua_page){sizeof(finlua_page), resource, text_in(given, "from"),
+                                  (size_t)fl_json_get_int(given, "limit"),
+                                  text_in(given, "settled_by")});
+    else
+        host->write(host->context, call, resource, text_in(given, "key"), text_in(given, "old"),
+                    text_in(given, "json"));
+}
+
+static fl_call *send_to_host(fl_slow_rows *port, fl_json *request, fl_handler handler)
+{
+    const slow_rows *rows = FL_OWNER(port, slow_rows, port);
+
+    return fl_mailbox_ask(rows->runtime,
+                          (fl_question){.ask = ask,
+                                        .callee = &rows->host,
+                                        .cancel = rows->host.cancel,
+                                        .cancel_context = rows->host.context,
+                                        .arguments = request},
+                          handler);
+}
+
+fl_store *fl_host_async_store(fl_runtime *runtime, const finlua_async_store *given, fl_error *err)
+{
+    finlua_async_store own;
+
+    if (!fl_api_read_options(&own, sizeof own, FL_SIZE_THROUGH(finlua_async_store, cancel), given,
+                             err))
+        return NULL;
+    if (!own.read || !own.write) {
+        fl_error_set(err, FINLUA_ERR_MISUSE, "a store needs read and write");
+        return NULL;
+    }
+    slow_rows *rows = malloc(sizeof *rows);
+    if (!rows) {
+        fl_error_no_memory(err);
+        return NULL;
+    }
+    *rows = (slow_rows){{send_to_host, fl_mailbox_give_up}, runtime, own};
+    return open_store(runtime, (fl_backing){.slow = &rows->port}, own.kinds, err);
+}
+
+static finlua_status use(finlua_engine *engine, const finlua_store *first,
+                         const finlua_async_store *second, finlua_error *error)
+{
+    fl_error err;
+
+    if (!fl_engine_enter(engine, first || second, error))
+        return FINLUA_ERR_MISUSE;
+    fl_runtime *runtime = &engine->runtime;
+    fl_store **own = &runtime->scripts.services.store;
+    if (*own)
+        return fl_engine_leave(engine,
+                               fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already connected"),
+                               &err, error);
+    *own = first ? fl_host_store(runtime, first, &err) : fl_host_async_store(runtime, second, &err);
+    return fl_engine_leave(engine, engine->has_host_store = *own, &err, error);
 }
 
 finlua_status finlua_engine_use_store(finlua_engine *engine, const finlua_store *store,
                                       finlua_error *error)
 {
-    fl_error err;
+    return use(engine, store, NULL, error);
+}
 
-    if (!fl_engine_enter(engine, store, error))
-        return FINLUA_ERR_MISUSE;
-    fl_store **own = &engine->runtime.scripts.services.store;
-    const bool ok =
-        *own ? fl_fail(&err, FINLUA_ERR_MISUSE, "the engine is already connected")
-             : (engine->has_host_store = (*own = fl_host_store(&engine->runtime, store, &err)));
-    return fl_engine_leave(engine, ok, &err, error);
+finlua_status finlua_engine_use_async_store(finlua_engine *engine, const finlua_async_store *store,
+                                            finlua_error *error)
+{
+    return use(engine, NULL, store, error);
 }
 
 finlua_status finlua_engine_notify(finlua_engine *engine, const char *resource, const char *key,

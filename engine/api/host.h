@@ -6,5 +6,6 @@
 
 /* The store for finlua_engine_use_store. */
 fl_store *fl_host_store(fl_runtime *runtime, const finlua_store *given, fl_error *err);
+fl_store *fl_host_async_store(fl_runtime *runtime, const finlua_async_store *given, fl_error *err);
 
 #endif

@@ -3,10 +3,10 @@
 
 #include "api/functions.h"
 #include "api/serve.h"
+#include "api/submit.h"
 #include "base/text.h"
 #include "bindings/open.h"
 #include "object/names.h"
-#include "reconcile/direct.h"
 
 finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **engine,
                                 finlua_error *error)
@@ -38,6 +38,8 @@ finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **e
                     .cpu = own.script_cpu > 0 ? own.script_cpu : 5,
                     .timeout = own.attempt_timeout > 0 ? own.attempt_timeout : 60};
     fl_script_set_init(&made->scripts, &made->runtime.scripts);
+    fl_submissions_open(made);
+    made->follows_scripts = own.follow_scripts;
     if (ok)
         *engine = made;
     else
@@ -51,13 +53,13 @@ finlua_status finlua_engine_free(finlua_engine *engine)
         return engine ? FINLUA_ERR_MISUSE : FINLUA_OK;
     engine->busy = true; /* cancelling calls the host */
     fl_engine_halt(engine);
+    fl_submissions_close(engine);
     free(engine->service.listen);
     free(engine->service.name);
     free(engine->service.audit_path);
     free(engine->service.scripts_from);
     fl_script_set_clear(&engine->scripts);
     fl_functions_close(&engine->runtime);
-    fl_direct_forget(&engine->tallies);
     fl_brakes_free(&engine->brakes);
     fl_runtime_close(&engine->runtime);
     fl_json_free(engine->namespaces);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "api/mailbox.h"
 #include "base/text.h"
 #include "io/http.h"
 #include "kube/kube.h"
@@ -134,6 +135,7 @@ void fl_runtime_close(fl_runtime *runtime)
         fl_buf_free(&setting->value);
         free(setting);
     }
+    fl_mailbox_close(runtime->post);
     if (runtime->curl)
         runtime->curl->free(runtime->curl);
     fl_outbound_free(&runtime->outbound);

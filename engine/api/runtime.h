@@ -18,6 +18,7 @@ typedef struct fl_runtime {
     char *own_namespace;       /* the engine's own, as given or as its Pod has it; may be NULL */
     fl_json *request_counts;   /* to its own cluster; see fl_session_options */
     fl_rests rests;
+    struct fl_post *post; /* see mailbox.h; NULL until the host is first called */
     double rest_until;
 } fl_runtime;
 

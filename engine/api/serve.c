@@ -10,10 +10,12 @@
 #include "api/introduce.h"
 #include "api/metrics.h"
 #include "api/settings.h"
+#include "api/submit.h"
 #include "base/text.h"
 #include "object/names.h"
 #include "object/selector.h"
 #include "reconcile/stats.h"
+#include "store/memory.h"
 
 #define LOOK_SECONDS 0.25
 #define QUIET_SECONDS 0.5 /* for the events that the last writes have caused */
@@ -39,6 +41,9 @@ static bool check_operation(const finlua_operation *o, fl_error *err)
                             MOST_SHARDS);
     if (o->leader_elect && o->dry_run)
         return fl_bad_input(err, "a dry run writes no Lease");
+    if (o->on_demand && (o->once || o->dry_run || o->leader_elect || o->shard_count > 1))
+        return fl_bad_input(err, "an engine on demand works on all that it is given, so it has no "
+                                 "shards, no election, no dry run and no end of its own");
     if (o->audit && o->dry_run)
         return fl_bad_input(err, "a dry run ends no cleanup, so it writes no audit");
     if (!(o->timeout >= 0) || (o->timeout > 0 && !o->once && !o->dry_run))
@@ -122,10 +127,14 @@ static bool take_up_work(finlua_engine *engine, fl_error *err)
     options.shard_count = (unsigned)how->shard_count;
     options.dry_run = how->dry_run;
     options.most_runs = how->dry_run;
+    options.on_demand = how->on_demand;
+    options.store = options.store ? options.store : engine->service.stand_in;
     options.home = options.store->is_remote ? home_of(engine) : NULL;
     options.name = engine->service.name_at_start;
     options.started_at = engine->service.started_at;
-    return (engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err));
+    engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err);
+    fl_desk_rejoin(&engine->desk);
+    return engine->serving;
 }
 
 static void drop_work(finlua_engine *engine)
@@ -138,7 +147,11 @@ void fl_engine_halt(finlua_engine *engine)
 {
     fl_service *service = &engine->service;
 
+    fl_submissions_stop(engine, true);
     drop_work(engine);
+    if (service->stand_in)
+        service->stand_in->free(service->stand_in);
+    service->stand_in = NULL;
     fl_configmaps_free(service->configmaps);
     service->configmaps = NULL;
     fl_text_replace(&service->name_at_start, NULL);
@@ -169,7 +182,7 @@ static bool start(finlua_engine *engine, fl_error *err)
     fl_runtime *runtime = &engine->runtime;
     fl_service *service = &engine->service;
 
-    if (!runtime->scripts.services.store)
+    if (!runtime->scripts.services.store && (!service->how.on_demand || service->scripts_from))
         return fl_fail(err, FINLUA_ERR_MISUSE, "the engine is not connected");
     if (service->is_running)
         return fl_fail(err, FINLUA_ERR_MISUSE, "the engine is already running");
@@ -181,6 +194,8 @@ static bool start(finlua_engine *engine, fl_error *err)
     fl_engine_write_name(engine, &name);
     service->started_at = service->busy_at = fl_clock_now(&runtime->clock);
     if (!((service->name_at_start = fl_buf_take(&name)) || fl_no_memory(err)) ||
+        !(runtime->scripts.services.store || (service->stand_in = fl_memory_new(&runtime->clock)) ||
+          fl_no_memory(err)) ||
         (service->scripts_from && !((service->configmaps = fl_configmaps_new(
                                          engine, home_of(engine), service->scripts_from)) ||
                                     fl_no_memory(err))) ||
@@ -199,6 +214,7 @@ static bool start(finlua_engine *engine, fl_error *err)
         fl_logf(&runtime->log, FINLUA_INFO, FL_NO_SUBJECT, "listening on port %d",
                 fl_listener_port(service->listener));
     service->is_running = true;
+    engine->desk.with = fl_engine_options(engine);
     service->verdict.status = FINLUA_OK;
     fl_timer_start(&runtime->clock, &service->timer, LOOK_SECONDS, look);
     return true;
@@ -302,9 +318,11 @@ static bool heed(finlua_engine *engine)
     if (!service->is_ending && can_go_on && !(service->how.once && has_run_once(engine)) &&
         !engine->stops) {
         fl_engine_heed_reload(engine);
+        fl_submissions_heed(engine);
         return true;
     }
-    const unsigned running = engine->serving ? fl_reconciler_drain(engine->serving) : 0;
+    const unsigned running = (engine->serving ? fl_reconciler_drain(engine->serving) : 0) +
+                             fl_submissions_stop(engine, false);
     if (!service->is_ending && engine->serving) {
         fl_script_set_leave(&engine->scripts);
         if (running && engine->stops < 2)

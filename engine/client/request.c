@@ -14,31 +14,9 @@ typedef struct pending {
     fl_clock *clock;
     fl_store *store;
     fl_handler handler;
-    fl_request request;
-    fl_json *body;
+    fl_request *request;
     fl_error *not_found; /* while discovery is asked again */
-    char text[];         /* the request's strings */
 } pending;
-
-enum { STRING_COUNT = 12 };
-
-static void list_strings(fl_request *request, const char **slots[STRING_COUNT])
-{
-    const char **all[STRING_COUNT] = {&request->resource,
-                                      &request->default_namespace,
-                                      &request->expected_kind,
-                                      &request->namespace,
-                                      &request->name,
-                                      &request->subresource,
-                                      &request->label_selector,
-                                      &request->field_selector,
-                                      &request->resource_version,
-                                      &request->resource_version_match,
-                                      &request->continue_token,
-                                      &request->field_manager};
-
-    memcpy(slots, all, sizeof all);
-}
 
 static void cancel(fl_call *call)
 {
@@ -46,7 +24,7 @@ static void cancel(fl_call *call)
 
     fl_call_cancel(&p->inner);
     fl_timer_stop(p->clock, &p->timer);
-    fl_json_free(p->body);
+    fl_request_free(p->request);
     free(p->not_found);
     free(p);
 }
@@ -79,7 +57,7 @@ static void on_done(void *context, const fl_error *err, fl_json *body)
     p->inner = NULL;
     if (err && err->status == FINLUA_ERR_UNKNOWN_KIND && (p->not_found = malloc(sizeof *err))) {
         *p->not_found = *err;
-        p->inner = p->store->resolve(p->store, p->request.resource, on_looked_again, p);
+        p->inner = p->store->resolve(p->store, p->request->resource, on_looked_again, p);
     }
     if (p->inner)
         fl_json_free(body);
@@ -112,7 +90,8 @@ static void on_queued(void *context, bool is_queued)
 
 static bool complete(pending *p, const fl_kind *kind, fl_error *err)
 {
-    fl_request *request = &p->request;
+    fl_request *request = p->request;
+    fl_json *body = (fl_json *)request->body; /* the copy's own */
     const bool applies = request->verb == FL_PATCH && request->patch_type == FL_PATCH_APPLY;
     const bool writes_object =
         (applies || request->verb == FL_CREATE || request->verb == FL_UPDATE) &&
@@ -120,17 +99,17 @@ static bool complete(pending *p, const fl_kind *kind, fl_error *err)
 
     request->kind = kind;
     if (!request->namespace && kind->namespaced)
-        request->namespace = p->request.default_namespace;
-    if (fl_text_given(p->request.expected_kind) &&
-        strcmp(p->request.expected_kind, kind->kind) != 0)
+        request->namespace = p->request->default_namespace;
+    if (fl_text_given(p->request->expected_kind) &&
+        strcmp(p->request->expected_kind, kind->kind) != 0)
         return fl_bad_input(err, "the object is a %s, and this is a client for %s",
-                            p->request.expected_kind, kind->name);
+                            p->request->expected_kind, kind->name);
     if (!writes_object)
         return true;
-    return (fl_meta_get(p->body, FL_META_api_version) ||
-            fl_meta_set_string(p->body, FL_META_api_version, kind->api_version, err)) &&
-           (fl_meta_get(p->body, FL_META_kind) ||
-            fl_meta_set_string(p->body, FL_META_kind, kind->kind, err));
+    return (fl_meta_get(body, FL_META_api_version) ||
+            fl_meta_set_string(body, FL_META_api_version, kind->api_version, err)) &&
+           (fl_meta_get(body, FL_META_kind) ||
+            fl_meta_set_string(body, FL_META_kind, kind->kind, err));
 }
 
 static void on_resolved(void *context, const fl_error *failure, const fl_kind *kind)
@@ -140,7 +119,7 @@ static void on_resolved(void *context, const fl_error *failure, const fl_kind *k
 
     p->inner = NULL;
     if (!failure && complete(p, kind, &err)) {
-        p->inner = p->store->send(p->store, &p->request,
+        p->inner = p->store->send(p->store, p->request,
                                   (fl_handler){.done = on_done,
                                                .opened = on_opened,
                                                .event = on_event,
@@ -173,8 +152,8 @@ static void begin(fl_timer *timer)
     pending *p = FL_OWNER(timer, pending, timer);
     fl_error err;
 
-    if (fl_request_check(&p->request, &err) && check_reach(&p->request, &err)) {
-        if ((p->inner = p->store->resolve(p->store, p->request.resource, on_resolved, p)))
+    if (fl_request_check(p->request, &err) && check_reach(p->request, &err)) {
+        if ((p->inner = p->store->resolve(p->store, p->request->resource, on_resolved, p)))
             return;
         fl_error_no_memory(&err);
     }
@@ -184,9 +163,7 @@ static void begin(fl_timer *timer)
 fl_call *fl_client_send(fl_clock *clock, fl_store *store, const fl_request *request,
                         fl_handler handler)
 {
-    const char **slots[STRING_COUNT];
     fl_request copy = *request;
-    size_t size = 0;
 
     /* With no version the server must first prove its cache fresh, which fails on an older etcd.
      * "0" also starts with the existing objects, and then catches up. */
@@ -194,30 +171,15 @@ fl_call *fl_client_send(fl_clock *clock, fl_store *store, const fl_request *requ
         copy.resource_version = "0";
     if (copy.verb == FL_PATCH && copy.patch_type == FL_PATCH_APPLY && !copy.field_manager)
         copy.field_manager = "finlua"; /* other writes get it from the User-Agent */
-    list_strings(&copy, slots);
-    for (size_t i = 0; i < STRING_COUNT; i++)
-        size += *slots[i] ? strlen(*slots[i]) + 1 : 0;
 
-    pending *p = malloc(sizeof *p + size);
-    fl_json *body = fl_json_copy(request->body);
-    if (!p || (request->body && !body)) {
+    pending *p = malloc(sizeof *p);
+    fl_request *own = p ? fl_request_copy(&copy) : NULL;
+    if (!own) {
         free(p);
-        fl_json_free(body);
         return NULL;
     }
     *p = (pending){
-        .call = {cancel}, .clock = clock, .store = store, .handler = handler, .body = body};
-    char *next = p->text;
-    for (size_t i = 0; i < STRING_COUNT; i++) {
-        const char *text = *slots[i];
-
-        if (text) {
-            *slots[i] = next;
-            next = stpcpy(next, text) + 1;
-        }
-    }
-    p->request = copy;
-    p->request.body = body;
+        .call = {cancel}, .clock = clock, .store = store, .handler = handler, .request = own};
     fl_timer_start(clock, &p->timer, 0, begin);
     return &p->call;
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -144,4 +145,60 @@ void fl_url_redact(fl_buf *out, const fl_log *log, const char *whole)
     if (hostname[size] == '?')
         fl_buf_puts(out, "?...");
     fl_buf_free(&masked);
+}
+
+enum { STRING_COUNT = 13 };
+
+static void list_strings(fl_request *request, const char **slots[STRING_COUNT])
+{
+    const char **all[STRING_COUNT] = {&request->resource,
+                                      &request->default_namespace,
+                                      &request->expected_kind,
+                                      &request->namespace,
+                                      &request->name,
+                                      &request->subresource,
+                                      &request->label_selector,
+                                      &request->field_selector,
+                                      &request->resource_version,
+                                      &request->resource_version_match,
+                                      &request->continue_token,
+                                      &request->field_manager,
+                                      &request->settled_by};
+
+    memcpy(slots, all, sizeof all);
+}
+
+fl_request *fl_request_copy(const fl_request *request)
+{
+    const char **slots[STRING_COUNT];
+    fl_request own = *request;
+    size_t size = 0;
+
+    list_strings(&own, slots);
+    for (size_t i = 0; i < STRING_COUNT; i++)
+        size += *slots[i] ? strlen(*slots[i]) + 1 : 0;
+
+    fl_request *copy = malloc(sizeof *copy + size);
+    if (!copy || (request->body && !(own.body = fl_json_copy(request->body)))) {
+        free(copy);
+        return NULL;
+    }
+    char *next = (char *)(copy + 1);
+    for (size_t i = 0; i < STRING_COUNT; i++) {
+        const char *text = *slots[i];
+
+        if (text) {
+            *slots[i] = next;
+            next = stpcpy(next, text) + 1;
+        }
+    }
+    *copy = own;
+    return copy;
+}
+
+void fl_request_free(fl_request *copy)
+{
+    if (copy)
+        fl_json_free((fl_json *)copy->body);
+    free(copy);
 }

@@ -76,6 +76,8 @@ typedef struct fl_request {
     bool metadata_only;
     fl_detail detail;
     fl_sieve sieve;
+    const char
+        *settled_by;     /* a JSON list: a store may leave out live objects with all these keys */
     const fl_json *body; /* the object, the patch, or DeleteOptions */
     fl_patch_type patch_type;
 
@@ -104,6 +106,10 @@ typedef struct fl_request {
 /* Refuses a request that must not be sent. Every store calls it first. Without a kind it checks
  * the names alone. */
 bool fl_request_check(const fl_request *request, fl_error *err);
+
+/* A copy that owns its strings and its body. NULL when out of memory. */
+fl_request *fl_request_copy(const fl_request *request);
+void fl_request_free(fl_request *copy);
 
 typedef enum fl_event_type { FL_ADDED, FL_MODIFIED, FL_DELETED, FL_BOOKMARK } fl_event_type;
 
@@ -232,10 +238,16 @@ struct fl_audit {
 
 /* A host's functions. The handler's `done` gets the answer. */
 
+typedef struct fl_function_call {
+    const char *name;
+    const fl_json *argument;
+    fl_subject about;
+    double deadline; /* of the attempt, in seconds since 1970; 0 for none */
+} fl_function_call;
+
 typedef struct fl_functions fl_functions;
 struct fl_functions {
-    fl_call *(*call)(fl_functions *functions, const char *name, const fl_json *argument,
-                     fl_handler handler);
+    fl_call *(*call)(fl_functions *functions, const fl_function_call *call, fl_handler handler);
 };
 
 /* HTTP */

@@ -11,6 +11,7 @@
 #include "reconcile/audit.h"
 #include "reconcile/checkpoint.h"
 #include "reconcile/holds.h"
+#include "reconcile/loan.h"
 #include "reconcile/pace.h"
 #include "reconcile/release.h"
 #include "reconcile/report.h"
@@ -133,10 +134,14 @@ const fl_task *fl_cleanup_find_running(const fl_reconciler *reconciler, const fl
 
 static bool is_lent(const fl_run *run)
 {
-    const fl_loan *loan = &run->task->source->reconciler->loan;
+    fl_list_each (at, &run->task->source->reconciler->loans) {
+        const fl_loan *loan = FL_OWNER(at, fl_loan, link);
 
-    return loan->slot && strcmp(loan->uid, run->task->node.key) == 0 &&
-           share_a_name(loan->finalizer, run->finalizer);
+        if (strcmp(loan->uid, run->task->node.key) == 0 &&
+            share_a_name(loan->finalizer, run->finalizer))
+            return true;
+    }
+    return false;
 }
 
 /* The lane had room when the run began, but a list or a host's call may have come since. */
@@ -213,7 +218,7 @@ static void on_attempted(void *context, const fl_result *given)
     fl_counts_attempt(&fl_task_slot(task)->counts, result->outcome,
                       fl_clock_now(with->clock) - run->attempted_at);
     fl_audit_note_attempt(run);
-    fl_pace_note(fl_task_slot(task), result, task->failures > 0);
+    fl_pace_note(&fl_task_slot(task)->pace, result, task->failures > 0);
     if (with->dry_run)
         fl_changes_clear(&pending->changes);
     else if (result->outcome == FINLUA_RELEASED)
@@ -296,13 +301,15 @@ static fl_phase reconsider(fl_task *task)
 /* However the key went, a cleanup that had succeeded or been given up ends as that. */
 static void report(fl_task *task, fl_ending ending)
 {
-    fl_loan *loan = &task->source->reconciler->loan;
-
     if ((ending == FL_END_OBJECT_GONE || ending == FL_END_KEY_GONE) && task->pending &&
         task->pending->ending)
         ending = task->pending->ending;
-    if (loan->slot == fl_task_slot(task) && strcmp(loan->uid, task->node.key) == 0)
-        loan->ending = ending;
+    fl_list_each (at, &task->source->reconciler->loans) {
+        fl_loan *loan = FL_OWNER(at, fl_loan, link);
+
+        if (loan->slot == fl_task_slot(task) && strcmp(loan->uid, task->node.key) == 0)
+            loan->ending = ending;
+    }
     fl_annotation_cancel(task);
     fl_report_ending(task, ending);
 }

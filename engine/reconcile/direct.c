@@ -3,445 +3,245 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/annotations.h"
-#include "core/changes.h"
-#include "core/policy.h"
-#include "core/steps.h"
 #include "object/meta.h"
-#include "object/patch.h"
-#include "reconcile/audit.h"
-#include "reconcile/loan.h"
-#include "reconcile/report.h"
+#include "reconcile/turn.h"
 
-/* Objects may vanish unseen, so past this the counts start afresh. */
-enum { MOST_TALLIES = 65536 };
+#define POLL_SECONDS                                                                               \
+    0.005 /* while a call waits for the reconciler, or for the pauses to be read                   \
+           */
 
-enum { HOLD_SECONDS = 10 };
+typedef struct key_lane {
+    fl_link link;
+    fl_lane lane;
+    fl_pace pace;
+    char key[];
+} key_lane;
 
-/* The attempts of one key on one object, over several calls. */
-typedef struct tally {
-    fl_map_node node;
-    unsigned attempts, failures;
-    char name[];
-} tally;
-
-typedef struct turn {
-    fl_direct *direct;
-    fl_pass *pass;
-    fl_buf label, uid;
-    bool moved; /* a key has had its turn in this round */
-
-    /* The attempt under way */
-    fl_finalizer *finalizer;
-    tally *tally;
-    fl_call *call;
-    fl_steps steps;
-} turn;
-
-static fl_subject subject_of(const turn *t)
+static fl_pace *pace_for(fl_desk *desk, const fl_finalizer *finalizer)
 {
-    return (fl_subject){t->finalizer->key, t->label.data, t->uid.data};
-}
+    key_lane *found = NULL;
 
-static void drop_tally(fl_map_node *node, void *tallies)
-{
-    fl_map_remove(tallies, node);
-    free(FL_OWNER(node, tally, node));
-}
-
-void fl_direct_forget(fl_map *tallies)
-{
-    fl_map_each(tallies, drop_tally, tallies);
-    fl_map_free(tallies);
-}
-
-static tally *tally_for(const turn *t, const char *key)
-{
-    fl_map *tallies = t->direct->tallies;
-    const char *uid = fl_meta_string(t->pass->object, FL_META_uid);
-    const char *object = *uid ? uid : fl_buf_text(&t->label);
-    tally *made = calloc(1, sizeof *made + strlen(key) + strlen(object) + 2);
-
-    if (!made)
-        return NULL;
-    stpcpy(stpcpy(stpcpy(made->name, key), " "), object);
-    made->node.key = made->name;
-    if (tallies->count >= MOST_TALLIES)
-        fl_direct_forget(tallies);
-
-    fl_map_node *found = fl_map_find(tallies, made->name);
-    if (!found && fl_map_insert(tallies, &made->node))
-        return made;
-    free(made);
-    return found ? FL_OWNER(found, tally, node) : NULL;
-}
-
-static void note(turn *t, const char *key, finlua_outcome outcome, const char *message,
-                 unsigned attempts)
-{
-    fl_buf masked = {0};
-
-    fl_log_mask(t->direct->with.log, &masked, message, strlen(message));
-    fl_pass_note(t->pass, key, outcome, fl_buf_text(&masked));
-    fl_buf_free(&masked);
-    t->moved = true;
-    if (outcome != FINLUA_SKIPPED)
-        t->direct->with.report(t->direct->with.context,
-                               &(fl_report){.key = key,
-                                            .uid = fl_meta_string(t->pass->object, FL_META_uid),
-                                            .object = fl_buf_text(&t->label),
-                                            .message = message,
-                                            .outcome = outcome,
-                                            .attempts = attempts});
-}
-
-/* Does to the whole object what an attempt did to its metadata alone, which it takes over. */
-static fl_json *make_whole(const fl_json *whole, fl_json *after)
-{
-    fl_json *before = fl_json_copy(whole), *merged = fl_json_copy(whole);
-
-    fl_object_trim(before);
-    fl_json *patch = before ? fl_patch_rebase(before, after, whole) : NULL;
-    merged = fl_json_keep_if(merged, patch && merged && fl_patch_merge(merged, patch));
-    fl_json_free(patch);
-    fl_json_free(before);
-    fl_json_free(after);
-    return merged;
-}
-
-static void take_key_off(turn *t)
-{
-    fl_json *annotations = fl_meta_get(t->pass->object, FL_META_annotations);
-    const bool had_any = fl_json_first(annotations);
-
-    fl_json_each (annotation, annotations)
-        if (fl_annotation_goes_with(annotation, t->pass->object, t->finalizer->names, NULL))
-            fl_json_free(fl_json_detach(annotations, annotation));
-    if (had_any && !fl_json_first(annotations))
-        fl_json_remove(fl_json_get(t->pass->object, "metadata"), "annotations");
-    fl_json_each (name, t->finalizer->names)
-        fl_meta_remove_finalizer(t->pass->object, fl_json_string(name));
-    t->pass->updated = t->moved = true;
-    drop_tally(&t->tally->node, t->direct->tallies);
-}
-
-static void release(turn *t, const char *outcome, const char *message)
-{
-    const unsigned attempts = t->tally->attempts;
-
-    if (*t->direct->serving)
-        fl_report_expect_release(*t->direct->serving, t->finalizer->names, fl_buf_text(&t->uid));
-    fl_audit_object(&t->direct->with, t->finalizer, t->pass->object, outcome, attempts, message);
-    take_key_off(t);
-    note(t, t->finalizer->key, FINLUA_RELEASED, message, attempts);
-}
-
-static void give_up(turn *t, const char *message)
-{
-    fl_buf why = {0};
-
-    fl_explain_giving_up(&why, t->finalizer, message);
-    t->pass->out_of_memory = t->pass->out_of_memory || why.failed;
-    fl_logf(t->direct->with.log, FINLUA_WARN, subject_of(t), "key released WITHOUT cleanup: %s",
-            fl_buf_text(&why));
-    release(t, "abandoned", fl_buf_text(&why));
-    fl_buf_free(&why);
-}
-
-/* Puts the steps into the object, for the host to save. */
-static bool write_journal(turn *t, fl_error *err)
-{
-    fl_json *patch = fl_steps_plan(&t->steps, t->pass->object, &(bool){false}, err);
-    const bool ok = patch && (fl_patch_merge(t->pass->object, patch) || fl_no_memory(err));
-
-    fl_json_free(patch);
-    t->pass->updated = t->pass->updated || ok;
-    if (!ok)
-        fl_error_wrap(err, "cannot save the journal of steps");
-    return ok;
-}
-
-static void follow_policy(turn *t, const fl_result *result)
-{
-    const fl_reconciler_options *with = &t->direct->with;
-    fl_facts facts = fl_facts_for(with, t->finalizer);
-
-    facts.age =
-        fl_age_of(t->finalizer, fl_standing_of(t->finalizer, t->pass->object, facts.now), &facts);
-    facts.failures = t->tally->failures;
-    facts.chance = fl_clock_chance(with->clock);
-
-    const fl_next next = fl_after_attempt(t->finalizer, result, &facts);
-    t->tally->failures = next.failures;
-    if (next.action == FL_ACTION_RELEASE) {
-        release(t, "released", result->message);
-    } else if (next.action == FL_ACTION_GIVE_UP) {
-        give_up(t, result->message);
-    } else {
-        fl_pass_retry_in(t->pass, next.delay);
-        note(t, t->finalizer->key, result->outcome, result->message, t->tally->attempts);
+    fl_list_each (at, &desk->lanes)
+        if (strcmp(FL_OWNER(at, key_lane, link)->key, finalizer->key) == 0)
+            found = FL_OWNER(at, key_lane, link);
+    if (!found && (found = calloc(1, sizeof *found + strlen(finalizer->key) + 1))) {
+        stpcpy(found->key, finalizer->key);
+        fl_lane_init(&found->lane, &desk->queue, 0);
+        fl_list_append(&desk->lanes, &found->link);
     }
+    if (found && found->pace.most != finalizer->concurrency)
+        fl_pace_reset(&found->pace, &found->lane, finalizer->concurrency, false);
+    return found ? &found->pace : NULL;
 }
 
-static fl_result journal_failure(const fl_error *err)
+static void later(fl_direct *direct, double delay, void (*fire)(fl_timer *timer))
 {
-    return (fl_result){
-        .outcome = FINLUA_FAILED, .cause = FL_CAUSE_JOURNAL, .message = err->message};
+    fl_timer_start(direct->desk->queue.clock, &direct->timer, delay, fire);
 }
 
-static void on_attempted(void *context, const fl_result *given)
+static void close_turn(fl_direct *direct)
 {
-    turn *t = context;
-    const fl_reconciler_options *with = &t->direct->with;
-    fl_result result = *given;
-    fl_error err;
-
-    t->call = NULL;
-    if (result.object && t->finalizer->metadata_only &&
-        !(result.object = make_whole(t->pass->object, result.object)))
-        t->pass->out_of_memory = true;
-    fl_mask_status(with->log, t->pass->object, &result);
-    fl_pass_take_changes(t->pass, &result, &err);
-    fl_steps_stop(&t->steps);
-    if (result.outcome != FINLUA_RELEASED && fl_steps_are_unsaved(&t->steps) &&
-        !write_journal(t, &err))
-        result = journal_failure(&err);
-    follow_policy(t, &result);
+    fl_timer_stop(direct->desk->queue.clock, &direct->timer);
+    fl_loan_end(&direct->loan);
+    direct->loan = (fl_loan){0};
+    if (direct->pace)
+        fl_ticket_leave(&direct->ticket);
+    direct->pace = NULL;
+    fl_turn_end(direct);
+    fl_finalizer_release(direct->finalizer);
+    direct->finalizer = NULL;
 }
 
-/* Only the host can write, so the attempt ends here. The next call replays the steps so far. */
-static void on_checkpoint(fl_steps *steps)
+static void resume(fl_timer *timer);
+
+/* From the loop, since the attempt's own frames may be under this. */
+static void end_turn(fl_direct *direct)
 {
-    turn *t = FL_OWNER(steps, turn, steps);
-    fl_error err;
+    direct->end_turn = NULL;
+    later(direct, 0, resume);
+}
 
-    fl_call_cancel(&t->call);
-    if (write_journal(t, &err)) {
-        fl_pass_retry_in(t->pass, FL_SHORTEST_WAIT);
-        note(t, t->finalizer->key, FINLUA_WAITING, "its steps go on once the object is saved",
-             t->tally->attempts);
-    } else {
-        const fl_result result = journal_failure(&err);
+static void try_loan(fl_timer *timer)
+{
+    fl_direct *direct = FL_OWNER(timer, fl_direct, timer);
+    const fl_loan_state state = fl_loan_check(&direct->loan);
 
-        follow_policy(t, &result);
+    if (state == FL_LOAN_BUSY)
+        later(direct, POLL_SECONDS, try_loan);
+    else
+        fl_turn_attempt(direct, state);
+}
+
+/* A reload may have come while it waited for its place, and the key then takes its turn afresh. */
+static void on_place(fl_ticket *ticket)
+{
+    fl_direct *direct = FL_OWNER(ticket, fl_direct, ticket);
+    const fl_keys keys = direct->desk->keys;
+
+    if (keys.find(keys.context, direct->finalizer->key) != direct->finalizer) {
+        direct->moved = true;
+        direct->is_last_round = false;
+        end_turn(direct);
+        return;
     }
+    direct->loan = (fl_loan){.finalizer = direct->finalizer, .uid = fl_buf_text(&direct->uid)};
+    fl_loan_begin(&direct->loan, *direct->desk->serving);
+    try_loan(&direct->timer);
 }
 
-static void stop(turn *t)
+/* True if the turn goes on later. */
+static bool take_turn(fl_direct *direct, const char *key)
 {
-    fl_call_cancel(&t->call);
-    t->direct->was_stopped = true;
-    fl_steps_stop(&t->steps);
-    if (fl_steps_are_unsaved(&t->steps))
-        write_journal(t, &(fl_error){0});
-    fl_pass_retry_in(t->pass, t->finalizer->retry_min);
-    note(t, t->finalizer->key, FINLUA_FAILED, "the engine was stopped", t->tally->attempts);
-}
+    fl_desk *desk = direct->desk;
+    fl_finalizer *finalizer = (fl_finalizer *)desk->keys.find(desk->keys.context, key);
+    fl_turn kind;
 
-static fl_decision decide(const turn *t)
-{
-    fl_facts facts = fl_facts_for(&t->direct->with, t->finalizer);
-
-    facts.keys = t->direct->keys;
-    return fl_decide(t->finalizer, t->pass->object, &facts);
-}
-
-static bool is_held(const fl_steps *steps)
-{
-    return decide(FL_OWNER(steps, turn, steps)).hold;
-}
-
-/* Nothing tells the host of a resume, so it asks again after a while. */
-static void wait_for(turn *t, const fl_decision *decision)
-{
-    char why[FL_EXPLANATION_SIZE];
-
-    fl_explain_wait(why, t->finalizer, decision);
-    if (decision->hold)
-        fl_pass_retry_in(t->pass, decision->hold == FL_HOLD_DELAY ? decision->wait : HOLD_SECONDS);
-    note(t, t->finalizer->key, FINLUA_WAITING, why, 0);
-}
-
-/* False when out of memory. */
-static bool count_deletion(turn *t)
-{
-    const fl_reconciler_options *with = &t->direct->with;
-    fl_meter *meter = fl_meter_for(with->brakes, t->finalizer->key);
-
-    if (!meter || !fl_meter_count(meter, t->finalizer, t->pass->object))
+    if (!finalizer || fl_json_get(direct->pass->outcomes, finalizer->key))
         return false;
-    if (with->brakes->pauses.reading != FL_READING_DONE)
-        return true;
-    const fl_trip trip =
-        fl_meter_judge(meter, t->finalizer, fl_store_now(with->store, with->clock));
-    if (trip == FL_TRIP_NOW && *t->direct->serving)
-        fl_reconciler_heed_pauses(*t->direct->serving);
-    else if (trip == FL_TRIP_NOW)
-        fl_logf(with->log, FINLUA_WARN, subject_of(t), "the key is paused by its brake");
-    return trip != FL_TRIP_UNKNOWN;
-}
+    direct->finalizer = fl_finalizer_retain(finalizer);
+    if (fl_turn_begin(direct, &kind)) {
+        fl_pace *pace = pace_for(desk, finalizer);
 
-/* A pause may have come while the call waited for its turn. If it may not start, it says why. */
-static bool may_start(turn *t)
-{
-    const fl_reconciler_options *with = &t->direct->with;
-    const fl_decision decision = decide(t);
-    const double now = fl_clock_now(with->clock);
-    fl_meter *meter = fl_meter_for(with->brakes, t->finalizer->key);
-    const double wait = meter ? fl_window_wait(&meter->attempts, t->finalizer->rate, 0, now) : 0;
-
-    if (decision.hold) {
-        wait_for(t, &decision);
-    } else if (wait > 0) {
-        fl_pass_retry_in(t->pass, wait);
-        note(t, t->finalizer->key, FINLUA_WAITING, "it waits for its turn under the key's rate", 0);
-    } else if (meter && fl_window_add(&meter->attempts, t->finalizer->rate, now)) {
-        return true;
-    } else {
-        t->pass->out_of_memory = true;
-    }
-    return false;
-}
-
-static void attempt(turn *t)
-{
-    const fl_finalizer *finalizer = t->finalizer;
-    fl_json *object = fl_json_copy(t->pass->object);
-    fl_attempt facts = {.about = subject_of(t),
-                        .number = ++t->tally->attempts,
-                        .timeout = finalizer->timeout,
-                        .is_orphaned = fl_was_orphaned(t->pass->object, finalizer->names),
-                        .steps = &t->steps};
-    fl_error err;
-
-    t->steps = (fl_steps){.clock = t->direct->with.clock,
-                          .object = t->pass->object,
-                          .names = finalizer->names,
-                          .write = on_checkpoint,
-                          .is_held = is_held};
-    if (!fl_finalizer_selects(finalizer, t->pass->object, t->direct->with.own_namespace,
-                              &facts.selected, &err))
-        facts.selection_error = err.message;
-    if (finalizer->metadata_only)
-        fl_object_trim(object);
-    if (!object ||
-        !(t->call = finalizer->runner->start(finalizer->runner, &facts, object, on_attempted, t)))
-        t->pass->out_of_memory = true;
-    fl_json_free(object);
-    while (t->call && t->direct->turn(t->direct))
-        continue;
-    if (t->call)
-        stop(t);
-    fl_steps_free(&t->steps);
-}
-
-static void clean_up(turn *t)
-{
-    fl_reconciler *const *serving = t->direct->serving;
-    fl_loan_state loan;
-
-    if (t->uid.failed || !(t->tally = tally_for(t, t->finalizer->key))) {
-        t->pass->out_of_memory = true;
-        return;
-    }
-    fl_loan_begin(*serving, t->finalizer, fl_buf_text(&t->uid));
-    while ((loan = fl_loan_check(*serving)) == FL_LOAN_BUSY && t->direct->turn(t->direct))
-        continue;
-    switch (loan) {
-    case FL_LOAN_GRANTED:
-        if (may_start(t))
-            attempt(t);
-        break;
-    case FL_LOAN_BUSY:
-        stop(t);
-        break;
-    case FL_LOAN_SAVING:
-        fl_pass_retry_in(t->pass, t->finalizer->retry_min);
-        note(t, t->finalizer->key, FINLUA_WAITING, "the engine has cleaned up, and is saving that",
-             0);
-        break;
-    case FL_LOAN_NEEDLESS: /* the reconciler reports it */
-        take_key_off(t);
-        fl_pass_note(t->pass, t->finalizer->key, FINLUA_RELEASED, "");
-        break;
-    }
-    fl_loan_end(*serving);
-}
-
-static bool is_of_its_resource(const turn *t)
-{
-    fl_json_each (name, t->finalizer->resources)
-        if (t->direct->names_kind(t->direct, fl_json_string(name)))
+        if (pace && fl_ticket_join(&direct->ticket, pace->lane,
+                                   fl_meta_string(direct->pass->object, FL_META_namespace))) {
+            direct->pace = pace;
+            direct->end_turn = end_turn;
+            fl_ticket_schedule(&direct->ticket, kind, 0);
             return true;
+        }
+        direct->pass->out_of_memory = true;
+    }
+    close_turn(direct);
     return false;
 }
 
-static void add_key(turn *t)
+static fl_direct *first_about(const fl_direct *direct)
 {
-    const fl_finalizer *finalizer = t->finalizer;
-    bool selected = false, added = false;
-    fl_error err;
+    fl_map_node *node = fl_map_find(&direct->desk->objects, direct->node.key);
 
-    if (!fl_finalizer_selects(finalizer, t->pass->object, t->direct->with.own_namespace, &selected,
-                              &err) ||
-        (selected && !fl_meta_add_finalizer(t->pass->object, finalizer->key, &added, &err))) {
-        fl_pass_retry_in(t->pass, err.status == FINLUA_ERR_SCRIPT ? finalizer->retry_max : 1);
-        note(t, finalizer->key, FINLUA_FAILED, err.message, 0);
-    } else {
-        t->pass->updated = t->pass->updated || added;
-        note(t, finalizer->key, added ? FINLUA_ADDED : FINLUA_SKIPPED, "", 0);
-    }
+    return node ? FL_OWNER(node, fl_direct, node) : NULL;
 }
 
-/* On the `last` round a key that `after` holds back says so. */
-static void take_turn(turn *t, const char *key, bool last)
+/* Taking the place of a node that has just gone needs no memory. */
+static void finish(fl_direct *direct)
 {
-    const fl_keys keys = t->direct->keys;
-    fl_finalizer *finalizer = (fl_finalizer *)keys.find(keys.context, key);
-    fl_error message;
+    fl_direct *at = first_about(direct);
 
-    if (!finalizer || fl_json_get(t->pass->outcomes, key))
+    if (at == direct) {
+        fl_map_remove(&direct->desk->objects, &direct->node);
+        if (direct->follower) {
+            fl_map_insert(&direct->desk->objects, &direct->follower->node);
+            later(direct->follower, 0, resume);
+        }
+    }
+    for (; at; at = at->follower)
+        if (at->follower == direct)
+            at->follower = direct->follower;
+    fl_list_remove(&direct->link);
+    fl_buf_free(&direct->label);
+    fl_buf_free(&direct->uid);
+    direct->done(direct);
+}
+
+static void resume(fl_timer *timer)
+{
+    fl_direct *direct = FL_OWNER(timer, fl_direct, timer);
+    fl_pass *pass = direct->pass;
+
+    close_turn(direct);
+    if (!direct->stop_reason && fl_meta_is_deleting(pass->object) &&
+        direct->desk->with.brakes->pauses.reading == FL_READING_PENDING) {
+        later(direct, POLL_SECONDS, resume);
         return;
-    t->finalizer = fl_finalizer_retain(finalizer); /* a running engine may reload meanwhile */
-    const bool is_its_own = is_of_its_resource(t);
-    const bool is_counted = !is_its_own || count_deletion(t);
-    const fl_decision decision = decide(t);
-    if (!is_counted) {
-        t->pass->out_of_memory = true;
-    } else if (!is_its_own) {
-        fl_error_set(&message, FINLUA_OK, "its resource does not name %s", t->direct->kind->name);
-        note(t, key,
-             fl_finalizer_is_due(finalizer, t->pass->object) ? FINLUA_FAILED : FINLUA_SKIPPED,
-             message.message, 0);
-    } else if (decision.need == FL_NEEDS_NOTHING) {
-        note(t, key, FINLUA_SKIPPED, "", 0);
-    } else if (decision.need == FL_NEEDS_KEY) {
-        add_key(t);
-    } else if (decision.need == FL_NEEDS_ATTEMPT) {
-        clean_up(t);
-    } else if (decision.hold || last) {
-        wait_for(t, &decision);
     }
-    fl_finalizer_release(finalizer);
+    while (!pass->out_of_memory && (direct->next || !direct->is_last_round)) {
+        const fl_json *key = direct->next;
+
+        direct->next = key ? fl_json_next(key) : fl_json_first(pass->keys);
+        if (!key) {
+            direct->is_last_round = !direct->moved;
+            direct->moved = false;
+        } else if (take_turn(direct, fl_json_key(key))) {
+            return;
+        }
+    }
+    finish(direct);
 }
 
-void fl_direct_run(fl_direct *direct, fl_pass *pass)
+void fl_direct_start(fl_desk *desk, fl_direct *direct)
 {
-    turn t = {.direct = direct, .pass = pass, .moved = true};
+    const fl_json *object = direct->pass->object;
 
-    fl_object_label(&t.label, fl_meta_string(pass->object, FL_META_kind),
-                    fl_meta_string(pass->object, FL_META_namespace),
-                    fl_meta_string(pass->object, FL_META_name));
-    fl_buf_puts(&t.uid, fl_meta_string(pass->object, FL_META_uid));
-    while (fl_meta_is_deleting(pass->object) &&
-           direct->with.brakes->pauses.reading == FL_READING_PENDING && direct->turn(direct))
-        continue;
-    for (bool last = false; !last && !pass->out_of_memory;) {
-        last = !t.moved;
-        t.moved = false;
-        fl_json_each (key, pass->keys)
-            take_turn(&t, fl_json_key(key), last);
+    direct->desk = desk;
+    direct->moved = true;
+    fl_object_label(&direct->label, fl_meta_string(object, FL_META_kind),
+                    fl_meta_string(object, FL_META_namespace),
+                    fl_meta_string(object, FL_META_name));
+    fl_buf_puts(&direct->uid, fl_meta_string(object, FL_META_uid));
+    direct->node.key = fl_buf_text(direct->uid.size ? &direct->uid : &direct->label);
+    fl_list_append(&desk->calls, &direct->link);
+
+    fl_direct *last = first_about(direct);
+    if (direct->uid.failed || direct->label.failed ||
+        (!last && !fl_map_insert(&desk->objects, &direct->node)))
+        direct->pass->out_of_memory = true;
+    while (last && last->follower)
+        last = last->follower;
+    if (last)
+        last->follower = direct;
+    else
+        later(direct, 0, resume);
+}
+
+void fl_direct_stop(fl_direct *direct, const char *reason)
+{
+    direct->stop_reason = reason;
+    if (direct->end_turn)
+        fl_turn_stop(direct);
+    direct->end_turn = NULL;
+    resume(&direct->timer);
+}
+
+void fl_desk_init(fl_desk *desk, fl_clock *clock)
+{
+    *desk = (fl_desk){0};
+    fl_queue_init(&desk->queue, clock, on_place);
+    fl_list_init(&desk->lanes);
+    fl_list_init(&desk->calls);
+}
+
+void fl_desk_free(fl_desk *desk)
+{
+    fl_queue_pause(&desk->queue);
+    fl_list_drain (at, &desk->lanes) {
+        fl_lane_free(&FL_OWNER(at, key_lane, link)->lane);
+        free(FL_OWNER(at, key_lane, link));
     }
-    fl_buf_free(&t.label);
-    fl_buf_free(&t.uid);
+    fl_tallies_forget(&desk->tallies);
+    fl_map_free(&desk->tallies);
+    fl_map_free(&desk->objects);
+}
+
+void fl_desk_rejoin(fl_desk *desk)
+{
+    fl_list_each (at, &desk->calls) {
+        fl_loan *loan = &FL_OWNER(at, fl_direct, link)->loan;
+
+        if (loan->finalizer && !loan->slot)
+            fl_loan_begin(loan, *desk->serving);
+    }
+}
+
+bool fl_desk_stop(fl_desk *desk, bool cancels)
+{
+    static const char reason[] = "the engine was stopped";
+
+    fl_list_each (at, &desk->calls) {
+        fl_direct *direct = FL_OWNER(at, fl_direct, link);
+
+        direct->stop_reason = reason;
+        if (cancels || !direct->call)
+            fl_direct_stop(direct, reason);
+    }
+    return !fl_list_is_empty(&desk->calls);
 }

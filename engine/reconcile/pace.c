@@ -10,43 +10,38 @@ enum {
 };
 
 /* An eighth of the places is spare, where there is another namespace to keep it for. */
-static void set_limit(fl_slot *slot, unsigned limit)
+static void set_limit(fl_pace *pace, unsigned limit)
 {
-    const fl_reconciler_options *with = &slot->reconciler->with;
-    const bool is_shared = with->store->is_remote && fl_json_count(with->namespaces) != 1;
-    fl_lane *lane = &slot->cleanups.lane;
-
-    slot->roomy = 0;
-    lane->limit = limit;
-    lane->spare = is_shared && limit > 1 ? (limit + 7) / 8 : 0;
-    fl_lane_refresh(lane);
+    pace->roomy = 0;
+    pace->lane->limit = limit;
+    pace->lane->spare = pace->is_shared && limit > 1 ? (limit + 7) / 8 : 0;
+    fl_lane_refresh(pace->lane);
 }
 
-void fl_pace_reset(fl_slot *slot)
+void fl_pace_reset(fl_pace *pace, fl_lane *lane, unsigned most, bool is_shared)
 {
-    slot->cleanups.lane.budget = (fl_bucket){.rate = RETRIES_A_SECOND, .burst = RETRY_BURST};
-    slot->cleanups.lane.rate = slot->finalizer->rate;
-    slot->cleanups.lane.spent = &slot->meter->attempts;
-    set_limit(slot, slot->finalizer->concurrency);
+    *pace = (fl_pace){.lane = lane, .most = most, .is_shared = is_shared};
+    lane->budget = (fl_bucket){.rate = RETRIES_A_SECOND, .burst = RETRY_BURST};
+    set_limit(pace, most);
 }
 
-void fl_pace_note(fl_slot *slot, const fl_result *result, bool was_retry)
+void fl_pace_note(fl_pace *pace, const fl_result *result, bool was_retry)
 {
-    fl_lane *lane = &slot->cleanups.lane;
-    const unsigned most = slot->finalizer ? slot->finalizer->concurrency : 0;
+    fl_lane *lane = pace->lane;
+    const unsigned most = pace->most;
 
     if (result->cause == FL_CAUSE_CROWDED) {
         const unsigned others = lane->running > 1 ? lane->running - 1 : 1;
 
-        set_limit(slot, others < lane->limit ? others : lane->limit);
+        set_limit(pace, others < lane->limit ? others : lane->limit);
         return;
     }
     if (result->outcome == FINLUA_RELEASED || (result->outcome == FINLUA_WAITING && was_retry))
         lane->budget.full_at = 0;
     if (lane->limit < most && result->cause != FL_CAUSE_MEMORY_LIMIT &&
-        ++slot->roomy >= ROOMY_ROUNDS * lane->limit) {
+        ++pace->roomy >= ROOMY_ROUNDS * lane->limit) {
         const unsigned more = lane->limit + (lane->limit + 1) / 2;
 
-        set_limit(slot, more < most ? more : most);
+        set_limit(pace, more < most ? more : most);
     }
 }

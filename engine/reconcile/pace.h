@@ -2,12 +2,21 @@
 #ifndef FL_RECONCILE_PACE_H
 #define FL_RECONCILE_PACE_H
 
-#include "reconcile/work.h"
+#include "core/ports.h"
+#include "reconcile/queue.h"
 
-/* Sets the key's lane up for its finalizer, at full speed. */
-void fl_pace_reset(fl_slot *slot);
+/* A key's lane, and what its attempts have taught. */
+typedef struct fl_pace {
+    fl_lane *lane;
+    unsigned most;  /* the key's concurrency */
+    unsigned roomy; /* attempts in a row that had enough memory */
+    bool is_shared; /* among namespaces, so that none may take every place */
+} fl_pace;
 
-/* Learns from an attempt that has just ended, while its task is still running. */
-void fl_pace_note(fl_slot *slot, const fl_result *result, bool was_retry);
+/* Sets the lane up at full speed. */
+void fl_pace_reset(fl_pace *pace, fl_lane *lane, unsigned most, bool is_shared);
+
+/* Learns from an attempt that has just ended, while its ticket is still running. */
+void fl_pace_note(fl_pace *pace, const fl_result *result, bool was_retry);
 
 #endif

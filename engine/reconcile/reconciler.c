@@ -7,6 +7,7 @@
 #include "reconcile/chore.h"
 #include "reconcile/cleanup.h"
 #include "reconcile/holds.h"
+#include "reconcile/loan.h"
 #include "reconcile/pace.h"
 #include "reconcile/pause_lease.h"
 #include "reconcile/protect.h"
@@ -45,7 +46,7 @@ static void refit(fl_timer *timer)
     fl_list_each (at, &reconciler->slots) {
         fl_slot *slot = FL_OWNER(at, fl_slot, link);
 
-        if (!slot->finalizer && !slot->cleanups.by_uid.count && slot != reconciler->loan.slot)
+        if (!slot->finalizer && !slot->cleanups.by_uid.count && !slot->loans)
             free_slot(slot);
     }
 }
@@ -61,6 +62,7 @@ fl_reconciler *fl_reconciler_new(const fl_reconciler_options *options)
     fl_list_init(&reconciler->slots);
     fl_list_init(&reconciler->sources);
     fl_list_init(&reconciler->events);
+    fl_list_init(&reconciler->loans);
     fl_queue_init(&reconciler->queue, options->clock, fl_task_start);
     fl_annotation_init(reconciler);
     fl_chores_init(reconciler);
@@ -79,6 +81,8 @@ void fl_reconciler_free(fl_reconciler *reconciler)
     fl_queue_pause(&reconciler->queue);
     fl_queue_pause(&reconciler->annotations);
     fl_queue_pause(&reconciler->chores);
+    fl_list_drain (at, &reconciler->loans)
+        FL_OWNER(at, fl_loan, link)->slot = NULL;
     fl_list_each (at, &reconciler->slots) {
         fl_protect_stop(FL_OWNER(at, fl_slot, link));
         fl_bindings_free(&FL_OWNER(at, fl_slot, link)->bindings);
@@ -152,12 +156,13 @@ static bool prepare(arrival *a, fl_reconciler *reconciler)
 {
     a->slot = find_slot(reconciler, a->finalizer->key);
     return (a->slot || (a->slot = add_slot(reconciler, a->finalizer->key))) &&
-           fl_bindings_make(&a->bindings, a->slot, a->finalizer);
+           (reconciler->with.on_demand || fl_bindings_make(&a->bindings, a->slot, a->finalizer));
 }
 
 static void serve(arrival *a)
 {
     fl_slot *slot = a->slot;
+    const fl_reconciler_options *with = &slot->reconciler->with;
     const bool uses_alike =
         slot->finalizer && fl_json_equal(slot->finalizer->uses, a->finalizer->uses);
 
@@ -168,7 +173,10 @@ static void serve(arrival *a)
     slot->is_derived = a->finalizer->is_derived;
     if (!uses_alike)
         fl_rbac_check_uses(slot);
-    fl_pace_reset(slot);
+    slot->cleanups.lane.rate = slot->finalizer->rate;
+    slot->cleanups.lane.spent = &slot->meter->attempts;
+    fl_pace_reset(&slot->pace, &slot->cleanups.lane, slot->finalizer->concurrency,
+                  with->store->is_remote && fl_json_count(with->namespaces) != 1);
     fl_protect_start(slot);
     fl_map_each(&slot->cleanups.by_uid, hurry, NULL);
     fl_holds_check_lane(slot);
@@ -204,10 +212,10 @@ bool fl_reconciler_put(fl_reconciler *reconciler, fl_finalizer *finalizer, fl_er
         return true;
     fl_list_init(&own.bindings);
     fl_list_init(&derived.bindings);
-    const bool ok =
-        prepare(&own, reconciler) &&
-        (!finalizer->protects || ((derived.finalizer = fl_protect_derive(reconciler, finalizer)) &&
-                                  prepare(&derived, reconciler)));
+    const bool ok = prepare(&own, reconciler) &&
+                    (!finalizer->protects || reconciler->with.on_demand ||
+                     ((derived.finalizer = fl_protect_derive(reconciler, finalizer)) &&
+                      prepare(&derived, reconciler)));
     if (ok) {
         serve(&own);
         if (derived.finalizer)

@@ -45,6 +45,7 @@ typedef struct fl_reconciler_options {
     const char *own_namespace;   /* may be NULL */
     unsigned shard, shard_count; /* it sees only the objects of this shard, if there are several */
     bool dry_run;                /* it writes nothing */
+    bool on_demand;              /* it watches no resource, and is there for a host's calls alone */
     unsigned most_runs;          /* of one key on one object; 0 for no limit */
     void (*report)(void *context, const fl_report *report); /* may be NULL */
     void *context;

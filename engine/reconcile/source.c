@@ -233,10 +233,27 @@ static void stop(fl_source *source)
 {
     for (size_t i = 0; i < source->reflector_count; i++)
         fl_reflector_stop(&source->reflectors[i]);
+    fl_text_replace(&source->settled_by, NULL);
     free(source->reflectors);
     source->reflectors = NULL;
     source->reflector_count = 0;
     source->announced = false;
+}
+
+/* NULL where even an object with every key matters, and where the store would not care. */
+static char *list_settling_keys(const fl_source *source)
+{
+    fl_json *keys = source->reconciler->with.store->is_hosts ? fl_json_new_array() : NULL;
+
+    fl_list_each (at, &source->bindings) {
+        const fl_slot *slot = FL_OWNER(at, fl_binding, in_source)->slot;
+
+        keys = fl_json_keep_if(keys, keys && !slot->finalizer->protects && !slot->is_derived &&
+                                         fl_json_append(keys, fl_json_new_string(slot->key)));
+    }
+    char *text = keys ? fl_json_print(keys) : NULL;
+    fl_json_free(keys);
+    return text;
 }
 
 static bool start(fl_source *source)
@@ -249,6 +266,7 @@ static bool start(fl_source *source)
     if (!(source->reflectors = calloc(count, sizeof *source->reflectors)))
         return false;
     source->reflector_count = count;
+    source->settled_by = list_settling_keys(source);
     for (size_t i = 0; i < count; i++, name = fl_json_next(name)) {
         source->reflectors[i] =
             (fl_reflector){.clock = with->clock,
@@ -258,6 +276,7 @@ static bool start(fl_source *source)
                                      .priority = FL_PRIORITY_WATCH,
                                      .skips_unusable = true,
                                      .sieve = {matters, source},
+                                     .settled_by = source->settled_by,
                                      .metadata_only = !source->whole,
                                      .detail = source->whole ? FL_FULL : FL_BRIEF_IF_LIVE},
                            .events = &EVENTS,

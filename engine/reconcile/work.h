@@ -27,16 +27,9 @@
 #include "client/reflector.h"
 #include "core/policy.h"
 #include "reconcile/counts.h"
+#include "reconcile/pace.h"
 #include "reconcile/queue.h"
 #include "reconcile/reconciler.h"
-
-/* A host's direct call has borrowed one key's work on one object; see loan.h. */
-typedef struct fl_loan {
-    struct fl_slot *slot; /* NULL while there is no loan */
-    const fl_finalizer *finalizer;
-    const char *uid;
-    fl_ending ending; /* of the reconciler's own task, if that has ended meanwhile */
-} fl_loan;
 
 enum { FL_RECENT_RELEASES = 1024 };
 
@@ -49,7 +42,7 @@ struct fl_reconciler {
     fl_queue chores; /* see chore.h */
     fl_lane list_lane, write_lane;
     size_t event_count, annotator_count;
-    fl_loan loan;
+    fl_link loans;  /* see loan.h */
     fl_timer refit; /* brings the sources in line with the bindings, and frees unused slots */
     size_t busy;    /* tasks that are running, or will run with no further event */
     size_t snapshot_bytes;
@@ -83,10 +76,11 @@ typedef struct fl_slot {
     fl_json *former;
     fl_tasks cleanups;
     struct fl_protection *protection; /* while its `protects` is served */
-    unsigned roomy;                   /* attempts in a row that had enough memory; see pace.c */
-    fl_call *review;                  /* the access review for `uses` */
-    bool is_derived;                  /* as its last finalizer was */
-    bool is_stopped;                  /* the key is not added; see stops.h */
+    fl_pace pace;
+    unsigned loans;  /* that have a place in its lane */
+    fl_call *review; /* the access review for `uses` */
+    bool is_derived; /* as its last finalizer was */
+    bool is_stopped; /* the key is not added; see stops.h */
     fl_meter *meter;
     fl_timer hold_timer; /* has holds.c look at all of its tasks */
     int64_t pause_at;    /* of the last pause or resume that the log has told of */
@@ -104,10 +98,11 @@ typedef struct fl_source {
     struct fl_recent_add *recent; /* see fights.h; NULL until a key has been added */
     fl_reflector *reflectors;     /* one for each namespace; NULL while no key is bound */
     size_t reflector_count;
-    bool whole;     /* `when` or `protects` needs whole objects */
-    bool must_list; /* what is selected has changed */
-    bool lost;      /* the server no longer has the resource */
-    bool announced; /* the log has said "watching" since the last failure */
+    char *settled_by; /* for their requests; may be NULL */
+    bool whole;       /* `when` or `protects` needs whole objects */
+    bool must_list;   /* what is selected has changed */
+    bool lost;        /* the server no longer has the resource */
+    bool announced;   /* the log has said "watching" since the last failure */
     fl_complaint complaint, adding_complaint, fight_complaint, doubt;
 } fl_source;
 

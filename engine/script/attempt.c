@@ -391,6 +391,7 @@ fl_call *fl_attempt_start(fl_script *script, const char *key, fl_function functi
     a->scope.wake = wake;
     a->scope.set_queued = set_queued;
     a->scope.about = facts->about;
+    a->scope.deadline = &a->deadline;
     if ((a->scope.steps = facts->steps))
         facts->steps->script = script->hash;
     if (a->thread && facts->timeout > 0)

@@ -18,7 +18,8 @@ struct luaL_Reg;
 typedef struct fl_scope {
     fl_link operations;
     fl_subject about;
-    const char *cannot_wait; /* such as "in when"; NULL where waiting is allowed */
+    const fl_timer *deadline; /* of an attempt; else NULL */
+    const char *cannot_wait;  /* such as "in when"; NULL where waiting is allowed */
     fl_operation *awaited;
     void (*wake)(struct fl_scope *scope); /* the awaited operation is ready */
 
@@ -51,6 +52,7 @@ struct fl_platform {
 
     fl_allowance *allowance; /* for the replies to its requests; NULL for no limit */
     bool suspending;         /* the yield under way is ours and not the script's */
+    bool is_logging;         /* the line that is being logged is the Lua code's own */
     char unset_setting[64];  /* the last name that finlua.config lacked */
 };
 

@@ -27,6 +27,11 @@ void fl_backing_forget(fl_table *table)
     fl_map_free(&table->doomed);
 }
 
+void fl_backing_note_removed(fl_table *table, const char *key)
+{
+    drop_doomed(fl_map_find(&table->doomed, key), table);
+}
+
 static void note_doomed(fl_table *table, const char *key, const fl_json *row)
 {
     const char *uid = fl_meta_string(row, FL_META_uid);
@@ -45,12 +50,12 @@ static void note_doomed(fl_table *table, const char *key, const fl_json *row)
 
 bool fl_backing_is_spent(const fl_memory *memory, const fl_json *row)
 {
-    return memory->backing.write && fl_meta_is_deleting(row) &&
+    return memory->store.is_hosts && fl_meta_is_deleting(row) &&
            !fl_meta_get(row, FL_META_finalizers);
 }
 
-static bool blame(const fl_table *table, const char *doing, finlua_status status, fl_error *told,
-                  fl_error *err)
+bool fl_backing_blame(const fl_table *table, const char *doing, finlua_status status,
+                      fl_error *told, fl_error *err)
 {
     const bool conflicts = status == FINLUA_ERR_CONFLICT;
 
@@ -84,18 +89,22 @@ const fl_json *fl_backing_read(fl_memory *memory, fl_table *table, const char *f
 {
     const char *found = NULL, *text = NULL;
     fl_error told = {0};
-    const finlua_status status = memory->backing.read(memory->backing.context, table->kind->name,
-                                                      from, &found, &text, &told);
+    const finlua_status status =
+        memory->backing.slow ? fl_job_read(memory->job, table, from, &found, &text)
+                             : memory->backing.read(memory->backing.context, table->kind->name,
+                                                    from, &found, &text, &told);
 
     fl_json_free(table->held);
     table->held = NULL;
+    if (memory->backing.slow && status == FL_NOT_AT_HAND)
+        return fl_memory_refuse(err, status, 0, "", "the row is not at hand");
     if (!status && found && strcmp(found, from) < 0)
         fl_error_set(&told, FINLUA_ERR_MISUSE, "it gave the key \"%s\", which is below \"%s\"",
                      found, from);
     else if (!status && !found)
         return NULL;
     if (status || told.status) {
-        blame(table, "read", FINLUA_ERR_REFUSED, &told, err);
+        fl_backing_blame(table, "read", FINLUA_ERR_REFUSED, &told, err);
         return NULL;
     }
     fl_buf_puts(key, found);
@@ -127,8 +136,8 @@ bool fl_backing_write(fl_memory *memory, fl_table *table, const char *key, fl_ev
                               type == FL_ADDED ? NULL : table->held_text, text, &told);
     free(text);
     if (!status && type == FL_DELETED)
-        drop_doomed(fl_map_find(&table->doomed, key), table);
-    return !status || blame(table, "write", status, &told, err);
+        fl_backing_note_removed(table, key);
+    return !status || fl_backing_blame(table, "write", status, &told, err);
 }
 
 static bool add_kind(fl_catalog *catalog, const fl_json *given, fl_error *err)
@@ -167,7 +176,6 @@ fl_store *fl_memory_new_backed(fl_clock *clock, fl_log *log, const fl_backing *b
     }
     fl_memory *memory = FL_OWNER(store, fl_memory, store);
     bool ok = !kinds || fl_json_is_list(kinds) || fl_bad_input(err, "it must be a list");
-    memory->backing = *backing;
     store->is_hosts = true;
     memory->log = log;
 
@@ -175,8 +183,10 @@ fl_store *fl_memory_new_backed(fl_clock *clock, fl_log *log, const fl_backing *b
     memory->version = memory->forgotten = (int64_t)(fl_clock_wall(clock) * 1e6);
     fl_json_each (kind, kinds)
         ok = ok && add_kind(&memory->catalog, kind, err);
-    if (ok)
+    if (ok) {
+        memory->backing = *backing;
         return store;
+    }
     fl_error_wrap(err, "kinds");
     store->free(store);
     return NULL;
@@ -196,7 +206,7 @@ static bool announce_gone(fl_memory *memory, const fl_table *table, const char *
     return ok;
 }
 
-static bool announce(fl_memory *memory, fl_table *table, const char *key, fl_error *err)
+bool fl_backing_announce(fl_memory *memory, fl_table *table, const char *key, fl_error *err)
 {
     const fl_json *row = fl_table_find(memory, table, NULL, key, err);
     fl_map_node *node = fl_map_find(&table->doomed, key);
@@ -223,7 +233,11 @@ bool fl_memory_changed(fl_store *store, const char *resource, const char *key, f
 
     if (!table)
         return kind ? fl_no_memory(err) : false;
-    const bool ok = key && announce(memory, table, key, err);
+    if (key && memory->backing.slow) {
+        fl_job_announce(memory, table, key);
+        return true;
+    }
+    const bool ok = key && fl_backing_announce(memory, table, key, err);
 
     /* What the row was before is not known, and some watches cannot do without that. */
     fl_memory_expire(memory, table, ok);

@@ -41,6 +41,10 @@ typedef struct fl_memory {
     fl_catalog catalog;
     fl_table *tables;
     int64_t version, forgotten; /* the newest, and the newest that has left the history */
+    int64_t reserved;           /* the newest that a write has, which the host may yet refuse */
+    struct fl_job *job;         /* the one that is being carried out, or NULL */
+    fl_link jobs;
+    fl_map writers; /* the first job that writes each row */
     fl_link history, watches;
     size_t history_size;
     fl_memory_observer observer;
@@ -69,6 +73,11 @@ typedef struct fl_scan {
     fl_table *table;
     fl_buf prefix, from, key; /* the last is that of the current row */
     fl_error err;
+
+    /* With `may_pause`, a scan of the host's rows ends early, and can go on `from` there later. */
+    bool may_pause, has_paused;
+    unsigned rows;
+    double started_at;
 } fl_scan;
 
 /* `namespace` and `from`, the first key, may be NULL. */
@@ -82,6 +91,12 @@ bool fl_scan_close(fl_scan *scan, fl_error *err);
  */
 bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object,
                      fl_error *err);
+
+/* The version that the next write gets. */
+int64_t fl_memory_next_version(const fl_memory *memory);
+
+/* Puts a change into the history, and takes it over. */
+void fl_memory_publish(fl_memory *memory, fl_change *change);
 
 /* Shows the watches what the host has done to a row. */
 bool fl_table_announce(fl_memory *memory, const fl_table *table, fl_event_type type,
@@ -110,6 +125,38 @@ bool fl_backing_write(fl_memory *memory, fl_table *table, const char *key, fl_ev
 bool fl_backing_is_spent(const fl_memory *memory, const fl_json *row);
 void fl_backing_forget(fl_table *table);
 
+/* Tells the watches what the row holds now. */
+bool fl_backing_announce(fl_memory *memory, fl_table *table, const char *key, fl_error *err);
+
+/* The error for what the host has `told` when it was to read or write. Returns false. */
+bool fl_backing_blame(const fl_table *table, const char *doing, finlua_status status,
+                      fl_error *told, fl_error *err);
+
+/* The row is gone. */
+void fl_backing_note_removed(fl_table *table, const char *key);
+
+/* job.c: requests on the host's rows that take more than one turn of the loop */
+
+fl_call *fl_job_start(fl_memory *memory, const fl_request *request, fl_handler handler);
+
+/* Has the row read later, and announced. */
+void fl_job_announce(fl_memory *memory, fl_table *table, const char *key);
+
+/* In the place of the first form's `read`. A row that is not at hand yet is FL_NOT_AT_HAND. */
+#define FL_NOT_AT_HAND FINLUA_ERR_STOPPED
+finlua_status fl_job_read(struct fl_job *job, fl_table *table, const char *from, const char **key,
+                          const char **json);
+
+/* Takes over a change that is published once the host has written it. */
+bool fl_job_write(struct fl_job *job, fl_table *table, const char *key, const fl_json *object,
+                  fl_change *change);
+void fl_jobs_free(fl_memory *memory);
+
+/* collection.c */
+
+/* Lists what the request selects, and deletes each. */
+fl_call *fl_collection_delete(fl_memory *memory, const fl_request *request, fl_handler handler);
+
 /* filter.c: a request's namespace and selectors */
 
 typedef struct fl_filter {
@@ -133,6 +180,12 @@ fl_json *fl_apply_patch(const fl_json *object, const fl_request *request, fl_err
 
 /* Go's omitempty: an empty list or map in metadata is not stored. */
 void fl_memory_drop_empties(fl_json *object);
+
+/* Gives an object that has only a generateName its name. */
+bool fl_memory_generate_name(fl_memory *memory, fl_json *object, fl_error *err);
+
+/* The Status that answers a delete. */
+fl_json *fl_memory_success(fl_error *err);
 
 /* Carries out any request but a watch. */
 fl_json *fl_memory_execute(fl_memory *memory, const fl_request *request, fl_error *err);

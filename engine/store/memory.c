@@ -70,6 +70,10 @@ static fl_call *send(fl_store *store, const fl_request *request, fl_handler hand
 
     if (valid && request->verb == FL_WATCH)
         return fl_memory_watch(memory, request, handler);
+    if (valid && store->is_hosts && request->verb == FL_DELETE_COLLECTION)
+        return fl_collection_delete(memory, request, handler);
+    if (valid && store->is_hosts && (request->verb == FL_LIST || memory->backing.slow))
+        return fl_job_start(memory, request, handler);
     answer *a = new_answer(memory, handler);
     if (!a)
         return NULL;
@@ -86,6 +90,8 @@ static void free_memory(fl_store *store)
 {
     fl_memory *memory = FL_OWNER(store, fl_memory, store);
 
+    fl_jobs_free(memory);
+    free(memory->backing.slow);
     fl_tables_free(memory);
     fl_catalog_free(&memory->catalog);
     free(memory);
@@ -103,6 +109,7 @@ fl_store *fl_memory_new(fl_clock *clock)
     memory->version = 1;
     fl_list_init(&memory->history);
     fl_list_init(&memory->watches);
+    fl_list_init(&memory->jobs);
     if (fl_memory_add_built_ins(&memory->catalog))
         return &memory->store;
     free_memory(&memory->store);

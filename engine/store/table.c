@@ -8,6 +8,10 @@
 #include "object/meta.h"
 #include "store/internal.h"
 
+/* What one turn of the loop reads of a host's rows, at most. */
+enum { ROWS_A_TURN = 500 };
+#define SECONDS_A_TURN 0.01
+
 fl_table *fl_table_of(fl_memory *memory, const fl_kind *kind)
 {
     fl_table *table = memory->tables;
@@ -53,7 +57,7 @@ static size_t seek(const fl_table *table, const char *key)
 static const fl_json *read_from(fl_memory *memory, fl_table *table, const char *from, fl_buf *key,
                                 fl_error *err)
 {
-    if (memory->backing.read)
+    if (memory->store.is_hosts)
         return fl_backing_read(memory, table, from, key, err);
     const size_t at = seek(table, from);
     if (at == table->count)
@@ -88,9 +92,16 @@ const fl_json *fl_table_find(fl_memory *memory, fl_table *table, const char *nam
 void fl_scan_open(fl_scan *scan, fl_memory *memory, fl_table *table, const char *namespace,
                   const char *from)
 {
-    *scan = (fl_scan){.memory = memory, .table = table};
+    *scan = (fl_scan){.memory = memory, .table = table, .started_at = fl_clock_now(memory->clock)};
     write_key(&scan->prefix, namespace, "");
     fl_buf_puts(&scan->from, from ? from : fl_buf_text(&scan->prefix));
+}
+
+static bool must_pause(fl_scan *scan)
+{
+    return scan->may_pause && scan->rows++ > 0 &&
+           (scan->rows > ROWS_A_TURN ||
+            fl_clock_now(scan->memory->clock) > scan->started_at + SECONDS_A_TURN);
 }
 
 const fl_json *fl_scan_next(fl_scan *scan)
@@ -101,13 +112,14 @@ const fl_json *fl_scan_next(fl_scan *scan)
         fl_buf_free(&scan->key);
         if (scan->prefix.failed || scan->from.failed)
             fl_error_no_memory(&scan->err);
-        if (scan->err.status)
+        if (scan->err.status || (scan->has_paused = must_pause(scan)))
             return NULL;
         const fl_json *row =
             read_from(memory, scan->table, fl_buf_text(&scan->from), &scan->key, &scan->err);
         const bool is_unusable = scan->err.status == FINLUA_ERR_INPUT;
 
-        if (is_unusable)
+        scan->has_paused = scan->may_pause && scan->err.status == FL_NOT_AT_HAND;
+        if (is_unusable || scan->has_paused)
             scan->err.status = FINLUA_OK;
         if ((!row && !is_unusable) ||
             !fl_text_starts(fl_buf_text(&scan->key), fl_buf_text(&scan->prefix)))
@@ -116,8 +128,10 @@ const fl_json *fl_scan_next(fl_scan *scan)
         fl_buf_printf(&scan->from, "%s\x01", fl_buf_text(&scan->key));
         if (row && !fl_backing_is_spent(memory, row))
             return row;
-        if (!row ||
-            !fl_table_commit(memory, scan->table, FL_DELETED, fl_json_copy(row), &scan->err))
+        if (row && memory->backing.slow)
+            fl_job_announce(memory, scan->table, scan->key.data);
+        else if (!row ||
+                 !fl_table_commit(memory, scan->table, FL_DELETED, fl_json_copy(row), &scan->err))
             fl_logf(memory->log, FINLUA_ERROR, FL_NO_SUBJECT, "%s", scan->err.message);
         scan->err.status = FINLUA_OK;
     }
@@ -133,12 +147,17 @@ bool fl_scan_close(fl_scan *scan, fl_error *err)
     return !scan->err.status;
 }
 
+int64_t fl_memory_next_version(const fl_memory *memory)
+{
+    return (memory->reserved > memory->version ? memory->reserved : memory->version) + 1;
+}
+
 static bool stamp(const fl_memory *memory, fl_json *object)
 {
     char version[FL_NUMBER_SIZE];
     fl_error ignored;
 
-    snprintf(version, sizeof version, "%" PRId64, memory->version + 1);
+    snprintf(version, sizeof version, "%" PRId64, fl_memory_next_version(memory));
     return object && fl_meta_set_string(object, FL_META_resource_version, version, &ignored);
 }
 
@@ -151,7 +170,7 @@ static fl_change *new_change(const fl_memory *memory, const fl_table *table, fl_
     if (!change)
         return NULL;
     *change = (fl_change){.table = table,
-                          .version = memory->version + 1,
+                          .version = fl_memory_next_version(memory),
                           .type = type,
                           .object = fl_json_copy(shown)};
     if (stamp(memory, change->object))
@@ -160,8 +179,10 @@ static fl_change *new_change(const fl_memory *memory, const fl_table *table, fl_
     return NULL;
 }
 
-static void publish(fl_memory *memory, fl_change *change)
+void fl_memory_publish(fl_memory *memory, fl_change *change)
 {
+    if (change->version <= memory->version) /* a later write has overtaken it */
+        change->version = fl_memory_next_version(memory);
     memory->version = change->version;
     fl_list_append(&memory->history, &change->link);
     memory->history_size++;
@@ -202,7 +223,7 @@ static void put_row(fl_table *table, size_t at, fl_event_type type, fl_buf *key,
 bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object,
                      fl_error *err)
 {
-    const bool is_backed = memory->backing.write != NULL;
+    const bool is_backed = memory->store.is_hosts;
     fl_buf key = {0};
 
     write_key_of(&key, object);
@@ -216,7 +237,10 @@ bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_
     const bool ok =
         ((change && !key.failed && stamp(memory, object) && (is_backed || make_room(table))) ||
          fl_no_memory(err)) &&
-        (!is_backed || fl_backing_write(memory, table, key.data, type, object, err));
+        (!is_backed ||
+         (memory->backing.slow
+              ? fl_job_write(memory->job, table, key.data, object, change) || fl_no_memory(err)
+              : fl_backing_write(memory, table, key.data, type, object, err)));
     if (ok) {
         change->old = old;
         if (memory->observer)
@@ -225,7 +249,8 @@ bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_
             put_row(table, at, type, &key, &object);
         else if (old)
             table->held = NULL;
-        publish(memory, change);
+        if (!memory->backing.slow)
+            fl_memory_publish(memory, change);
     } else if (change) {
         fl_change_free(change);
     }
@@ -240,7 +265,7 @@ bool fl_table_announce(fl_memory *memory, const fl_table *table, fl_event_type t
     fl_change *change = new_change(memory, table, type, row);
 
     if (change)
-        publish(memory, change);
+        fl_memory_publish(memory, change);
     return change || fl_no_memory(err);
 }
 

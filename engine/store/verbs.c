@@ -73,7 +73,7 @@ static bool admit(const fl_memory *memory, const fl_kind *kind, fl_json *object,
 {
     bool ok = fl_object_check(object, err);
 
-    fl_json_each (label, memory->backing.read ? NULL : fl_meta_get(object, FL_META_labels))
+    fl_json_each (label, memory->store.is_hosts ? NULL : fl_meta_get(object, FL_META_labels))
         ok = ok && fl_check_label_key(fl_json_key(label), err) &&
              fl_check_label_value(fl_json_string(label), err);
     if (!ok)
@@ -98,7 +98,7 @@ static fl_json *commit(fl_memory *memory, const fl_request *request, fl_event_ty
     fl_json *reply = table ? fl_table_view(object, request->kind, request->metadata_only) : NULL;
     char version[FL_NUMBER_SIZE];
 
-    snprintf(version, sizeof version, "%" PRId64, memory->version + 1);
+    snprintf(version, sizeof version, "%" PRId64, fl_memory_next_version(memory));
     bool ok = reply && (type == FL_DELETED || request->dry_run ||
                         fl_meta_set_string(reply, FL_META_resource_version, version, err));
     if (ok && !request->dry_run)
@@ -107,15 +107,24 @@ static fl_json *commit(fl_memory *memory, const fl_request *request, fl_event_ty
     return fl_json_keep_if(reply, ok || fl_no_memory(err));
 }
 
-static bool make_identity(fl_memory *memory, fl_json *object, fl_error *err)
+bool fl_memory_generate_name(fl_memory *memory, fl_json *object, fl_error *err)
 {
-    const uint64_t a = fl_clock_random(memory->clock), b = fl_clock_random(memory->clock);
     const char *prefix = fl_meta_string(object, FL_META_generate_name);
     char text[320];
 
-    snprintf(text, sizeof text, "%.248s%05x", prefix, (unsigned)(b >> 44));
-    if (!*fl_meta_string(object, FL_META_name) && *prefix &&
-        !fl_meta_set_string(object, FL_META_name, text, err))
+    if (*fl_meta_string(object, FL_META_name) || !*prefix)
+        return true;
+    snprintf(text, sizeof text, "%.248s%05x", prefix,
+             (unsigned)(fl_clock_random(memory->clock) >> 44));
+    return fl_meta_set_string(object, FL_META_name, text, err);
+}
+
+static bool make_identity(fl_memory *memory, fl_json *object, fl_error *err)
+{
+    const uint64_t a = fl_clock_random(memory->clock), b = fl_clock_random(memory->clock);
+    char text[40];
+
+    if (!fl_memory_generate_name(memory, object, err))
         return false;
     snprintf(text, sizeof text, "%08x-%04x-4%03x-a%03x-%012" PRIx64, (unsigned)(a >> 32),
              (unsigned)(a >> 16 & 0xFFFF), (unsigned)(a & 0xFFF), (unsigned)(b >> 48 & 0xFFF),
@@ -279,7 +288,7 @@ static bool check_preconditions(const fl_request *request, const fl_json *row, f
     return true;
 }
 
-static fl_json *success(fl_error *err)
+fl_json *fl_memory_success(fl_error *err)
 {
     fl_json *status = fl_json_new_object();
 
@@ -311,7 +320,7 @@ static fl_json *delete_row(fl_memory *memory, const fl_request *request, const f
     if (held || !reply)
         return reply;
     fl_json_free(reply);
-    return success(err);
+    return fl_memory_success(err);
 }
 
 static fl_json *delete_matches(fl_memory *memory, const fl_request *request, fl_table *table,
@@ -330,7 +339,7 @@ static fl_json *delete_matches(fl_memory *memory, const fl_request *request, fl_
         ok = reply != NULL;
         fl_json_free(reply);
     }
-    return fl_scan_close(&scan, err) && ok ? success(err) : NULL;
+    return fl_scan_close(&scan, err) && ok ? fl_memory_success(err) : NULL;
 }
 
 /* A continue token is "version/key": the version of the first page, so that a watch from it misses
@@ -356,6 +365,7 @@ static fl_json *list_matches(fl_memory *memory, const fl_request *request, fl_ta
     fl_json *list = fl_json_new_object(), *items = fl_json_ensure(list, "items", FL_JSON_ARRAY);
     bool ok = items != NULL;
     fl_scan_open(&scan, memory, table, request->namespace, slash ? slash + 1 : NULL);
+    scan.may_pause = memory->store.is_hosts;
     for (const fl_json *row; ok && !token.size && (row = fl_scan_next(&scan));) {
         if (!fl_filter_matches(filter, row))
             continue;
@@ -364,6 +374,8 @@ static fl_json *list_matches(fl_memory *memory, const fl_request *request, fl_ta
         else
             ok = fl_json_append(items, view(request, row, err));
     }
+    if (scan.has_paused)
+        fl_buf_printf(&token, "%s/%s", version, fl_buf_text(&scan.from));
     fl_buf_printf(&kind, "%sList", request->kind->kind);
     ok = ok && !token.failed && !kind.failed &&
          fl_meta_set_gvk(list, request->kind->group, request->kind->version, kind.data, err) &&
@@ -380,7 +392,7 @@ static fl_json *on_many(fl_memory *memory, const fl_request *request, fl_table *
     fl_json *reply = NULL;
     fl_filter filter;
 
-    if (fl_filter_init(&filter, request, !memory->backing.read, err))
+    if (fl_filter_init(&filter, request, !memory->store.is_hosts, err))
         reply = request->verb == FL_LIST ? list_matches(memory, request, table, &filter, err)
                                          : delete_matches(memory, request, table, &filter, err);
     fl_filter_free(&filter);

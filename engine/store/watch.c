@@ -16,6 +16,7 @@ typedef struct watch {
     const fl_kind *kind;
     fl_filter filter;
     fl_json *initial; /* objects to report as added, for a watch with no version */
+    fl_call *listing; /* gets those */
     int64_t version;  /* of the last change delivered */
     fl_timer wake, deadline;
     fl_error err;
@@ -27,6 +28,7 @@ static void cancel(fl_call *call)
     watch *w = FL_OWNER(call, watch, call);
 
     w->cancelled = true;
+    fl_call_cancel(&w->listing);
     fl_list_remove(&w->link);
     fl_timer_stop(w->memory->clock, &w->wake);
     fl_timer_stop(w->memory->clock, &w->deadline);
@@ -78,6 +80,8 @@ static void deliver(fl_timer *timer)
     watch *w = FL_OWNER(timer, watch, wake);
     fl_link *history = &w->memory->history, *at = history;
 
+    if (w->listing)
+        return;
     w->delivering = true;
     if (is_live(w) && !w->opened && w->handler.opened)
         w->handler.opened(w->handler.context);
@@ -111,10 +115,23 @@ static void time_out(fl_timer *timer)
     finish(FL_OWNER(timer, watch, deadline));
 }
 
-static bool find_start(watch *w, const char *version)
+static void on_listed(void *context, const fl_error *err, fl_json *list)
 {
+    watch *w = context;
+
+    w->listing = NULL;
+    if (err)
+        w->err = *err;
+    w->initial = fl_json_detach(list, fl_json_get(list, "items"));
+    fl_json_free(list);
+    deliver(&w->wake);
+}
+
+static bool find_start(watch *w, const fl_request *request)
+{
+    const char *version = request->resource_version;
     fl_memory *memory = w->memory;
-    fl_scan scan;
+    fl_request list = *request;
 
     if (fl_text_given(version) && !fl_text_equal(version, "0")) {
         if (!fl_text_to_int(version, &w->version))
@@ -125,12 +142,16 @@ static bool find_start(watch *w, const char *version)
                                 "too old resource version: %s", version);
     }
     w->version = memory->version;
-    bool ok = (w->initial = fl_json_new_array()) != NULL;
-    fl_scan_open(&scan, memory, w->table, w->filter.namespace, NULL);
-    for (const fl_json *row; ok && (row = fl_scan_next(&scan));)
-        if (fl_filter_matches(&w->filter, row))
-            ok = fl_json_append(w->initial, fl_json_copy(row));
-    return fl_scan_close(&scan, &w->err) && (ok || fl_no_memory(&w->err));
+    list.verb = FL_LIST;
+    list.limit = 0;
+    if (memory->store.is_hosts)
+        return (w->listing =
+                    fl_job_start(memory, &list, (fl_handler){.done = on_listed, .context = w})) ||
+               fl_no_memory(&w->err);
+    fl_json *all = fl_memory_execute(memory, &list, &w->err);
+    w->initial = fl_json_detach(all, fl_json_get(all, "items"));
+    fl_json_free(all);
+    return w->initial;
 }
 
 fl_call *fl_memory_watch(fl_memory *memory, const fl_request *request, fl_handler handler)
@@ -146,8 +167,8 @@ fl_call *fl_memory_watch(fl_memory *memory, const fl_request *request, fl_handle
                  .table = table,
                  .kind = request->kind,
                  .metadata_only = request->metadata_only};
-    if (fl_filter_init(&w->filter, request, !memory->backing.read, &w->err) &&
-        find_start(w, request->resource_version))
+    if (fl_filter_init(&w->filter, request, !memory->store.is_hosts, &w->err) &&
+        find_start(w, request))
         fl_list_append(&memory->watches, &w->link);
     fl_timer_start(memory->clock, &w->wake, 0, deliver);
     if (request->timeout_seconds)
@@ -185,7 +206,7 @@ void fl_memory_expire(fl_memory *memory, fl_table *table, bool only_selective)
 {
     /* A list that is under way may have missed it too, and its watch is still to start. */
     if (!only_selective)
-        table->expired = ++memory->version;
+        table->expired = memory->version = fl_memory_next_version(memory);
     fl_list_each (at, &memory->watches) {
         watch *w = FL_OWNER(at, watch, link);
 

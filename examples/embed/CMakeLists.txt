@@ -18,3 +18,9 @@ target_link_libraries(libev_host PRIVATE finlua::finlua ev)
 
 add_executable(uploads sqlite/uploads.c)
 target_link_libraries(uploads PRIVATE finlua::finlua sqlite3)
+
+find_package(PostgreSQL)
+if(PostgreSQL_FOUND)
+  add_executable(tenants postgres/tenants.c)
+  target_link_libraries(tenants PRIVATE finlua::finlua PostgreSQL::PostgreSQL)
+endif()

@@ -12,6 +12,9 @@ describe("finlua new", function()
     support.contains(tried.stdout, "released")
     support.contains(support.finlua({ "check", "." }, options).stdout, "example.com/dns_spec")
 
+    support.lacks(support.read(options.cwd .. "/.busted"), support.build)
+    options.env = { PATH = support.build .. ":" .. os.getenv "PATH" }
+
     -- Only our own lua can load a module that was built with sanitizers.
     local specs = support.run(
       "sh",

@@ -431,8 +431,8 @@ describe("the store in memory", function()
   contract(require "finlua.internal.memory")
 end)
 
-describe("the store on a host's rows", function()
-  contract(function()
+local function on_rows(is_async)
+  return function()
     local tables = {}
     return require "finlua.internal.memory"(function(operation, resource, key, old, text)
       local rows, first = tables[resource] or {}, nil
@@ -445,8 +445,16 @@ describe("the store on a host's rows", function()
         first = other >= key and (not first or other < first) and other or first
       end
       return first, rows[first]
-    end)
-  end)
+    end, is_async)
+  end
+end
+
+describe("the store on a host's rows", function()
+  contract(on_rows(false))
+end)
+
+describe("the store on a host's rows that are answered later", function()
+  contract(on_rows(true))
 end)
 
 cluster.suite(describe, pending)("the store on Kubernetes", function()

@@ -12,7 +12,7 @@ local ENV = { LD_LIBRARY_PATH = PREFIX .. "/lib" }
 local on_cluster = cluster.suite(it, pending)
 
 -- `examples` is the folder of the sources, and `hosts` that of the C programs.
-local function describe_hosts(examples, hosts, go_host)
+local function describe_hosts(examples, hosts, go_host, is_released)
   after_each(support.cleanup)
 
   it("minimal.c needs nothing, and is short", function()
@@ -123,7 +123,8 @@ local function describe_hosts(examples, hosts, go_host)
 
   local python = os.getenv "FINLUA_TEST_PYTHON"
   local with_python = python and it or pending
-  with_python("in Python gives a script its function", function()
+  local with_ctypes = is_released and with_python or function() end
+  with_ctypes("in Python gives a script its function, through ctypes", function()
     local result = support.run(
       python,
       { examples .. "embed/host.py", "shop", "other" },
@@ -176,7 +177,8 @@ for _, release in ipairs(releases) do
     describe_hosts(
       release.source .. "/examples/",
       hosts,
-      os.getenv "FINLUA_TEST_GO_HOST" and hosts .. "go-host"
+      os.getenv "FINLUA_TEST_GO_HOST" and hosts .. "go-host",
+      true
     )
 
     it("has no library but the one that it is given", function()

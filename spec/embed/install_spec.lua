@@ -21,7 +21,7 @@ end
 -- The working tree as a repository, uncommitted changes too.
 local CHECKOUT = [[
   mkdir source
-  tar -C "$ROOT" -c CMakeLists.txt LICENSE finlua-dev-1.rockspec bindings engine scripts | tar -C source -x
+  tar -C "$ROOT" -c CMakeLists.txt LICENSE finlua-dev-1.rockspec bindings engine examples scripts | tar -C source -x
   git -C source init -qb main
   git -C source add .
   git -C source -c user.name=test -c user.email=test@example.com commit -qm source

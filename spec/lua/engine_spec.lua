@@ -69,6 +69,51 @@ describe("finlua.engine", function()
     raises("the engine is closed", engine.finalize, engine, DOOMED)
   end)
 
+  it("prints nothing by itself, and warns a program that has asked for that", function()
+    local program = [[
+      if arg[1] then warn "@on" end
+      local engine = require("finlua.engine").new { on_outcome = error }
+      engine:load("s.lua", io.read "a")
+      engine:finalize "{ apiVersion: v1, kind: ConfigMap, metadata: { name: a } }"]]
+    local path, options =
+      support.file("p.lua", program),
+      { stdin = script "", env = { LUA_CPATH = os.getenv "LUA_CPATH" } }
+    assert.same(
+      { status = 0, stdout = "", stderr = "" },
+      support.run(support.build .. "/spec/lua", { path }, options)
+    )
+    support.contains(
+      support.run(support.build .. "/spec/lua", { path, "on" }, options).stderr,
+      "a callback failed"
+    )
+  end)
+
+  require("spec.support.cluster").suite(it, pending)(
+    "runs by steps, and reloads when it is told to",
+    function()
+      local stage, lines = require("spec.support.stage").new(), ""
+      local engine = new {
+        namespaces = { stage.namespace },
+        on_log = function(line)
+          lines = lines .. line.message .. "\n"
+        end,
+      }
+      engine:load(stage:save("s.lua", { body = "return true" }))
+      engine:connect { kubeconfig = require("spec.support.cluster").kubeconfig }
+      assert.is_number(engine:start())
+      stage:doom "a"
+      engine:reload()
+      support.eventually(function()
+        return assert(engine:step(0.1)) and lines:find "key released"
+      end)
+      support.contains(lines, "reloaded")
+      engine:stop()
+      support.eventually(function()
+        return not engine:step(0.1)
+      end)
+    end
+  )
+
   it("is not there for scripts, whose host has no functions under the CLI", function()
     support.contains(support.attempt('require "finlua.engine"').message, "not for scripts")
     support.contains(

@@ -18,12 +18,9 @@ static bool names_kind(fl_direct *direct, const char *resource)
     return strcmp(resource, direct->kind->resource) == 0;
 }
 
-static bool turn(fl_direct *direct)
+static void on_done(fl_direct *direct)
 {
-    world *w = ((engine *)direct->with.context)->world;
-
-    world_step(w, w->clock.virtual_now + 1);
-    return true;
+    ((engine *)direct->desk->with.context)->is_called = false;
 }
 
 static void ignore(void *context, const fl_report *report)
@@ -34,18 +31,10 @@ static void ignore(void *context, const fl_report *report)
 void host_call(engine *e)
 {
     fl_json *object = e->reconciler ? users_read_any(e->world) : NULL;
-    fl_direct direct = {.with = {.clock = &e->clock,
-                                 .log = &e->log,
-                                 .brakes = &e->brakes,
-                                 .report = ignore,
-                                 .context = e},
-                        .serving = &e->reconciler,
-                        .keys = {find, e},
-                        .tallies = &e->tallies,
-                        .kind = e->world->kind,
-                        .names_kind = names_kind,
-                        .turn = turn};
     fl_pass pass;
+    fl_desk desk;
+    fl_direct direct = {
+        .pass = &pass, .kind = e->world->kind, .names_kind = names_kind, .done = on_done};
 
     if (!object)
         return;
@@ -54,8 +43,15 @@ void host_call(engine *e)
     fl_pass_begin(&pass, &(fl_registry){0}, object);
     pass.keys = json_of("{\"%s\":null,\"%s\":null}", KEY[0], KEY[1]);
     e->is_called = e->sight.was_called = true;
-    fl_direct_run(&direct, &pass);
-    e->is_called = false;
+    fl_desk_init(&desk, &e->clock);
+    desk.with = (fl_reconciler_options){
+        .clock = &e->clock, .log = &e->log, .brakes = &e->brakes, .report = ignore, .context = e};
+    desk.serving = &e->reconciler;
+    desk.keys = (fl_keys){find, e};
+    desk.version = &(uint64_t){0};
+    fl_direct_start(&desk, &direct);
+    while (e->is_called)
+        world_step(e->world, e->world->clock.virtual_now + 1);
     fl_pass_free(&pass);
-    fl_direct_forget(&e->tallies);
+    fl_desk_free(&desk);
 }

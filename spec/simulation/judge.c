@@ -257,7 +257,7 @@ static bool keeps_an_unused_slot(const engine *e)
     fl_list_each (at, &e->reconciler->slots) {
         const fl_slot *slot = FL_OWNER(at, fl_slot, link);
 
-        if (!slot->finalizer && !slot->cleanups.by_uid.count && slot != e->reconciler->loan.slot)
+        if (!slot->finalizer && !slot->cleanups.by_uid.count && !slot->loans)
             return true;
     }
     return false;

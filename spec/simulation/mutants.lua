@@ -143,8 +143,8 @@ local MUTANTS = {
   {
     "leaves a host's call out of concurrency",
     "reconcile/loan.c",
-    "lane.running > loan->slot->cleanups.lane.limit",
-    "lane.running > 99",
+    "lane->running > lane->limit",
+    "lane->running > 99",
   },
   {
     "reports a release whose reply was lost as cancelled",
@@ -313,7 +313,7 @@ local MUTANTS = {
   },
   {
     "holds: lets a host's call past the rate",
-    "reconcile/direct.c",
+    "reconcile/turn.c",
     "} else if (wait > 0) {",
     "} else if (false) {",
   },

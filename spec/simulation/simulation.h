@@ -83,7 +83,6 @@ typedef struct engine {
     fl_store store;
     fl_election *election;
     fl_reconciler *reconciler;
-    fl_map tallies;
     fl_brakes brakes;
     fl_audit audit;
     sight sight;

@@ -1,14 +1,14 @@
 # shellcheck shell=bash
 # For ./dev: the linters, type checkers and formatters.
 
-GO_FOLDERS=(spec/reference examples/embed/go bench)
+GO_FOLDERS=(spec/reference examples/embed/go bindings/go bench)
 LUA_FOLDERS=(bench bindings scripts examples spec)
-PYTHON_FILES=(examples/embed/host.py bench/kopf_peer.py spec/support/botocore_check.py)
+PYTHON_FILES=(bindings/python examples/embed/*.py bench/kopf_peer.py spec/support/botocore_check.py)
 
 sources() { find engine bindings spec examples -type f -name "$1" | sort; }
 
 tidy() {
-  sources '*.c' | xargs -P "$JOBS" -n 2 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics
+  sources '*.c' | grep -v '^bindings/go/' | xargs -P "$JOBS" -n 2 clang-tidy --quiet -p build --extra-arg=-fno-caret-diagnostics
 }
 
 check_types() {
@@ -23,7 +23,7 @@ check_types() {
 compiles_with_musl() {
   local folders
   read -ra folders <<<"$(pkg-config --cflags-only-I lua5.4 libcjson) -I/usr/include/nanopb"
-  find engine bindings -name '*.c' -print0 | xargs -0 musl-gcc -std=c11 -D_GNU_SOURCE -fsyntax-only -Werror -I. -Iengine \
+  find engine bindings -name '*.c' -not -path 'bindings/go/*' -print0 | xargs -0 musl-gcc -std=c11 -D_GNU_SOURCE -fsyntax-only -Werror -I. -Iengine \
     -Iengine/include "${folders[@]}" -idirafter /usr/include -idirafter "/usr/include/$(gcc -print-multiarch)"
 }
 
@@ -49,12 +49,11 @@ lint() {
   else
     skip "go vet: install Go 1.24 or later"
   fi
-  if need_python_linters; then
+  if need_python_linters && need_pip kopf 1.45.2; then
     check ruff ruff check --no-cache "${PYTHON_FILES[@]}"
     check "ruff format" ruff format --no-cache --check --line-length 100 "${PYTHON_FILES[@]}"
-    check mypy mypy --strict --cache-dir /dev/null examples/embed/host.py
-    check "mypy, without kopf's types" mypy --strict --cache-dir /dev/null --ignore-missing-imports \
-      --allow-untyped-decorators bench/kopf_peer.py
+    check mypy mypy --strict --cache-dir /dev/null --python-executable "$TOOLS/kopf/bin/python" \
+      bindings/python/finlua examples/embed/*.py bench/kopf_peer.py
   else
     skip "ruff and mypy: put them on the PATH, or install micromamba or conda"
   fi

@@ -68,6 +68,9 @@ need_helm() { need_conda helm helm kubernetes-helm; }
 
 need_s3() { need_conda s3 weed seaweedfs=4.18; }
 
+# Debian's packages would start servers.
+need_databases() { need_conda databases "initdb postgres psql redis-server redis-cli" postgresql=17 redis-server=7; }
+
 # Installing Debian's package would start a server, so it is only unpacked.
 need_promtool() {
   local prefix=$TOOLS/prometheus

@@ -46,6 +46,31 @@ suite() {
   say "$name ($((SECONDS - started)) s)"
 }
 
+# The package as a user gets it: a wheel from a git URL, installed beside kopf. It is built again when
+# what it is made of has changed.
+install_python_package() {
+  local at=$PWD/build/python parts=(CMakeLists.txt bindings engine examples/monitoring scripts) stamp
+  stamp=$(find "${parts[@]}" -type f -print0 | sort -z | xargs -0 cat | sha256sum)
+  [[ $(cat "$at/stamp" 2>/dev/null) == "$stamp" ]] && return
+  say "building the Python package in build/python/"
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  mkdir "$scratch/source" && cp -r --parents "${parts[@]}" "$scratch/source" && rm -rf "$at/wheels" &&
+    git -C "$scratch/source" init -q && git -C "$scratch/source" add . &&
+    git -C "$scratch/source" -c user.name=test -c user.email=test@example.com commit -qm source &&
+    python3 -m venv "$at/venv" && "$at/venv/bin/pip" install -q --disable-pip-version-check kopf==1.45.2 &&
+    CMAKE_BUILD_PARALLEL_LEVEL=$JOBS "$at/venv/bin/pip" wheel -q --disable-pip-version-check -w "$at/wheels" \
+      "git+file://$scratch/source#subdirectory=bindings/python" &&
+    "$at/venv/bin/pip" install -q --disable-pip-version-check --force-reinstall "$at"/wheels/*.whl &&
+    echo "$stamp" >"$at/stamp"
+}
+
+# As an application of somebody else's would be built.
+build_go_host() {
+  cp -r examples/embed/go "$scratch/operator"
+  go mod edit -C "$scratch/operator" -replace "finlua=$PWD/bindings/go"
+  with_cgo go build -C "$scratch/operator" -buildvcs=false -o "$PWD/build/go-host" .
+}
+
 prepare_python_tests() {
   if FINLUA_TEST_PYTHON=$(python3 -c 'import ctypes, sys; print(sys.executable)' 2>/dev/null); then
     export FINLUA_TEST_PYTHON
@@ -61,6 +86,14 @@ prepare_python_tests() {
   fi
 }
 
+prepare_package_tests() {
+  unset FINLUA_TEST_VENV
+  if [[ ${FINLUA_TEST_PYTHON:-} ]]; then
+    install_python_package
+    export FINLUA_TEST_VENV=$PWD/build/python/venv
+  fi
+}
+
 prepare_cluster_tests() {
   unset FINLUA_TEST_CLUSTER FINLUA_TEST_REFERENCE FINLUA_TEST_GO_HOST FINLUA_TEST_S3
   if ! need_cluster; then
@@ -71,10 +104,11 @@ prepare_cluster_tests() {
   need_promtool || skip "the checks of metrics and alerts: put promtool on the PATH"
   need_helm || skip "the tests of helm uninstall: put helm on the PATH"
   if need_s3; then export FINLUA_TEST_S3=true; else skip "the tests on a real S3 server: put SeaweedFS's weed on the PATH"; fi
+  need_databases || skip "the tests on real databases: put PostgreSQL's and Redis's programs on the PATH"
   if need_go; then
     say "building the client-go reference and the Go host"
     go build -C spec/reference -buildvcs=false -o "$PWD/build/reference" .
-    with_cgo go build -C examples/embed/go -buildvcs=false -o "$PWD/build/go-host" .
+    build_go_host
     export FINLUA_TEST_REFERENCE=$PWD/build/reference FINLUA_TEST_GO_HOST=$PWD/build/go-host
   else
     skip "the comparison with client-go, and the Go host: install Go 1.24 or later"
@@ -110,6 +144,7 @@ run_specs() {
   prepare_cluster_tests
   prepare_release_tests
   if [[ $* == *shipping* ]]; then dist; fi
+  if [[ $* == *packages* || $* == *embed ]]; then prepare_package_tests; fi
   if [[ ${FINLUA_TEST_CLUSTER:-} ]]; then start_cluster; fi
   specs build "$@"
 }
@@ -140,6 +175,8 @@ work() {
   done 3< <(spec_jobs)
 }
 
+go_test() { LD_LIBRARY_PATH=$PWD/build/prefix/lib with_cgo go test -C bindings/go -count=1 "$@"; }
+
 run_programs() {
   local folder program
   for folder in build build-sanitize; do
@@ -149,6 +186,13 @@ run_programs() {
     done
   done
   suite "two engines under ThreadSanitizer" env CMOCKA_MESSAGE_OUTPUT=TAP build-thread/spec/threads_test
+  if have go; then
+    check "the Go module, under the race detector" go_test -race .
+    check "its adapter for controller-runtime" go_test ./controller
+  fi
+  if [[ ${FINLUA_TEST_VENV:-} ]]; then
+    check "the Python package" "$FINLUA_TEST_VENV/bin/python" -B -W error -m unittest discover -s bindings/python/tests
+  fi
 }
 
 # Nothing here depends on the time that it takes, so it gives way to the specs.
@@ -175,6 +219,7 @@ run_everything() {
   fi
   prepare_python_tests
   prepare_cluster_tests
+  prepare_package_tests
   prepare_release_tests
   run_computations &
   children+=($!)

@@ -21,6 +21,7 @@ local core, expect = embedding.core, embedding.expect
 
 ---@class finlua.EngineOptions: finlua.HostOptions
 ---@field namespaces? string[] As with `-n`.
+---@field follow_scripts? boolean `finalize` first loads the script files that have changed.
 ---@field on_log? fun(line: finlua.LogLine)
 ---@field on_outcome? fun(record: finlua.OutcomeRecord)
 
@@ -76,6 +77,26 @@ function Engine:run()
   expect(core.run(self.handle))
 end
 
+---`run` on this program's own loop: call `step` whenever the descriptor is readable or it is due.
+---@return integer descriptor
+function Engine:start()
+  return core.start(self.handle)
+end
+
+---Does what is due.
+---@param wait? number Seconds for which it may first wait for something to do; 0.
+---@return boolean running False once it has stopped.
+---@return number due Seconds until the next step, at the latest.
+function Engine:step(wait)
+  check.value("wait", wait or 0, "number")
+  return core.step(self.handle, wait or 0)
+end
+
+---Has every script file read again, at the next step or before the next `finalize`.
+function Engine:reload()
+  core.reload(self.handle)
+end
+
 ---No attempt or step of the key starts until it is resumed.
 ---@param key string
 ---@param reason? string
@@ -103,7 +124,12 @@ local engine = {}
 ---@param options? finlua.EngineOptions
 ---@return finlua.Engine
 function engine.new(options)
-  local rules = { namespaces = "table", on_log = "function", on_outcome = "function" }
+  local rules = {
+    namespaces = "table",
+    on_log = "function",
+    on_outcome = "function",
+    follow_scripts = "boolean",
+  }
   local given = check.options(options, check.merged(embedding.RULES, rules))
   local log = native.bridge(function(level, key, object, message)
     if given.on_log then
@@ -122,7 +148,7 @@ function engine.new(options)
       }
     end
   end)
-  local handle = core.new(log, outcome)
+  local handle = core.new(log, outcome, given.follow_scripts)
   embedding.anchor(handle, log, outcome)
   embedding.configure(handle, given)
   for _, name in ipairs(check.list("namespaces", given.namespaces or {})) do

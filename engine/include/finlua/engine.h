@@ -1,9 +1,9 @@
 /* The engine: it loads Lua scripts and runs their finalizers against a cluster.
  *
- * Make one, configure it and load scripts. Then hand it one object at a time, or connect and run
- * it, or try it offline. One thread at a time may use an engine; only finlua_engine_stop and
- * finlua_engine_reload may come from another, or from a signal handler. Its callbacks may call
- * those two and nothing else of it.
+ * Make one, configure it and load scripts. Then hand it objects, or connect and run it, or try it
+ * offline. One thread at a time may use an engine. finlua_engine_submit, _cancel, _stop and _reload
+ * may come from any other and from its callbacks, and the last two from a signal handler. Its
+ * callbacks may call nothing else of it.
  */
 #ifndef FINLUA_ENGINE_H
 #define FINLUA_ENGINE_H
@@ -39,6 +39,10 @@ typedef struct finlua_options {
     double attempt_timeout;    /* seconds for each attempt of a key that sets no timeout; 60 */
     finlua_outcome_fn outcome; /* may be NULL */
     void *outcome_context;
+
+    /* finlua_engine_finalize and _await first load the script and --set-file files that have
+     * changed, as an engine that runs always does. After a change they wait 0.1 s for it to end. */
+    bool follow_scripts;
 } finlua_options;
 
 typedef enum finlua_format {
@@ -116,6 +120,40 @@ FINLUA_API finlua_status finlua_engine_finalize(finlua_engine *engine, const cha
                                                 size_t length, finlua_result **result,
                                                 finlua_error *error);
 
+/* Ends a submission, on the thread that uses the engine. `error` is NULL for FINLUA_OK. There is a
+ * result when finlua_engine_finalize would have one, and it is the callee's to free. */
+typedef void (*finlua_done_fn)(void *context, finlua_result *result, const finlua_error *error);
+
+typedef struct finlua_submission {
+    size_t size;
+    const char *json; /* the object, as finlua_object_parse takes it */
+    size_t length;
+    const char *key; /* only this one has a turn, and it must be loaded; NULL for all */
+    finlua_done_fn done;
+    void *context;
+} finlua_submission;
+
+/* finlua_engine_finalize without the waiting, from any thread. The work is done while the engine
+ * runs, best with `on_demand`, or in finlua_engine_await. With FINLUA_OK, `done` is called exactly
+ * once, at the latest when the engine stops or is freed. `ticket`, which may be NULL, gets a number
+ * for the submission that is never 0.
+ *
+ * Many run at once. They share each key's `concurrency`, backoff, caches and brakes, and those
+ * about one object take turns. One that comes before a key's backoff or wait is over gets the last
+ * outcome again, with the time that is left, unless a script has changed since. */
+FINLUA_API finlua_status finlua_engine_submit(finlua_engine *engine, const finlua_submission *given,
+                                              uint64_t *ticket, finlua_error *error);
+
+/* From any thread, at any time after the submission. Its attempt is cancelled and no other starts,
+ * so it ends with FINLUA_ERR_STOPPED unless nothing was left to do. Save its result all the same:
+ * it has the steps that are done. For a ticket that has ended, or 0, it only wakes the engine. */
+FINLUA_API void finlua_engine_cancel(finlua_engine *engine, uint64_t ticket);
+
+/* Blocks until that submission has ended. With finlua_engine_cancel, this is a blocking call that
+ * another thread can end, however early. */
+FINLUA_API finlua_status finlua_engine_await(finlua_engine *engine, uint64_t ticket,
+                                             finlua_error *error);
+
 /* The registered keys: {"finalizers": [{"key", "origin", "resources", "selects"}]}. Like running
  * and trying, it is FINLUA_ERR_SCRIPT if `after` names a key that no loaded script has. */
 FINLUA_API finlua_status finlua_engine_describe(finlua_engine *engine, finlua_format format,
@@ -138,7 +176,10 @@ typedef struct finlua_operation {
     /* It ends when nothing is left to do: with FINLUA_ERR_SCRIPT, from run or the last step, if a
      * key is still held or a resource was never watched. */
     bool once;
-    bool dry_run; /* once, and it sends only GET and HEAD, and logs what it would do */
+
+    /* As `once`, and it sends only GET and HEAD, and logs what it would do. It needs a cluster and
+     * not a host's store, and goes with neither `leader_elect` nor `audit`. */
+    bool dry_run;
 
     /* A file, or "-" for standard output. While the engine runs, a thread appends a line of JSON to
      * it whenever a key's work on an object ends. */
@@ -147,6 +188,11 @@ typedef struct finlua_operation {
     /* A label selector. While the engine runs, it also serves the *.lua entries of the matching
      * ConfigMaps in its own namespace. Whoever may write those acts as the engine. */
     const char *scripts_from;
+
+    /* It watches no resource, and works only on the objects that it is given. It needs no cluster;
+     * with one, scripts have finlua.kube, and the cluster's pauses count. `protects` does nothing.
+     */
+    bool on_demand;
 } finlua_operation;
 
 /* Before it runs. */
@@ -173,7 +219,11 @@ FINLUA_API finlua_status finlua_engine_step(finlua_engine *engine, bool *running
                                             finlua_error *error);
 
 /* The first call lets running attempts finish and starts no more; a second cancels them. It also
- * ends a finalize or eval that is under way. It must have returned before the engine is freed. */
+ * ends a finalize, await or eval that is under way. It must have returned before the engine is
+ * freed.
+ *
+ * A stop while the engine is idle ends the next run, await or eval at once. finlua_engine_finalize
+ * forgets it, so to cancel one call from another thread use finlua_engine_cancel. */
 FINLUA_API void finlua_engine_stop(finlua_engine *engine);
 
 /* Has the engine read every script file again: now if it runs, else before it next finalizes. */

@@ -19,9 +19,9 @@ FINLUA_API finlua_status finlua_engine_register(finlua_engine *engine, const cha
 
 /* Functions */
 
-/* One call of a host function. The host must answer each exactly once, even if it was cancelled or
- * the engine has been freed: the answer is what frees it. It may do so at once, later, or from
- * another thread. */
+/* One call of a host function or a store. The host must answer each exactly once, even if it was
+ * cancelled or the engine has been freed: the answer is what frees it. It may do so at once, later,
+ * or from another thread. */
 typedef struct finlua_call finlua_call;
 
 /* `argument` is JSON, and lasts until this returns. */
@@ -37,6 +37,18 @@ typedef void (*finlua_cancel_fn)(void *context, finlua_call *call);
 FINLUA_API finlua_status finlua_engine_define(finlua_engine *engine, const char *name,
                                               finlua_function_fn function, finlua_cancel_fn cancel,
                                               void *context, finlua_error *error);
+
+/* Whom a call of a host function is for. Its strings are never NULL, and are "" outside an attempt.
+ */
+typedef struct finlua_call_info {
+    size_t size;
+    const char *key, *uid;
+    const char *object; /* such as "Service default/web" */
+    double deadline;    /* when the attempt times out, in seconds since 1970; 0 for never */
+} finlua_call_info;
+
+/* From any thread. It lasts until the call is answered. */
+FINLUA_API const finlua_call_info *finlua_call_about(const finlua_call *call);
 
 /* The script gets the value; NULL is null. Text that is not JSON raises there, and is
  * FINLUA_ERR_INPUT here. */
@@ -86,8 +98,51 @@ typedef struct finlua_store {
 FINLUA_API finlua_status finlua_engine_use_store(finlua_engine *engine, const finlua_store *store,
                                                  finlua_error *error);
 
+/* The second form of a store, for rows that are slow to reach. The rules for rows are the same.
+ * Its functions only start the work. Each call is answered as a host function's is: exactly once,
+ * from any thread, with finlua_call_return(call, NULL) or finlua_call_fail. Many may be under way,
+ * but only one write of each row. Their arguments last until they return. */
+
+typedef struct finlua_page {
+    size_t size;
+    const char *resource, *from; /* as for `read` above */
+    size_t limit;
+
+    /* NULL, or a JSON list of finalizer keys. A row that has them all and is not being deleted
+     * needs no work, and may be left out. */
+    const char *settled_by;
+} finlua_page;
+
+typedef struct finlua_async_store {
+    size_t size;
+    void *context;
+    const char *kinds;
+
+    /* Gives the first `limit` rows whose keys are not below `from`, in byte order, each with
+     * finlua_call_add_row. Fewer mean that there are no more. */
+    void (*read)(void *context, finlua_call *call, const finlua_page *page);
+
+    /* As `write` above. If the row is no longer `old`, the answer is finlua_call_conflict. */
+    void (*write)(void *context, finlua_call *call, const char *resource, const char *key,
+                  const char *old, const char *json);
+
+    /* May be NULL. The engine also cancels a call after 60 s. A write that lands all the same
+     * should be answered as a success. */
+    finlua_cancel_fn cancel;
+} finlua_async_store;
+
+FINLUA_API finlua_status finlua_engine_use_async_store(finlua_engine *engine,
+                                                       const finlua_async_store *store,
+                                                       finlua_error *error);
+
+/* Copies one row into the answer. If this fails, so does the read. */
+FINLUA_API finlua_status finlua_call_add_row(finlua_call *call, const char *key, const char *json);
+
+/* Answers a write that has changed nothing. */
+FINLUA_API finlua_status finlua_call_conflict(finlua_call *call);
+
 /* The host has added, changed or removed this row. With a NULL key, any rows of the resource: all
- * are read again. */
+ * are read again. A store of the second form is read later. */
 FINLUA_API finlua_status finlua_engine_notify(finlua_engine *engine, const char *resource,
                                               const char *key, finlua_error *error);
 

@@ -15,8 +15,10 @@ extern "C" {
 
 typedef struct finlua_object finlua_object;
 
-/* From one JSON or YAML document; "{}" gives a blank one. What is not an object, or has metadata of
- * the wrong types, is FINLUA_ERR_INPUT. Every value is kept exactly. */
+/* From one JSON or YAML document, in UTF-8 or, with a byte-order mark, UTF-16. It must be a map,
+ * and needs no field: "{}" gives a blank object. Empty text, several documents, and metadata of the
+ * wrong types are FINLUA_ERR_INPUT. YAML is read as kubectl reads it, and every value is kept
+ * exactly. */
 FINLUA_API finlua_status finlua_object_parse(const char *text, size_t size, finlua_object **object,
                                              finlua_error *error);
 FINLUA_API void finlua_object_free(finlua_object *object);

@@ -191,6 +191,7 @@ static bool swap(fl_script_set *set)
     each_entry (at, set) {
         entry *e = ENTRY(at);
 
+        set->version += e->accepted;
         if (e->accepted && !e->present) {
             free_entry(e);
         } else if (e->accepted) {
@@ -224,7 +225,8 @@ static bool apply(fl_script_set *set, bool forced)
 
 static void poll_files(fl_timer *timer);
 
-static void look(fl_script_set *set, bool forced)
+/* False while the files have yet to hold still. */
+static bool look(fl_script_set *set, bool forced)
 {
     fl_clock *clock = set->options->services.clock;
     fl_error err;
@@ -243,11 +245,17 @@ static void look(fl_script_set *set, bool forced)
                 "cannot reload, and will keep trying: out of memory");
     if (set->follows)
         fl_timer_start(clock, &set->timer, settled ? POLL_SECONDS : SETTLE_SECONDS, poll_files);
+    return settled;
 }
 
 static void poll_files(fl_timer *timer)
 {
     look(FL_OWNER(timer, fl_script_set, timer), false);
+}
+
+double fl_script_set_look(fl_script_set *set)
+{
+    return look(set, false) ? 0 : SETTLE_SECONDS;
 }
 
 void fl_script_set_reload(fl_script_set *set)

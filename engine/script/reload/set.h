@@ -17,6 +17,7 @@ typedef struct fl_script_set {
     fl_json *owners; /* by key, the "configmap:NAME/" that has served it last; may be NULL */
     uint64_t reloads, refusals; /* new versions that were loaded and refused while serving */
     fl_link entries;
+    uint64_t version;          /* counts the changes to what serves */
     fl_reconciler *reconciler; /* NULL until they serve */
     fl_timer timer;
 
@@ -84,6 +85,10 @@ void fl_script_set_leave(fl_script_set *set);
 
 /* Gives every script a fresh state, as a new process would have. */
 bool fl_script_set_restart(const fl_script_set *set, fl_error *err);
+
+/* For a set that does not follow its files: loads what has changed. If that has yet to hold still,
+ * it gives the seconds after which to look again, and otherwise 0. */
+double fl_script_set_look(fl_script_set *set);
 
 /* Loads every script again now, changed or not. */
 void fl_script_set_reload(fl_script_set *set);

@@ -1,10 +1,10 @@
-module example.com/finlua-host
+module finlua-operator
 
 go 1.24.0
 
 require (
 	github.com/go-logr/logr v1.4.2
-	k8s.io/apimachinery v0.34.3
+	k8s.io/apimachinery v0.34.3 // indirect
 	sigs.k8s.io/controller-runtime v0.22.5
 )
 
@@ -52,7 +52,6 @@ require (
 	gopkg.in/evanphx/json-patch.v4 v4.12.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
-	k8s.io/api v0.34.3 // indirect
 	k8s.io/apiextensions-apiserver v0.34.3 // indirect
 	k8s.io/client-go v0.34.3 // indirect
 	k8s.io/klog/v2 v2.130.1 // indirect
@@ -63,3 +62,10 @@ require (
 	sigs.k8s.io/structured-merge-diff/v6 v6.3.0 // indirect
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
+
+require (
+	finlua v0.0.0
+	k8s.io/api v0.34.3
+)
+
+replace finlua => ../../../bindings/go

@@ -4,10 +4,11 @@
 local native = ...
 
 ---@param rows? fun(operation: "read"|"write", resource: string, key: string, old: string?, json: string?): string?, string? The two functions of a host's store.
+---@param is_async? boolean They are reached as a store of the second form is.
 ---@return finlua.Cluster
-return function(rows)
+return function(rows, is_async)
   local bridge = rows and native.bridge(rows)
-  local handle = assert(native.memory, "not in a script")(bridge)
+  local handle = assert(native.memory, "not in a script")(bridge, is_async)
   if bridge then
     require("finlua.internal.embedding").anchor(handle, bridge)
   end

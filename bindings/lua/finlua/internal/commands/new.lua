@@ -82,13 +82,15 @@ local LUARC = [[
 }
 ]]
 
----@param module string The folder of finlua.so, or "".
----@return string
-local function busted_settings(module)
-  local is_found = module == "" or module == "/usr/local/lib/lua/5.4"
-  local cpath = is_found and "" or (", cpath = %q"):format(module .. "/?.so")
-  return ('return { _all = { lua = "lua5.4", ROOT = { "." }%s } }\n'):format(cpath)
-end
+local BUSTED = [[
+-- finlua.so is found beside the finlua on the PATH, whether that is installed or only built.
+local pipe = assert(io.popen 'readlink -f "$(command -v finlua)"')
+local folder = (pipe:read "*l" or ""):match "^(.*)/"
+pipe:close()
+
+local places = folder and ("@/lua/?.so;@/../lib/lua/5.4/?.so;@/../lib64/lua/5.4/?.so"):gsub("@", { ["@"] = folder })
+return { _all = { lua = _VERSION ~= "Lua 5.4" and "lua5.4" or nil, ROOT = { "." }, cpath = places } }
+]]
 
 ---@param command finlua.Command
 return function(command)
@@ -103,7 +105,7 @@ return function(command)
     print("!" .. values.NAME .. file[1])
     print((file[2]:gsub("%$(%u+)", values)))
   end
-  local files = { [".busted"] = busted_settings(command.options.extra), [".luarc.json"] = LUARC }
+  local files = { [".busted"] = BUSTED, [".luarc.json"] = LUARC }
   for name, text in pairs(native.sources()) do
     files[".finlua/" .. name:gsub("%.", "/") .. ".lua"] = text
   end

@@ -28,7 +28,7 @@
 ---@field paused_at fun(harness: userdata, names: string[]): integer
 
 ---@class finlua.embedded
----@field new fun(log: userdata, outcome: userdata): userdata
+---@field new fun(log: userdata, outcome: userdata, follow_scripts: boolean?): userdata
 ---@field close fun(engine: userdata)
 ---@field set fun(engine: userdata, name: string, value: string, is_secret: boolean): boolean, string?
 ---@field add_namespace fun(engine: userdata, name: string): boolean, string?
@@ -38,6 +38,9 @@
 ---@field connect fun(engine: userdata, options: table): boolean, string?
 ---@field finalize fun(engine: userdata, json: string): string?, string?
 ---@field run fun(engine: userdata): boolean, string?
+---@field start fun(engine: userdata): integer
+---@field step fun(engine: userdata, seconds: number): boolean, number
+---@field reload fun(engine: userdata)
 ---@field stop fun(engine: userdata)
 ---@field pause fun(engine: userdata, key: string, reason: string?): boolean, string?
 ---@field resume fun(engine: userdata, key: string): boolean, string?
@@ -51,7 +54,7 @@
 ---@field null userdata
 ---@field user_agent string
 ---@field register? fun(key: string, options: finlua.Options) Only in a script.
----@field memory? fun(rows: userdata?): userdata Only in a plain Lua program.
+---@field memory? fun(rows: userdata?, is_async: boolean?): userdata Only in a plain Lua program.
 ---@field harness? finlua.harness Only in a plain Lua program.
 ---@field key fun(): string?
 ---@field ready_options fun(): table<string, finlua.ReadyRule>

@@ -91,7 +91,7 @@ return function(command)
     objects = bundle.objects,
     secrets = secrets_of(workload),
     scriptsFrom = {
-      selector = command.options["scripts-from"] or "finlua/scripts-for=" .. name,
+      selector = command.options["scripts-from"] or ("finlua/scripts-for=" .. name),
       objects = for_configmaps.objects,
     },
     uninstall = workload:pod("uninstall", { "--yes", "--own-namespace=" .. HOME }),

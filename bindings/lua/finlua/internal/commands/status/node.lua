@@ -35,7 +35,7 @@ local node = {}
 ---@field has_parent? boolean
 
 ---A rule explains the finalizers that it names in `keys`, or else any object that is being deleted.
----@class finlua.Rule
+---@class finlua.StatusRule
 ---@field keys? string[]
 ---@field explain fun(world: finlua.World, target: finlua.Target, holder: table): finlua.Reason?
 

@@ -10,12 +10,12 @@ local tree = {}
 local MOST_LOOKS = 40 -- reasons for which more is read; those of the oldest deletions come first
 
 ---@param name string
----@return finlua.Rule
+---@return finlua.StatusRule
 local function rule(name)
-  return require("finlua.internal.commands.status.rules." .. name)
+  return (require("finlua.internal.commands.status.rules." .. name))
 end
 
----@type finlua.Rule[], table<string, finlua.Rule>
+---@type finlua.StatusRule[], table<string, finlua.Rule>
 local GENERAL, BY_KEY = {}, {}
 for _, name in ipairs {
   "pod",

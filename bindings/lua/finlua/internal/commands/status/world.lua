@@ -52,11 +52,12 @@ end
 ---Gives what `make` does, and calls that once for each id.
 ---@generic T
 ---@param id string
----@param make fun(): T
+---@param make fun(): T, any
 ---@return T
+---@return any
 function World:once(id, make)
   self.cache[id] = self.cache[id] or { make() }
-  return table.unpack(self.cache[id], 1, 2)
+  return self.cache[id][1], self.cache[id][2]
 end
 
 ---@param resource string|finlua.Kind

@@ -22,7 +22,7 @@ local function users_in(world, namespace)
   return pods and users
 end
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   keys = { "kubernetes.io/pvc-protection" },
   explain = function(world, claim, holder)

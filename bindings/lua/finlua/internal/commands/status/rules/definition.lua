@@ -7,7 +7,7 @@ local node = require "finlua.internal.commands.status.node"
 local shared = require "finlua.internal.commands.shared"
 local shell = require "finlua.internal.commands.status.shell"
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   keys = { "customresourcecleanup.apiextensions.k8s.io" },
   explain = function(world, crd, holder)

@@ -121,7 +121,7 @@ local function look_for_controller(world, holder, reason)
   end
 end
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   explain = function(world, target, holder)
     local reason = {

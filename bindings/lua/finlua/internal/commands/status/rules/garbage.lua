@@ -26,7 +26,7 @@ local function blocks(dependent, owner)
   return false
 end
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   keys = { "foregroundDeletion", "orphan" },
   explain = function(world, owner, holder)

@@ -85,7 +85,7 @@ local function explain_idleness(world, namespace, reason, contents)
   end
 end
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   explain = function(world, namespace)
     local whole = namespace.kind.name == "namespaces" and world:whole(namespace)

@@ -197,7 +197,7 @@ local function look(world, target, holder, reason)
   end
 end
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   explain = function(world, target, holder)
     local message = holder.message or ""

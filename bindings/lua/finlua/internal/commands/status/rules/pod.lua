@@ -77,7 +77,7 @@ local function node_of(world, pod)
   return asked.nodes and asked.nodes[pod.obj:get_uid()] or world:whole(pod).spec.nodeName
 end
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   explain = function(world, pod)
     local grace = pod.kind.name == "pods" and pod.obj:get_deletion_grace_period_seconds() or 0

@@ -3,7 +3,7 @@
 local evidence = require "finlua.internal.commands.status.evidence"
 local node = require "finlua.internal.commands.status.node"
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   keys = { "kubernetes.io/pv-protection" },
   explain = function(world, volume, holder)

@@ -2,7 +2,7 @@
 
 local admission = require "finlua.internal.commands.status.admission"
 
----@type finlua.Rule
+---@type finlua.StatusRule
 return {
   explain = function(world, target)
     local dead = target.obj.metadata.finalizers and admission.dead_webhooks(world, target, "UPDATE")

@@ -1,0 +1,8 @@
+"""Kubernetes finalizers that are written in Lua. See Engine, and for kopf the module finlua.kopf."""
+
+from ._engine import Engine
+from ._functions import Call, current_call
+from ._native import Error
+from ._results import KeyResult, Result
+
+__all__ = ["Call", "Engine", "Error", "KeyResult", "Result", "current_call"]

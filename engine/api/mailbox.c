@@ -1,0 +1,249 @@
+#include "api/mailbox.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+typedef struct mailbox {
+    pthread_mutex_t lock; /* for these, and for the calls' `link` and `references` */
+    unsigned references;
+    fl_loop *loop; /* NULL once the engine has gone */
+    fl_link answered;
+} mailbox;
+
+/* The engine's side of it. */
+typedef struct fl_post {
+    fl_clock *clock;
+    fl_timer timer;
+    mailbox *box;
+} fl_post;
+
+struct finlua_call {
+    fl_call call;
+    fl_link link;
+    mailbox *box;
+    unsigned references;
+    bool is_answered, is_awaited;
+    finlua_call_info info;
+
+    /* The host's until it answers */
+    fl_json *value;
+    fl_error err;
+
+    /* The engine's thread alone */
+    fl_timer timer;
+    fl_post *post;
+    fl_question question; /* it has its arguments until the host is called */
+    bool is_given_up;
+    fl_handler handler;
+    char text[]; /* the strings of `info` */
+};
+
+/* Unlocks too. */
+static void let_go(mailbox *box, finlua_call *call)
+{
+    const bool frees_call = call && --call->references == 0;
+    const bool frees_box = (!call || frees_call) && --box->references == 0;
+
+    pthread_mutex_unlock(&box->lock);
+    if (frees_call) {
+        fl_json_free(call->value);
+        fl_json_free(call->question.arguments);
+        free(call);
+    }
+    if (frees_box) {
+        pthread_mutex_destroy(&box->lock);
+        free(box);
+    }
+}
+
+static void answer(finlua_call *call)
+{
+    mailbox *box = call->box;
+
+    pthread_mutex_lock(&box->lock);
+    call->is_answered = true;
+    if (call->is_awaited && box->loop) {
+        fl_list_append(&box->answered, &call->link);
+        fl_loop_wake(box->loop);
+    }
+    let_go(box, call);
+}
+
+const finlua_call_info *finlua_call_about(const finlua_call *call)
+{
+    return call ? &call->info : NULL;
+}
+
+finlua_status finlua_call_add_row(finlua_call *call, const char *key, const char *json)
+{
+    if (!call)
+        return FINLUA_ERR_MISUSE;
+    if (!call->value)
+        call->value = fl_json_new_array();
+    if (!key || !json)
+        fl_error_set(&call->err, FINLUA_ERR_MISUSE, "a row's key or text is NULL");
+    else if (!fl_json_append(call->value, fl_json_new_string(key)) ||
+             !fl_json_append(call->value, fl_json_new_string(json)))
+        fl_error_no_memory(&call->err);
+    return call->err.status;
+}
+
+finlua_status finlua_call_return(finlua_call *call, const char *json)
+{
+    if (!call)
+        return FINLUA_ERR_MISUSE;
+    json = json ? json : "null";
+    if (!call->value && !call->err.status &&
+        !(call->value = fl_json_parse(json, strlen(json), &call->err)))
+        fl_error_wrap(&call->err, "its answer is not JSON");
+
+    const finlua_status status = call->err.status;
+    answer(call);
+    return status;
+}
+
+static finlua_status refuse(finlua_call *call, finlua_status status, const char *message)
+{
+    if (!call)
+        return FINLUA_ERR_MISUSE;
+    fl_error_set(&call->err, status, "%s", fl_text_given(message) ? message : "no reason given");
+    answer(call);
+    return FINLUA_OK;
+}
+
+finlua_status finlua_call_fail(finlua_call *call, const char *message)
+{
+    return refuse(call, FINLUA_ERR_REFUSED, message);
+}
+
+finlua_status finlua_call_conflict(finlua_call *call)
+{
+    return refuse(call, FINLUA_ERR_CONFLICT, "the row has changed");
+}
+
+bool fl_mailbox_give_up(fl_call *port_call)
+{
+    finlua_call *call = FL_OWNER(port_call, finlua_call, call);
+    const fl_question *question = &call->question;
+
+    pthread_mutex_lock(&call->box->lock);
+    const bool is_under_way = !question->arguments && !call->is_answered;
+    pthread_mutex_unlock(&call->box->lock);
+    if (is_under_way && !call->is_given_up && question->cancel)
+        question->cancel(question->cancel_context, call);
+    call->is_given_up = true;
+    return !question->arguments;
+}
+
+static void cancel(fl_call *port_call)
+{
+    finlua_call *call = FL_OWNER(port_call, finlua_call, call);
+
+    fl_timer_stop(call->post->clock, &call->timer);
+    fl_mailbox_give_up(port_call);
+    pthread_mutex_lock(&call->box->lock);
+    call->is_awaited = false;
+    fl_list_remove(&call->link);
+    let_go(call->box, call);
+}
+
+static void deliver(fl_timer *timer)
+{
+    mailbox *box = FL_OWNER(timer, fl_post, timer)->box;
+
+    for (;;) {
+        pthread_mutex_lock(&box->lock);
+        fl_link *link = fl_list_shift(&box->answered);
+        pthread_mutex_unlock(&box->lock);
+        if (!link)
+            return;
+        finlua_call *call = FL_OWNER(link, finlua_call, link);
+        fl_json *value = fl_json_keep_if(call->value, !call->err.status);
+
+        call->value = NULL;
+        call->handler.done(call->handler.context, value ? NULL : &call->err, value);
+        cancel(&call->call);
+    }
+}
+
+static void call_host(fl_timer *timer)
+{
+    finlua_call *call = FL_OWNER(timer, finlua_call, timer);
+    fl_post *post = call->post;
+    fl_json *arguments = call->question.arguments;
+
+    call->question.arguments = NULL;
+    call->references++;
+    call->question.ask(call->question.callee, call, arguments);
+    fl_json_free(arguments);
+    deliver(&post->timer);
+}
+
+static fl_post *post_of(fl_runtime *runtime)
+{
+    if (runtime->post)
+        return runtime->post;
+
+    fl_post *post = malloc(sizeof *post);
+    mailbox *box = malloc(sizeof *box);
+    if (!post || !box) {
+        free(post);
+        free(box);
+        return NULL;
+    }
+    *box = (mailbox){.lock = PTHREAD_MUTEX_INITIALIZER, .references = 1, .loop = runtime->loop};
+    *post = (fl_post){.clock = &runtime->clock, .timer.fire = deliver, .box = box};
+    fl_list_init(&box->answered);
+    fl_loop_on_wake(runtime->loop, &post->timer);
+    return runtime->post = post;
+}
+
+static const char *text_of(const char *given)
+{
+    return given ? given : "";
+}
+
+fl_call *fl_mailbox_ask(fl_runtime *runtime, fl_question question, fl_handler handler)
+{
+    const char *key = text_of(question.about.key), *object = text_of(question.about.object),
+               *uid = text_of(question.about.uid);
+    fl_post *post = question.arguments ? post_of(runtime) : NULL;
+    finlua_call *call =
+        post ? malloc(sizeof *call + strlen(key) + strlen(object) + strlen(uid) + 3) : NULL;
+
+    if (!call) {
+        fl_json_free(question.arguments);
+        return NULL;
+    }
+    *call = (finlua_call){.call = {cancel},
+                          .box = post->box,
+                          .references = 1,
+                          .is_awaited = true,
+                          .post = post,
+                          .question = question,
+                          .handler = handler};
+    char *own_object = stpcpy(call->text, key) + 1, *own_uid = stpcpy(own_object, object) + 1;
+    stpcpy(own_uid, uid);
+    call->info =
+        (finlua_call_info){sizeof call->info, call->text, own_uid, own_object, question.deadline};
+    pthread_mutex_lock(&post->box->lock);
+    post->box->references++;
+    pthread_mutex_unlock(&post->box->lock);
+    fl_timer_start(post->clock, &call->timer, 0, call_host);
+    return &call->call;
+}
+
+void fl_mailbox_close(fl_post *post)
+{
+    if (!post)
+        return;
+    fl_timer_stop(post->clock, &post->timer);
+    pthread_mutex_lock(&post->box->lock);
+    fl_loop_on_wake(post->box->loop, NULL);
+    post->box->loop = NULL;
+    let_go(post->box, NULL);
+    free(post);
+}

@@ -1,0 +1,244 @@
+#include "api/submit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "object/meta.h"
+#include "store/memory.h"
+
+typedef struct submission {
+    /* Under the inbox's lock */
+    fl_link link, in_news;
+    uint64_t ticket;
+    const char *stop_reason; /* once it is cancelled */
+
+    /* The engine's thread alone */
+    finlua_engine *engine;
+    fl_direct direct;
+    fl_pass pass;
+    fl_store *kinds; /* knows the built-in ones, and guesses at the object's */
+    char *key;
+    finlua_done_fn done;
+    void *context;
+} submission;
+
+static void discard(submission *s)
+{
+    if (s->kinds)
+        s->kinds->free(s->kinds);
+    fl_pass_free(&s->pass);
+    free(s->key);
+    free(s);
+}
+
+static void conclude(submission *s, finlua_result *result, const fl_error *err)
+{
+    pthread_mutex_lock(&s->engine->inbox.lock);
+    fl_list_remove(&s->link);
+    fl_list_remove(&s->in_news);
+    pthread_mutex_unlock(&s->engine->inbox.lock);
+    s->done(s->context, result, err);
+    discard(s);
+}
+
+static void on_done(fl_direct *direct)
+{
+    submission *s = FL_OWNER(direct, submission, direct);
+    finlua_result *result = NULL;
+    fl_error err;
+    const bool ok = fl_result_conclude(&s->pass, &result, &err);
+
+    if (result && direct->was_stopped)
+        err.status = FINLUA_ERR_STOPPED;
+    conclude(s, result, ok ? NULL : &err);
+}
+
+static bool names_kind(fl_direct *direct, const char *resource)
+{
+    const fl_kind *kind = fl_memory_find(FL_OWNER(direct, submission, direct)->kinds, resource);
+
+    return kind && fl_kind_same_resource(kind, direct->kind);
+}
+
+static bool choose_keys(submission *s, fl_error *err)
+{
+    const fl_script_set *scripts = &s->engine->scripts;
+    const fl_keys keys = fl_script_set_keys(scripts);
+    const fl_finalizer *only = s->key ? keys.find(keys.context, s->key) : NULL;
+
+    if (!fl_script_set_check(scripts, err)) {
+        err->status = FINLUA_ERR_INPUT; /* there is no result */
+        return false;
+    }
+    if (s->key && !only)
+        return fl_bad_input(err, "no script here has the key \"%s\"", s->key);
+    s->pass.keys = only ? fl_json_new_object() : fl_script_set_list(scripts);
+    return (s->pass.keys && (!only || fl_json_add(s->pass.keys, only->key, fl_json_new_null()))) ||
+           fl_no_memory(err);
+}
+
+/* False if it has ended instead. */
+static bool begin(submission *s)
+{
+    finlua_engine *engine = s->engine;
+    fl_error err;
+
+    if (choose_keys(s, &err) &&
+        ((s->kinds = fl_memory_new(&engine->runtime.clock)) || fl_no_memory(&err)) &&
+        (s->direct.kind = fl_memory_guess(s->kinds, s->pass.object, &err))) {
+        engine->desk.with = fl_engine_options(engine);
+        fl_direct_start(&engine->desk, &s->direct);
+        return true;
+    }
+    conclude(s, NULL, &err);
+    return false;
+}
+
+void fl_submissions_heed(finlua_engine *engine)
+{
+    fl_inbox *inbox = &engine->inbox;
+    fl_link batch;
+
+    if (!atomic_exchange(&inbox->has_news, false))
+        return;
+
+    /* What a callback submits meanwhile waits for the next turn. */
+    fl_list_init(&batch);
+    pthread_mutex_lock(&inbox->lock);
+    fl_list_drain (at, &inbox->news)
+        fl_list_append(&batch, at);
+    fl_list_drain (at, &batch) {
+        submission *s = FL_OWNER(at, submission, in_news);
+        const char *stop_reason = s->stop_reason;
+
+        pthread_mutex_unlock(&inbox->lock);
+        if ((s->direct.desk || begin(s)) && stop_reason)
+            fl_direct_stop(&s->direct, stop_reason);
+        pthread_mutex_lock(&inbox->lock);
+    }
+    pthread_mutex_unlock(&inbox->lock);
+}
+
+bool fl_submissions_stop(finlua_engine *engine, bool cancels)
+{
+    fl_submissions_heed(engine);
+    return fl_desk_stop(&engine->desk, cancels);
+}
+
+/* These two need the lock. */
+
+static submission *find(const fl_inbox *inbox, uint64_t ticket)
+{
+    fl_list_each (at, &inbox->all)
+        if (FL_OWNER(at, submission, link)->ticket == ticket)
+            return FL_OWNER(at, submission, link);
+    return NULL;
+}
+
+static void make_news(fl_inbox *inbox, submission *s)
+{
+    if (!s->in_news.next)
+        fl_list_append(&inbox->news, &s->in_news);
+    inbox->has_news = true;
+}
+
+bool fl_submit(finlua_engine *engine, const finlua_submission *given, bool is_paced,
+               uint64_t *ticket, fl_error *err)
+{
+    fl_inbox *inbox = &engine->inbox;
+    submission *s = malloc(sizeof *s);
+
+    if (!s)
+        return fl_no_memory(err);
+    *s = (submission){.engine = engine,
+                      .direct = {.pass = &s->pass,
+                                 .is_paced = is_paced,
+                                 .names_kind = names_kind,
+                                 .done = on_done},
+                      .done = given->done,
+                      .context = given->context};
+    fl_pass_begin(&s->pass, &(fl_registry){0}, fl_object_parse(given->json, given->length, err));
+    bool ok = s->pass.object && (fl_text_replace(&s->key, given->key) || fl_no_memory(err));
+
+    pthread_mutex_lock(&inbox->lock);
+    if ((ok = ok && (!inbox->is_closed ||
+                     fl_fail(err, FINLUA_ERR_STOPPED, "the engine is being freed")))) {
+        *ticket = s->ticket = ++inbox->last_ticket;
+        fl_list_append(&inbox->all, &s->link);
+        make_news(inbox, s);
+        fl_loop_wake(engine->runtime.loop);
+    }
+    pthread_mutex_unlock(&inbox->lock);
+    if (!ok)
+        discard(s);
+    return ok;
+}
+
+finlua_status finlua_engine_submit(finlua_engine *engine, const finlua_submission *given,
+                                   uint64_t *ticket, finlua_error *error)
+{
+    finlua_submission own;
+    fl_error err;
+
+    if (!fl_api_read_options(&own, sizeof own, FL_SIZE_THROUGH(finlua_submission, context), given,
+                             &err))
+        return fl_api_result(false, &err, error);
+    if (!engine || !own.json || !own.done)
+        return fl_api_misuse(error, "the engine, the object and the callback are required");
+    return fl_api_result(fl_submit(engine, &own, true, ticket ? ticket : &(uint64_t){0}, &err),
+                         &err, error);
+}
+
+static void cancel(finlua_engine *engine, uint64_t ticket, const char *reason)
+{
+    pthread_mutex_lock(&engine->inbox.lock);
+    submission *s = find(&engine->inbox, ticket);
+    if (s) {
+        s->stop_reason = reason;
+        make_news(&engine->inbox, s);
+    }
+    pthread_mutex_unlock(&engine->inbox.lock);
+    fl_loop_wake(engine->runtime.loop);
+}
+
+void finlua_engine_cancel(finlua_engine *engine, uint64_t ticket)
+{
+    if (engine)
+        cancel(engine, ticket, "the call was cancelled");
+}
+
+void fl_submission_stop(finlua_engine *engine, uint64_t ticket)
+{
+    cancel(engine, ticket, "the engine was stopped");
+    fl_submissions_heed(engine);
+}
+
+bool fl_submission_is_open(finlua_engine *engine, uint64_t ticket)
+{
+    pthread_mutex_lock(&engine->inbox.lock);
+    const bool is_open = find(&engine->inbox, ticket);
+    pthread_mutex_unlock(&engine->inbox.lock);
+    return is_open;
+}
+
+void fl_submissions_open(finlua_engine *engine)
+{
+    fl_desk_init(&engine->desk, &engine->runtime.clock);
+    engine->desk.serving = &engine->serving;
+    engine->desk.keys = fl_script_set_keys(&engine->scripts);
+    engine->desk.version = &engine->scripts.version;
+    engine->inbox = (fl_inbox){.lock = PTHREAD_MUTEX_INITIALIZER};
+    fl_list_init(&engine->inbox.all);
+    fl_list_init(&engine->inbox.news);
+}
+
+void fl_submissions_close(finlua_engine *engine)
+{
+    pthread_mutex_lock(&engine->inbox.lock);
+    engine->inbox.is_closed = true;
+    pthread_mutex_unlock(&engine->inbox.lock);
+    fl_submissions_stop(engine, true);
+    fl_desk_free(&engine->desk);
+    pthread_mutex_destroy(&engine->inbox.lock);
+}

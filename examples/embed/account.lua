@@ -1,0 +1,10 @@
+local host = require "finlua.host"
+
+require("finlua").register("example.com/account", {
+  resource = "configmaps",
+  all = true,
+  finalize = function(obj)
+    obj.data.balance = tostring(host.close_account(obj:get_name()))
+    return true
+  end,
+})
