@@ -94,10 +94,12 @@ borrow libssl-dev ssl crypto
 borrow libnghttp2-dev nghttp2
 borrow zlib1g-dev z
 borrow libyaml-dev yaml
+borrow libexpat1-dev expat
 borrow libev-dev ev
 borrow libnanopb-dev protobuf-nanopb
 borrow liblua5.4-dev lua5.4
 describe libcrypto "$(pkg-config --modversion libcrypto)" -lcrypto
 describe zlib "$(pkg-config --modversion zlib)" -lz
+describe expat "$(pkg-config --modversion expat)" -lexpat
 describe yaml-0.1 "$(pkg-config --modversion yaml-0.1)" -lyaml
 describe lua5.4 "$(pkg-config --modversion lua5.4)" -llua5.4 "$(pkg-config --cflags lua5.4)"

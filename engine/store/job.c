@@ -12,7 +12,7 @@
 #include "object/meta.h"
 #include "store/internal.h"
 
-enum { ROWS_A_PAGE = 500, PATIENCE_SECONDS = 60 };
+enum { ROWS_A_PAGE = 500, PATIENCE_SECONDS = 60, MOST_CONFLICTS = 5 };
 
 typedef struct page {
     struct page *next;
@@ -42,6 +42,7 @@ typedef struct fl_job {
     fl_buf row, key; /* "RESOURCE KEY", and the key of the row that it writes or announces */
     fl_json *write;  /* until that is sent */
     fl_change *change;
+    int conflicts;
 } fl_job;
 
 static void run(fl_timer *timer);
@@ -204,6 +205,18 @@ bool fl_job_write(fl_job *job, fl_table *table, const char *key, const fl_json *
     return job->write;
 }
 
+/* Somebody else has written the row since it was read. The API server too then starts over, and
+ * refuses only a request whose own conditions no longer hold. */
+static void start_over(fl_job *job)
+{
+    drop_pages(&job->pages);
+    fl_change_free(job->change);
+    fl_json_free(job->reply);
+    job->change = NULL;
+    job->reply = NULL;
+    run_soon(job);
+}
+
 static void on_written(void *context, const fl_error *err, fl_json *answer)
 {
     fl_job *job = context;
@@ -212,6 +225,11 @@ static void on_written(void *context, const fl_error *err, fl_json *answer)
 
     job->asking = NULL;
     fl_json_free(answer);
+    if (err && err->status == FINLUA_ERR_CONFLICT && job->request && !is_late &&
+        job->conflicts++ < MOST_CONFLICTS) {
+        start_over(job);
+        return;
+    }
     if (!err && !is_late) {
         if (job->change->type == FL_DELETED)
             fl_backing_note_removed(job->table, job->key.data);

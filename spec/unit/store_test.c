@@ -37,8 +37,9 @@ static void on_outcome(void *context, const finlua_outcome_record *record)
 static void on_log(void *context, const finlua_log_record *record)
 {
     host *h = context;
+    const size_t used = strlen(h->log);
 
-    snprintf(h->log, sizeof h->log, "%s", record->message);
+    snprintf(h->log + used, sizeof h->log - used, "%s\n", record->message);
 }
 
 static int set_up(void **state)
@@ -206,11 +207,7 @@ static void a_write_that_lands_after_its_cancel_is_seen(void **state)
         h,
         SCRIPT("kube.resource('widgets'):patch('w', { metadata = { finalizers = finlua.null } })"));
     run_until(h, h->cancelled);
-    finlua_call *late = h->write;
-    h->write = NULL;
-    run_until(h, h->write); /* the annotation */
-    finlua_call_conflict(h->write);
-    h->write = late;
+    run_until(h, h->failed);
     *h->written = '\0';
     land(h);
     run_until(h, strstr(h->log, "the object is gone"));

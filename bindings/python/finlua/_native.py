@@ -95,7 +95,7 @@ class Options(Sized):
 class Cluster(Sized):
     _fields_ = (
         ("size", c_size_t),
-        *_texts("kubeconfig context server ca certificate key token user_agent"),
+        *_texts("kubeconfig context server token ca certificate key user_agent"),
         ("qps", c_double),
         ("burst", c_size_t),
     )
