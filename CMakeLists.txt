@@ -43,6 +43,8 @@ pkg_check_modules(CJSON REQUIRED libcjson>=1.7.15)
 pkg_check_modules(YAML REQUIRED yaml-0.1)
 pkg_check_modules(CRYPTO REQUIRED libcrypto)
 pkg_check_modules(ZLIB REQUIRED zlib)
+pkg_check_modules(EXPAT REQUIRED expat)
+find_path(LIBPQ_INCLUDE_DIR libpq-fe.h PATH_SUFFIXES postgresql REQUIRED) # the library is loaded on demand
 find_library(EV_LIBRARY ev REQUIRED)
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
@@ -67,14 +69,16 @@ add_custom_command(
   DEPENDS ${embedded} examples/monitoring/alerts.yaml bindings/embed.cmake
   VERBATIM)
 
-finlua_layer(base engine/base INCLUDES ${CJSON_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS} ${CRYPTO_INCLUDE_DIRS})
+finlua_layer(base engine/base INCLUDES ${CJSON_INCLUDE_DIRS} ${YAML_INCLUDE_DIRS} ${CRYPTO_INCLUDE_DIRS}
+             ${EXPAT_INCLUDE_DIRS})
 finlua_layer(object engine/object)
 finlua_layer(core engine/core)
 finlua_layer(client engine/client)
 finlua_layer(reconcile engine/reconcile)
 finlua_layer(store engine/store)
 finlua_layer(kube engine/kube INCLUDES ${NANOPB_INCLUDE_DIR})
-finlua_layer(io engine/io INCLUDES ${CURL_INCLUDE_DIRS} ${MHD_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS})
+finlua_layer(io engine/io INCLUDES ${CURL_INCLUDE_DIRS} ${MHD_INCLUDE_DIRS} ${ZLIB_INCLUDE_DIRS}
+             ${LIBPQ_INCLUDE_DIR})
 finlua_layer(script engine/script INCLUDES ${LUA_INCLUDE_DIRS})
 finlua_layer(bindings bindings INCLUDES ${LUA_INCLUDE_DIRS} SOURCES ${PROJECT_BINARY_DIR}/embedded.c)
 finlua_layer(offline engine/offline INCLUDES ${LUA_INCLUDE_DIRS})
@@ -83,7 +87,7 @@ finlua_layer(api engine/api INCLUDES ${LUA_INCLUDE_DIRS})
 # As plain paths and flags, so that the installed package needs no other.
 set(finlua_libraries ${CURL_LINK_LIBRARIES} ${CJSON_LINK_LIBRARIES} ${YAML_LINK_LIBRARIES}
                      ${CRYPTO_LINK_LIBRARIES} ${MHD_LINK_LIBRARIES} ${ZLIB_LINK_LIBRARIES}
-                     ${EV_LIBRARY} ${NANOPB_LIBRARY} -pthread -lm)
+                     ${EXPAT_LINK_LIBRARIES} ${EV_LIBRARY} ${NANOPB_LIBRARY} -pthread -lm -ldl)
 set(finlua_libraries_with_lua ${LUA_LINK_LIBRARIES} ${finlua_libraries})
 
 add_library(finlua_static STATIC ${finlua_objects})

@@ -57,6 +57,14 @@ bool fl_field_flag(lua_State *L, int index, const char *name)
     return flag;
 }
 
+fl_tls fl_field_tls(lua_State *L, int index)
+{
+    return (fl_tls){.ca = fl_field_text(L, index, "ca"),
+                    .certificate = fl_field_text(L, index, "certificate"),
+                    .key = fl_field_text(L, index, "key"),
+                    .server_name = fl_field_text(L, index, "server_name")};
+}
+
 int fl_return_failure(lua_State *L, const fl_error *err, const fl_json *status)
 {
     static const char *const causes[] = {"",        "memory",       "input",     "input",

@@ -26,9 +26,11 @@ extern const fl_embedded fl_embedded_modules[], fl_embedded_files[];
 /* Each adds to the native table, which is on top of the stack. */
 void fl_bind_claim(lua_State *L);
 void fl_bind_commands(lua_State *L);
+void fl_bind_connections(lua_State *L);
 void fl_bind_crypto(lua_State *L);
 void fl_bind_functions(lua_State *L);
 void fl_bind_http(lua_State *L);
+void fl_bind_identity(lua_State *L);
 void fl_bind_informer(lua_State *L);
 void fl_bind_json(lua_State *L);
 void fl_bind_kube(lua_State *L);
@@ -39,6 +41,7 @@ void fl_bind_retire(lua_State *L);
 void fl_bind_steps(lua_State *L);
 void fl_bind_sweep(lua_State *L);
 void fl_bind_time(lua_State *L);
+void fl_bind_xml(lua_State *L);
 
 int fl_print(lua_State *L);
 
@@ -52,6 +55,7 @@ const char *fl_check_text(lua_State *L, int index, const char *what);
 const char *fl_field_text(lua_State *L, int index, const char *name);
 lua_Number fl_field_number(lua_State *L, int index, const char *name);
 bool fl_field_flag(lua_State *L, int index, const char *name);
+fl_tls fl_field_tls(lua_State *L, int index);
 
 /* Returns the text of a box, or raises if there was no memory for it. */
 int fl_return_text(lua_State *L, const fl_buf *text);

@@ -157,9 +157,11 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
     luaL_setfuncs(L, extra, 0);
     fl_bind_claim(L);
     fl_bind_commands(L);
+    fl_bind_connections(L);
     fl_bind_crypto(L);
     fl_bind_functions(L);
     fl_bind_http(L);
+    fl_bind_identity(L);
     fl_bind_informer(L);
     fl_bind_json(L);
     fl_bind_kube(L);
@@ -170,6 +172,7 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
     fl_bind_steps(L);
     fl_bind_sweep(L);
     fl_bind_time(L);
+    fl_bind_xml(L);
     for (const fl_embedded *module = fl_embedded_modules; module->name; module++) {
         lua_pushvalue(L, -1);
         lua_pushlightuserdata(L, (void *)module);

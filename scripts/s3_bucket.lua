@@ -1,5 +1,6 @@
 -- Empties and deletes the object's bucket, which must point back at it by its name or a tag.
 
+local amazon = require "finlua.internal.cloud.amazon"
 local empty = require "finlua.internal.s3_empty"
 local finlua = require "finlua"
 local log = require "finlua.log"
@@ -37,9 +38,9 @@ local function owner_of(send, tag)
   if s3.is_gone(response, "NoSuchTagSet") then
     return nil
   end
-  for _, element in ipairs(s3.elements(response.body, "Tag")) do
-    if s3.text(element, "Key") == tag then
-      return s3.text(element, "Value") or ""
+  for _, element in ipairs(amazon.elements(amazon.read(response.body), "Tag")) do
+    if amazon.text(element, "Key") == tag then
+      return amazon.text(element, "Value") or ""
     end
   end
   return ""

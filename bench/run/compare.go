@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-var engines = []string{finlua, tuned, whole, scaffold, kopf}
+var engines = []string{dist, kubeRs, finlua, tuned, whole, scaffold, kopf}
 
 func releaseAll(s space) time.Duration {
 	items := must(s.List(ctx, metav1.ListOptions{})).Items
@@ -113,7 +113,10 @@ func settled() {
 	for _, count := range []int{0, *many / 100, *many / 10, *many} {
 		contenders := engines
 		if count == *many {
-			contenders = engines[:4] // kopf would need gigabytes and minutes
+			contenders = engines[:len(engines)-1] // kopf would need gigabytes and minutes
+		}
+		if count == 0 || count == *many {
+			contenders = append(slices.Clone(contenders), released)
 		}
 		interleave(min(*repeats, 3), contenders, func(contender string) {
 			s := sharedSpace(count, contender)
@@ -124,6 +127,22 @@ func settled() {
 			if count >= *many/10 {
 				note(fmt.Sprintf("CPU to start over %s objects, s", commas(count)), contender, p.cpu())
 			}
+			if count == *many {
+				note("Time to key the last of those, s", contender, p.caughtUp.Seconds())
+			}
 		})
 	}
+	interleave(min(*repeats, 3), []string{dist, kubeRs, finlua, tuned, released}, keyDuringList)
+}
+
+func keyDuringList(contender string) {
+	s := sharedSpace(*many, contender)
+	p := start(contender, s)
+	defer p.stop()
+	time.Sleep(time.Second / 2)
+	created := time.Now()
+	s.create("new")
+	p.awaitKeys(s, "new", 1)
+	note("Time to key an object created during that list, s", contender, time.Since(created).Seconds())
+	s.discard("new")
 }

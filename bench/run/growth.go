@@ -175,3 +175,19 @@ func pending() {
 		})
 	}
 }
+
+func steps() {
+	script := variant("stepping", "  finalize = function(obj)\n", `  finalize = function(obj, ctx)
+    for i = 1, 3 do
+      ctx:step("step" .. i, function() return http.get(finlua.config.url .. "/" .. obj:get_name()).status end)
+    end
+`)
+	for _, count := range []int{*deletions / 2, *deletions * 5} {
+		s := settledSpace(count).doom()
+		resetService()
+		p := launchFinlua(script, s)
+		awaitDrained(s, p)
+		noteCost(fmt.Sprintf("Drain %s deletions of three steps each", commas(count)), p, 0)
+		p.stop()
+	}
+}

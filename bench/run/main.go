@@ -17,6 +17,8 @@ var (
 	finluaPath = flag.String("finlua", "", "the program")
 	oldPath    = flag.String("released", "", "the program of the last release, if it is to run too")
 	peerPath   = flag.String("peer", "", "the program of bench/peer")
+	distPath   = flag.String("dist", "", "the program of ./dev dist")
+	kubeRsPath = flag.String("kube-rs", "", "the program of bench/kube-rs")
 	kopfPath   = flag.String("kopf", "", "the program")
 	sources    = flag.String("sources", "", "the folder bench/")
 	chartPath  = flag.String("chart", "", "where to write the chart")
@@ -34,7 +36,7 @@ var works = []struct {
 	run  func()
 }{
 	{"status", status}, {"drain", drain}, {"latency", latency}, {"shards", shards}, {"scripts", scripts}, {"kinds", kinds},
-	{"large", large}, {"strain", strain}, {"audit", audit}, {"pause", pause}, {"events", events}, {"settled", settled}, {"protects", protects},
+	{"large", large}, {"strain", strain}, {"audit", audit}, {"pause", pause}, {"steps", steps}, {"events", events}, {"settled", settled}, {"protects", protects},
 	{"pending", pending},
 }
 

@@ -19,6 +19,8 @@ import (
 
 const (
 	finlua   = "finlua"
+	dist     = "dist"
+	kubeRs   = "kube-rs"
 	released = "released"
 	tuned    = "tuned"
 	whole    = "whole"
@@ -45,13 +47,15 @@ func interleave(times int, contenders []string, do func(contender string)) {
 type process struct {
 	*exec.Cmd
 	log       string
-	anonymous float64 // the most that was seen, in MiB
+	started   time.Time
+	caughtUp  time.Duration // see startAndCatchUp
+	anonymous float64       // the most that was seen, in MiB
 }
 
 func launch(program string, args ...string) *process {
 	log := must(os.CreateTemp(scratch, "log-"))
 	defer log.Close()
-	p := &process{Cmd: exec.Command(program, args...), log: log.Name()}
+	p := &process{Cmd: exec.Command(program, args...), log: log.Name(), started: time.Now()}
 	p.Env = []string{"KUBECONFIG=" + *kubeconfig, "KEY=" + key, "URL=" + service.url, "PYTHONDONTWRITEBYTECODE=1"}
 	p.Dir, p.Stderr = filepath.Dir(*kubeconfig), log
 	p.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -63,9 +67,9 @@ func launchFinlua(script string, s space, args ...string) *process {
 	return launchVersion(finlua, script, s, args...)
 }
 
-// The version is finlua or released. A later --set wins.
+// The version is finlua, dist or released. A later --set wins.
 func launchVersion(version, script string, s space, args ...string) *process {
-	return launch(map[string]string{finlua: *finluaPath, released: *oldPath}[version], append([]string{"run", script, "--kubeconfig", *kubeconfig, "-n", s.name,
+	return launch(map[string]string{finlua: *finluaPath, dist: *distPath, released: *oldPath}[version], append([]string{"run", script, "--kubeconfig", *kubeconfig, "-n", s.name,
 		"--set=key=" + key, "--set=resource=configmaps", "--set=mode=metadata", "--set=url=" + service.url},
 		args...)...)
 }
@@ -74,7 +78,9 @@ func ourScript() string { return filepath.Join(*sources, "cleanup.lua") }
 
 func start(contender string, s space) *process {
 	switch contender {
-	case finlua, released:
+	case kubeRs:
+		return launch(*kubeRsPath, s.name, key, service.url)
+	case finlua, dist, released:
 		return launchVersion(contender, ourScript(), s)
 	case whole:
 		return launchFinlua(ourScript(), s, "--set=mode=whole")
@@ -131,16 +137,25 @@ func (p *process) awaitRest() {
 	})
 }
 
+func (p *process) awaitKeys(s space, name string, keys int) {
+	p.await(name+" has its keys", func() bool {
+		return len(must(s.Get(ctx, name, metav1.GetOptions{})).Finalizers) == keys
+	})
+}
+
+func (s space) discard(name string) {
+	must(s.Patch(ctx, name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null,"labels":null}}`), metav1.PatchOptions{}))
+	check(s.Delete(ctx, name, metav1.DeleteOptions{}))
+}
+
 // Starts a contender, and waits until it has given its keys to the last object of the list.
 func startAndCatchUp(s space, keys int, start func() *process) *process {
 	const marker = "zzz"
 	s.create(marker)
 	p := start()
-	p.await("it has caught up", func() bool {
-		return len(must(s.Get(ctx, marker, metav1.GetOptions{})).Finalizers) == keys
-	})
+	p.awaitKeys(s, marker, keys)
+	p.caughtUp = time.Since(p.started)
 	p.awaitRest()
-	must(s.Patch(ctx, marker, types.MergePatchType, []byte(`{"metadata":{"finalizers":null,"labels":null}}`), metav1.PatchOptions{}))
-	check(s.Delete(ctx, marker, metav1.DeleteOptions{}))
+	s.discard(marker)
 	return p
 }

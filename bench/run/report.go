@@ -14,8 +14,8 @@ import (
 var (
 	rows    []string
 	samples = map[[2]string][]float64{}
-	titles  = map[string]string{finlua: "finlua, `metadata_only`", tuned: "controller-runtime, tuned",
-		whole: "finlua, default", scaffold: "controller-runtime, scaffolded", kopf: "kopf", released: "The last release", bare: "Bare client"}
+	titles  = map[string]string{dist: "finlua, `./dev dist`", kubeRs: "kube-rs", finlua: "finlua, ordinary build", tuned: "controller-runtime, tuned",
+		whole: "finlua, whole objects", scaffold: "controller-runtime, scaffolded", kopf: "kopf", released: "The last release", bare: "Bare client"}
 )
 
 func note(row, column string, value float64) {
@@ -115,7 +115,7 @@ func chart() {
 			value, colour := median(row, contender), "#999"
 			if math.IsNaN(value) {
 				continue
-			} else if contender == finlua || contender == whole {
+			} else if contender == dist || contender == finlua || contender == whole {
 				colour = "#1f6feb"
 			}
 			y += 17
@@ -134,7 +134,8 @@ func chart() {
 }
 
 func report() {
-	table(rows, finlua, tuned, finlua+"/"+tuned, kopf, bare)
+	table(rows, dist, kubeRs, dist+"/"+kubeRs, tuned, dist+"/"+tuned)
+	table(rows, finlua, finlua+"/"+kubeRs, kopf, bare)
 	table(rows, whole, scaffold, whole+"/"+scaffold)
 	unmatched := func(row string) bool { return cell(row, released) == "" }
 	table(slices.DeleteFunc(slices.Clone(rows), unmatched), finlua, released, finlua+"/"+released)

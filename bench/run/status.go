@@ -21,4 +21,10 @@ func status() {
 			time.Since(started).Seconds())
 	})
 	releaseAll(s)
+
+	s = settledSpace(10 * held).doom()
+	started := time.Now()
+	must(exec.Command(*finluaPath, "status", "--kubeconfig", *kubeconfig).Output())
+	note(fmt.Sprintf("The same with %s held objects, s", commas(s.count)), finlua, time.Since(started).Seconds())
+	releaseAll(s)
 }

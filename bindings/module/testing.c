@@ -111,11 +111,11 @@ static int expect(lua_State *L)
     return fl_json_append(harness->replies, take_json(L, 2)) ? 0 : fl_raise_no_memory(L);
 }
 
-/* match(harness, method, url) -> the number of the reply that answers, or 0 */
+/* match(harness, method, url, call) -> the number of the reply that answers, or 0 */
 static int match(lua_State *L)
 {
-    lua_pushinteger(
-        L, fl_harness_match(check_harness(L), luaL_checkstring(L, 2), luaL_checkstring(L, 3)));
+    lua_pushinteger(L, fl_harness_match(check_harness(L), luaL_checkstring(L, 2),
+                                        luaL_checkstring(L, 3), lua_tostring(L, 4)));
     return 1;
 }
 

@@ -71,8 +71,9 @@ static bool add_file(fl_json *files, const fl_json *object, const fl_json *entry
         return true;
     write_prefix(&path, object);
     for (const char *at = name; *at; at++)
-        fl_buf_putc(&path,
-                    *at == '.' && strchr(at + 1, '.') && fl_text_starts(name, LIB) ? '/' : *at);
+        fl_buf_putc(
+            &path,
+            (char)(*at == '.' && strchr(at + 1, '.') && fl_text_starts(name, LIB) ? '/' : *at));
     if (is_base64 && fl_base64_decode(&bytes, fl_json_string(entry)))
         fl_json_pack(&packed, fl_buf_text(&bytes), bytes.size);
     const bool ok = !path.failed && !bytes.failed && !packed.failed &&

@@ -109,6 +109,7 @@ bool fl_runtime_open(fl_runtime *runtime, finlua_log_fn log, void *context, finl
         .scripts.services = {.clock = &runtime->clock,
                              .log = &runtime->log,
                              .http = &runtime->outbound.http,
+                             .dialer = &runtime->network.dialer,
                              .rests = &runtime->rests,
                              .rest_until = &runtime->rest_until,
                              .connect = connect_for_lua}};
@@ -119,6 +120,7 @@ bool fl_runtime_open(fl_runtime *runtime, finlua_log_fn log, void *context, finl
         return fl_fail(err, FINLUA_ERR_MEMORY,
                        "cannot start the event loop: out of memory or descriptors");
     fl_outbound_init(&runtime->outbound, &runtime->clock, runtime->curl);
+    fl_network_init(&runtime->network, runtime->loop, &runtime->outbound);
     fl_processes_init(&runtime->processes, runtime->loop);
     return true;
 }

@@ -3,7 +3,7 @@
 #define FL_API_RUNTIME_H
 
 #include "finlua/client.h"
-#include "io/outbound.h"
+#include "io/dialer.h"
 #include "io/process.h"
 #include "script/script.h"
 
@@ -13,6 +13,7 @@ typedef struct fl_runtime {
     fl_loop *loop;
     fl_http *curl;
     fl_outbound outbound; /* over `curl`, for scripts */
+    fl_network network;
     fl_processes processes;
     fl_script_options scripts; /* its services' store and settings belong to the runtime */
     char *own_namespace;       /* the engine's own, as given or as its Pod has it; may be NULL */

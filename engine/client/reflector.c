@@ -10,6 +10,9 @@
 enum {
     OBJECTS_A_PAGE = 500,
 
+    /* After changes to this many objects, further ones wait for the end of the list. */
+    MOST_AHEAD = 10000,
+
     /* Silence proves nothing, so a watch is short: its clean end shows the connection works. */
     WATCH_SECONDS = 20,
 
@@ -28,8 +31,18 @@ static void forget_place(fl_reflector *r)
     r->version = NULL;
 }
 
+static void stop_ahead(fl_reflector *r)
+{
+    fl_call_cancel(&r->ahead);
+    fl_text_replace(&r->ahead_version, NULL);
+    fl_json_free(r->newer);
+    r->newer = NULL;
+    r->newer_count = 0;
+}
+
 static void retry(fl_reflector *r)
 {
+    stop_ahead(r);
     fl_call_cancel(&r->call);
     fl_timer_start(r->clock, &r->timer, fl_clock_backoff(r->clock, 0.1, 5, ++r->failures), resume);
 }
@@ -126,37 +139,95 @@ static void on_late(fl_timer *timer)
     FL_OWNER(timer, fl_reflector, timer)->synced = false;
 }
 
-static void watch(fl_reflector *r)
+static fl_request watch_from(const fl_reflector *r, const char *version)
 {
     fl_request request = r->scope;
 
     request.verb = FL_WATCH;
-    request.resource_version = r->version;
+    request.resource_version = version;
     request.bookmarks = true;
     request.timeout_seconds = r->store->is_remote ? WATCH_SECONDS : 0;
+    return request;
+}
+
+static void watch(fl_reflector *r)
+{
+    const fl_request request = watch_from(r, r->version);
+
     r->watched_at = fl_clock_now(r->clock);
     if (r->store->is_remote)
         fl_timer_start(r->clock, &r->timer, LATE_SECONDS, on_late);
     send(r, &request, (fl_handler){.done = on_watch_end, .opened = on_opened, .event = on_event});
 }
 
+static void on_event_ahead(void *context, fl_event_type type, const fl_json *object)
+{
+    fl_reflector *r = context;
+    const char *version = fl_meta_string(object, FL_META_resource_version),
+               *uid = fl_meta_string(object, FL_META_uid);
+
+    r->newer_count += !fl_json_get(r->newer, uid);
+    if ((type != FL_BOOKMARK && !(fl_json_set(r->newer, uid, fl_json_new_null()) &&
+                                  r->events->object(r, object, type == FL_DELETED))) ||
+        (*version && !fl_text_replace(&r->ahead_version, version)))
+        fail_for_memory(r);
+    else if (r->newer_count >= MOST_AHEAD)
+        fl_call_cancel(&r->ahead);
+}
+
+/* After a clean end the next page opens another. A failure is left to the watch after the list. */
+static void on_end_ahead(void *context, const fl_error *err, fl_json *body)
+{
+    fl_reflector *r = context;
+
+    r->ahead = NULL;
+    fl_json_free(body);
+    if (err)
+        r->newer_count = MOST_AHEAD;
+}
+
+static void on_opened_ahead(void *context)
+{
+    (void)context;
+}
+
+/* Every page shows the objects as they were at the first one's version. */
+static void watch_ahead(fl_reflector *r, const char *version)
+{
+    if (r->ahead || r->newer_count >= MOST_AHEAD ||
+        !(r->newer || (r->newer = fl_json_new_object())) ||
+        !(r->ahead_version || fl_text_replace(&r->ahead_version, version)))
+        return;
+    const fl_request request = watch_from(r, r->ahead_version);
+    r->ahead = r->store->send(r->store, &request,
+                              (fl_handler){.done = on_end_ahead,
+                                           .opened = on_opened_ahead,
+                                           .event = on_event_ahead,
+                                           .context = r});
+}
+
 static void list_page(fl_reflector *r, const char *continue_token);
 
 static void take_page(fl_reflector *r, const fl_json *page)
 {
-    const char *next = fl_meta_string(page, FL_META_continue);
+    const char *next = fl_meta_string(page, FL_META_continue),
+               *version = fl_meta_string(page, FL_META_resource_version);
+    bool ok = true;
 
-    fl_json_each (item, fl_json_get(page, "items")) {
-        if (!r->events->object(r, item, false)) {
-            fail_for_memory(r);
-            return;
-        }
-    }
-    if (*next) {
+    r->is_in_page = true;
+    fl_json_each (item, fl_json_get(page, "items"))
+        ok = ok && (fl_json_get(r->newer, fl_meta_string(item, FL_META_uid)) ||
+                    r->events->object(r, item, false));
+    r->is_in_page = false;
+    if (ok && *next) {
+        if (r->watches_ahead && *version)
+            watch_ahead(r, version);
         list_page(r, next);
-    } else if (!fl_text_replace(&r->version, fl_meta_string(page, FL_META_resource_version))) {
+    } else if (!ok ||
+               !fl_text_replace(&r->version, r->ahead_version ? r->ahead_version : version)) {
         fail_for_memory(r);
     } else {
+        stop_ahead(r);
         r->listed_at = fl_clock_now(r->clock);
         r->events->list_ends(r);
         watch(r);
@@ -236,5 +307,6 @@ void fl_reflector_stop(fl_reflector *reflector)
     fl_call_cancel(&reflector->call);
     fl_timer_stop(reflector->clock, &reflector->timer);
     forget_place(reflector);
+    stop_ahead(reflector);
     reflector->synced = false;
 }

@@ -33,6 +33,11 @@ struct fl_reflector {
     const fl_reflector_events *events;
     void *context;
 
+    /* Changes are reported while the later pages of a list are read. A page then leaves out the
+     * objects of which something newer has been reported. */
+    bool watches_ahead;
+
+    bool is_in_page;   /* the object that is being reported is from a list */
     bool synced;       /* the last list is complete, and nothing has failed or stalled since */
     bool was_broken;   /* `fails` has been called since `watching` last returned */
     bool is_forbidden; /* so says the last reply */
@@ -42,6 +47,12 @@ struct fl_reflector {
     char *version; /* where to watch from; NULL when a list is needed */
     double listed_at, watched_at;
     unsigned failures;
+
+    /* During a list: the watch, its place, and the UIDs that it has reported */
+    fl_call *ahead;
+    char *ahead_version;
+    fl_json *newer;
+    size_t newer_count;
 };
 
 /* Starts, or starts again, with a list. */

@@ -277,6 +277,10 @@ typedef struct fl_http_request {
     fl_tls tls;
     fl_aws aws;
     fl_subject about; /* who asks, for a port that shows requests; it outlives the call */
+
+    /* Offline, a call on a connection is answered as a request is. These are its text, and such as
+     * "redis://HOST:PORT". Its method says whether it reads, or may be repeated. */
+    const char *call, *callee;
 } fl_http_request;
 
 typedef struct fl_http_reply {

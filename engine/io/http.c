@@ -3,13 +3,12 @@
 #include "io/http.h"
 
 #include <math.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "base/list.h"
 #include "io/easy.h"
+#include "io/multi.h"
 
 #define SILENCE 4.0 /* seconds without a byte, after which a connection is doubted */
 
@@ -19,24 +18,13 @@ enum { CROWD = 8, KEPT_CONNECTIONS = 256 };
 
 typedef struct client {
     fl_http http;
-    fl_loop *loop;
     fl_clock *clock;
-    CURLM *multi;
-    fl_timer timer;
-    fl_link sockets;
+    fl_multi multi;
     fl_link pending;   /* transfers whose handler has yet to be called */
     double dropped_at; /* when a connection was last found silent, or negative */
     unsigned waiting;  /* how many transfers await a reply, streams aside */
     double latency;    /* how long such transfers have taken lately */
 } client;
-
-typedef struct watched {
-    fl_watch *watch;
-    int socket;
-    fl_link link;
-    client *client;
-    double heard_at;
-} watched;
 
 typedef struct transfer {
     fl_call call;
@@ -63,7 +51,7 @@ static void count_waiting(const transfer *t, bool has_begun)
     if (!has_begun)
         c->latency +=
             (fmin(fl_clock_now(c->clock) - t->started_at, 8 * LONGEST_GATHER) - c->latency) / 16;
-    fl_loop_gather(c->loop, c->waiting < CROWD ? 0 : fmin(c->latency / 4, LONGEST_GATHER));
+    fl_loop_gather(c->multi.loop, c->waiting < CROWD ? 0 : fmin(c->latency / 4, LONGEST_GATHER));
 }
 
 static void halt(transfer *t)
@@ -73,7 +61,7 @@ static void halt(transfer *t)
     fl_list_remove(&t->link);
     fl_timer_stop(t->client->clock, &t->deadline);
     if (t->added) {
-        curl_multi_remove_handle(t->client->multi, t->easy.curl);
+        curl_multi_remove_handle(t->client->multi.curl, t->easy.curl);
         count_waiting(t, false);
     }
     t->added = false;
@@ -116,12 +104,13 @@ static void on_progress(fl_easy *easy)
         fl_list_append(&t->client->pending, &t->link);
 }
 
-static void deliver(client *c)
+static void deliver(fl_multi *multi)
 {
+    client *c = FL_OWNER(multi, client, multi);
     fl_error err;
     int left;
 
-    for (const CURLMsg *message; (message = curl_multi_info_read(c->multi, &left));) {
+    for (const CURLMsg *message; (message = curl_multi_info_read(c->multi.curl, &left));) {
         char *easy = NULL;
 
         curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &easy);
@@ -152,93 +141,6 @@ static void deliver(client *c)
     }
 }
 
-static void act(client *c, curl_socket_t socket, int events)
-{
-    int running;
-
-    curl_multi_socket_action(c->multi, socket, events, &running);
-    deliver(c);
-}
-
-static void on_io(void *context, int events)
-{
-    watched *w = context;
-
-    if (events & FL_READABLE)
-        w->heard_at = fl_clock_now(w->client->clock);
-    act(w->client, w->socket,
-        (events & FL_READABLE ? CURL_CSELECT_IN : 0) |
-            (events & FL_WRITABLE ? CURL_CSELECT_OUT : 0));
-}
-
-static void on_timer(fl_timer *timer)
-{
-    act(FL_OWNER(timer, client, timer), CURL_SOCKET_TIMEOUT, 0);
-}
-
-static int set_timer(CURLM *multi, long milliseconds, void *context)
-{
-    client *c = context;
-
-    (void)multi;
-    if (milliseconds < 0)
-        fl_timer_stop(c->clock, &c->timer);
-    else
-        fl_timer_start(c->clock, &c->timer, (double)milliseconds / 1e3, on_timer);
-    return 0;
-}
-
-static void unwatch(watched *w)
-{
-    fl_watch_free(w->watch);
-    fl_list_remove(&w->link);
-    free(w);
-}
-
-/* Out of memory, a socket goes unwatched and its transfers end at their deadlines. Returning an
- * error instead would kill the whole multi handle. */
-static int set_socket(CURL *easy, curl_socket_t socket, int what, void *context, void *assigned)
-{
-    client *c = context;
-    watched *w = assigned;
-
-    (void)easy;
-    if (what == CURL_POLL_REMOVE) {
-        if (w)
-            unwatch(w);
-        return 0;
-    }
-    if (!w) {
-        if (!(w = calloc(1, sizeof *w)) || !(w->watch = fl_watch_new(c->loop, socket, on_io, w))) {
-            free(w);
-            return 0;
-        }
-        w->client = c;
-        w->socket = socket;
-        fl_list_append(&c->sockets, &w->link);
-        curl_multi_assign(c->multi, socket, w);
-    }
-    fl_watch_set(w->watch, (what & CURL_POLL_IN ? FL_READABLE : 0) |
-                               (what & CURL_POLL_OUT ? FL_WRITABLE : 0));
-    return 0;
-}
-
-static long local_port(int socket)
-{
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {0};
-    socklen_t size = sizeof address;
-
-    if (getsockname(socket, &address.any, &size) != 0)
-        return -1;
-    if (address.any.sa_family == AF_INET6)
-        return ntohs(address.v6.sin6_port);
-    return address.any.sa_family == AF_INET ? ntohs(address.v4.sin_port) : -1;
-}
-
 /* A dead HTTP/2 connection looks open to libcurl, which would use it again. If nothing has come
  * on this one lately, shut it, so that every request on it fails now and the next connects anew. */
 static void drop_if_silent(const transfer *t)
@@ -247,14 +149,8 @@ static void drop_if_silent(const transfer *t)
     long port = 0;
 
     curl_easy_getinfo(t->easy.curl, CURLINFO_LOCAL_PORT, &port);
-    fl_list_each (at, &t->client->sockets) {
-        const watched *w = FL_OWNER(at, watched, link);
-
-        if (port > 0 && w->heard_at < since && local_port(w->socket) == port) {
-            shutdown(w->socket, SHUT_RDWR);
-            t->client->dropped_at = fl_clock_now(t->client->clock);
-        }
-    }
+    if (fl_multi_shut_if_silent(&t->client->multi, port, since))
+        t->client->dropped_at = fl_clock_now(t->client->clock);
 }
 
 /* What silenced one connection has likely silenced the idle ones, each of which would cost a
@@ -296,7 +192,7 @@ static fl_call *send_request(fl_http *http, const fl_http_request *request, fl_h
                     .started_at = fl_clock_now(c->clock)};
     if (fl_easy_open(&t->easy, request, &err)) {
         shun_older_connections(t);
-        if ((t->added = curl_multi_add_handle(c->multi, t->easy.curl) == CURLM_OK))
+        if ((t->added = curl_multi_add_handle(c->multi.curl, t->easy.curl) == CURLM_OK))
             count_waiting(t, true);
     } else if ((t->refusal = malloc(sizeof *t->refusal))) {
         *t->refusal = err;
@@ -313,10 +209,7 @@ static void free_client(fl_http *http)
 {
     client *c = FL_OWNER(http, client, http);
 
-    curl_multi_cleanup(c->multi);
-    fl_list_drain (at, &c->sockets)
-        unwatch(FL_OWNER(at, watched, link));
-    fl_timer_stop(c->clock, &c->timer);
+    fl_multi_close(&c->multi);
     free(c);
     curl_global_cleanup();
 }
@@ -340,22 +233,15 @@ fl_http *fl_curl_new(fl_loop *loop)
         return NULL;
     }
     *c = (client){.http = {.send = send_request, .free = free_client},
-                  .loop = loop,
                   .clock = fl_loop_clock(loop),
-                  .multi = curl_multi_init(),
                   .dropped_at = -1};
-    fl_list_init(&c->sockets);
     fl_list_init(&c->pending);
-    if (!c->multi) {
+    if (!fl_multi_open(&c->multi, loop, deliver)) {
         free_client(&c->http);
         return NULL;
     }
 
     /* By default it keeps four for each transfer, so a lull closes even the API server's. */
-    curl_multi_setopt(c->multi, CURLMOPT_MAXCONNECTS, connections_to_keep());
-    curl_multi_setopt(c->multi, CURLMOPT_SOCKETFUNCTION, set_socket);
-    curl_multi_setopt(c->multi, CURLMOPT_SOCKETDATA, c);
-    curl_multi_setopt(c->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(c->multi, CURLMOPT_TIMERDATA, c);
+    curl_multi_setopt(c->multi.curl, CURLMOPT_MAXCONNECTS, connections_to_keep());
     return &c->http;
 }

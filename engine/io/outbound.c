@@ -16,6 +16,8 @@ enum {
     URL,
     HEADERS,
     PROXY,
+    CALL,
+    CALLEE,
     CA,
     CERTIFICATE,
     KEY,
@@ -84,6 +86,16 @@ static bool check_allowed(const fl_outbound *outbound, const char *url, fl_origi
     return !outbound->allowed ||
            fl_bad_input(err, "%s port %s is not among the allowed hosts (--allow-host)",
                         origin->hostname, origin->port);
+}
+
+bool fl_outbound_check(const fl_outbound *outbound, const char *url, const char *proxy,
+                       fl_error *err)
+{
+    fl_origin origin;
+
+    return !outbound->allowed ||
+           (check_allowed(outbound, url, &origin, err) &&
+            (!fl_text_given(proxy) || check_allowed(outbound, proxy, &origin, err)));
 }
 
 static bool is_followed(const journey *j, int status)
@@ -170,6 +182,8 @@ static void depart(fl_timer *timer)
     request->url = j->texts[URL];
     request->headers = j->texts[HEADERS];
     request->proxy = j->texts[PROXY];
+    request->call = j->texts[CALL];
+    request->callee = j->texts[CALLEE];
     request->tls = (fl_tls){.ca = j->texts[CA],
                             .certificate = j->texts[CERTIFICATE],
                             .key = j->texts[KEY],
@@ -178,10 +192,7 @@ static void depart(fl_timer *timer)
         (fl_aws){j->texts[AWS_SCOPE], j->texts[AWS_ACCESS_KEY], j->texts[AWS_SECRET_KEY]};
     if (j->redirects)
         request->timeout = j->deadline - fl_clock_now(outbound->clock);
-    fl_origin origin;
-    if (!outbound->allowed || (check_allowed(outbound, request->url, &origin, &err) &&
-                               (!fl_text_given(request->proxy) ||
-                                check_allowed(outbound, request->proxy, &origin, &err)))) {
+    if (fl_outbound_check(outbound, request->url, request->proxy, &err)) {
         j->inner = outbound->inner->send(outbound->inner, request,
                                          (fl_http_handler){.done = on_done,
                                                            .data = j->handler.data ? on_data : NULL,
@@ -197,6 +208,7 @@ static fl_call *send(fl_http *http, const fl_http_request *request, fl_http_hand
 {
     const char *const texts[TEXT_COUNT] = {request->method,        request->url,
                                            request->headers,       request->proxy,
+                                           request->call,          request->callee,
                                            request->tls.ca,        request->tls.certificate,
                                            request->tls.key,       request->tls.server_name,
                                            request->aws.scope,     request->aws.access_key,

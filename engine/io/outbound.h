@@ -20,6 +20,10 @@ typedef struct fl_outbound {
 
 void fl_outbound_init(fl_outbound *outbound, fl_clock *clock, fl_http *inner);
 bool fl_outbound_allow(fl_outbound *outbound, const char *pattern, fl_error *err);
+
+/* Whether both are allowed. `proxy` may be NULL. */
+bool fl_outbound_check(const fl_outbound *outbound, const char *url, const char *proxy,
+                       fl_error *err);
 void fl_outbound_free(fl_outbound *outbound);
 
 #endif

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "core/uses.h"
 #include "object/meta.h"
+#include "offline/match.h"
 
 static bool increase(fl_json *map, const char *name)
 {
@@ -40,8 +41,7 @@ static fl_call *send(fl_http *http, const fl_http_request *request, fl_http_hand
     char key[256];
 
     if (crash->ledger) {
-        fl_buf_printf(&shown, "%s ", request->method);
-        fl_url_redact(&shown, crash->log, request->url);
+        fl_show_request(&shown, crash->log, request);
         fl_http_idempotency_key(request, key, sizeof key);
         if (!fl_text_equal(request->method, "GET") && !fl_text_equal(request->method, "HEAD"))
             enter(crash, &shown, fl_http_is_idempotent(request), key);

@@ -107,7 +107,8 @@ static fl_call *send_http(fl_http *http, const fl_http_request *request, fl_http
 
     fl_json *entry =
         note(h, FIELDS("type", "request", "method", request->method, "url", request->url, "headers",
-                       request->headers, "proxy", request->proxy, "aws", request->aws.scope));
+                       request->headers, "proxy", request->proxy, "aws", request->aws.scope, "call",
+                       request->call, "callee", request->callee));
     fill(fl_json_ensure(entry, "tls", FL_JSON_OBJECT),
          FIELDS("ca", tls->ca, "certificate", tls->certificate, "key", tls->key, "server_name",
                 tls->server_name));
@@ -118,9 +119,9 @@ static fl_call *send_http(fl_http *http, const fl_http_request *request, fl_http
     return &x->call;
 }
 
-int64_t fl_harness_match(fl_harness *harness, const char *method, const char *url)
+int64_t fl_harness_match(fl_harness *harness, const char *method, const char *url, const char *call)
 {
-    const fl_http_request request = {.method = method, .url = url};
+    const fl_http_request request = {.method = method, .url = url, .call = call};
 
     return fl_json_get_int(fl_match_answer(harness->replies, FL_MATCH_AS_STUBS, &request),
                            "number");

@@ -4,7 +4,8 @@
  *   log      level, key, object, message
  *   outcome  key, uid, outcome, message, attempts
  *   audit    line
- *   request  id, method, url, headers, body, timeout, proxy, aws, tls; it waits for its answer
+ *   request  id, method, url, headers, body, timeout, proxy, aws, tls, call, callee; it waits for
+ *            its answer
  */
 #ifndef FL_OFFLINE_HARNESS_H
 #define FL_OFFLINE_HARNESS_H
@@ -27,7 +28,7 @@ typedef struct fl_harness {
     fl_link requests;
     int64_t last_id;
     fl_json *history;
-    fl_json *replies;  /* [{number, method, url, times}], which the test has given */
+    fl_json *replies;  /* [{number, method, url, call, times}], which the test has given */
     fl_json *refusals; /* [{resource, verb, code}], which the engine and its scripts get */
     bool is_own, is_asked;
 } fl_harness;
@@ -56,7 +57,8 @@ bool fl_harness_tick(fl_harness *harness);
 double fl_harness_run(fl_harness *harness, double seconds);
 
 /* The `number` of the reply that answers this request, or 0. */
-int64_t fl_harness_match(fl_harness *harness, const char *method, const char *url);
+int64_t fl_harness_match(fl_harness *harness, const char *method, const char *url,
+                         const char *call);
 
 /* `answer` has a `delay`, and `status`, `headers` and `body`, or `error`. It is taken over. */
 void fl_harness_answer(fl_harness *harness, int64_t id, fl_json *answer);

@@ -33,6 +33,10 @@ static bool matches(const fl_json *answer, const fl_http_request *request)
                *authority = scheme_end ? scheme_end + 3 : "";
     const char *path = authority + strcspn(authority, "/?");
 
+    if (fl_json_get(answer, "call"))
+        return request->call && glob_matches(fl_json_get_string(answer, "call"), request->call);
+    if (request->call) /* a bare status answers everything */
+        return !*method && !*url && !fl_json_get(answer, "body") && !fl_json_get(answer, "json");
     return (!*method || strcasecmp(method, request->method) == 0) &&
            (!*url || glob_matches(url, *url == '/' ? path : request->url));
 }
@@ -54,4 +58,13 @@ const fl_json *fl_match_answer(fl_json *answers, fl_match_rule rule, const fl_ht
             standing = answer;
     }
     return standing;
+}
+
+void fl_show_request(fl_buf *out, const fl_log *log, const fl_http_request *request)
+{
+    fl_buf_printf(out, "%s ", request->call ? request->callee : request->method);
+    if (request->call)
+        fl_log_mask(log, out, request->call, strlen(request->call));
+    else
+        fl_url_redact(out, log, request->url);
 }

@@ -1,4 +1,4 @@
-/* Chooses the answer to an HTTP request, for `try --reply` and for finlua.testing. */
+/* Chooses the answer to a request or a call, for `try --reply` and for finlua.testing. */
 #ifndef FL_OFFLINE_MATCH_H
 #define FL_OFFLINE_MATCH_H
 
@@ -13,9 +13,12 @@ typedef enum fl_match_rule {
     FL_MATCH_AS_STUBS
 } fl_match_rule;
 
-/* `answers` is a list of maps, each of which may have a `method`, a `url` and `times`. The one that
- * is chosen counts that in `used`. NULL if none answers. */
+/* `answers` is a list of maps, each of which may have `times`, and a `call` or a `method` and a
+ * `url`. The one that is chosen counts that in `used`. NULL if none answers. */
 const fl_json *fl_match_answer(fl_json *answers, fl_match_rule rule,
                                const fl_http_request *request);
+
+/* Appends it as one line, with no secret. */
+void fl_show_request(fl_buf *out, const fl_log *log, const fl_http_request *request);
 
 #endif

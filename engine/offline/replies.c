@@ -17,15 +17,37 @@ static bool check_type(const fl_json *answer, const char *key, fl_json_type type
                         fl_json_describe(value));
 }
 
+static int64_t status_of(const fl_json *answer)
+{
+    if (!fl_json_get(answer, "call"))
+        return fl_json_get_int(answer, "status");
+    return fl_json_get(answer, "error") ? 500 : 200;
+}
+
+static bool check_call(const fl_json *answer, fl_error *err)
+{
+    static const char *const of_requests[] = {"method", "url", "status", "headers", NULL},
+                             *const of_calls[] = {"error", "code", NULL};
+    const bool is_call = fl_json_get(answer, "call");
+
+    fl_json_each (field, answer)
+        if (fl_text_among(fl_json_key(field), is_call ? of_requests : of_calls))
+            return fl_bad_input(err, "%s %s call", fl_json_key(field),
+                                is_call ? "does not go with" : "needs");
+    return check_type(answer, "call", FL_JSON_STRING, err) &&
+           check_type(answer, "error", FL_JSON_STRING, err) &&
+           check_type(answer, "code", FL_JSON_STRING, err);
+}
+
 static bool check_answer(const fl_json *answer, fl_error *err)
 {
-    static const char *const fields[] = {"method", "url",  "status", "headers",
-                                         "body",   "json", "times",  NULL};
-    const int64_t status = fl_json_get_int(answer, "status");
+    static const char *const fields[] = {"method", "url",  "status", "headers", "body", "json",
+                                         "times",  "call", "error",  "code",    NULL};
+    const int64_t status = status_of(answer);
 
     if (!fl_json_is(answer, FL_JSON_OBJECT))
         return fl_bad_input(err, "it must be a status, or a map with one");
-    if (!fl_json_check_keys(answer, "field", fields, err) ||
+    if (!fl_json_check_keys(answer, "field", fields, err) || !check_call(answer, err) ||
         !check_type(answer, "method", FL_JSON_STRING, err) ||
         !check_type(answer, "url", FL_JSON_STRING, err) ||
         !check_type(answer, "body", FL_JSON_STRING, err) ||
@@ -82,6 +104,7 @@ typedef struct exchange {
     fl_subject about;
     fl_buf shown, headers, body;
     int status; /* 0 if there is no answer */
+    bool is_call;
 } exchange;
 
 static void cancel(fl_call *call)
@@ -103,6 +126,9 @@ static void on_done(void *context, const fl_error *err, const fl_http_reply *rep
     x->inner = NULL;
     if (err)
         fl_logf(x->replies->log, FINLUA_INFO, x->about, "%s -> no answer", fl_buf_text(&x->shown));
+    else if (x->is_call)
+        fl_logf(x->replies->log, FINLUA_INFO, x->about, "%s -> %s", fl_buf_text(&x->shown),
+                reply->status < 300 ? "ok" : "failed");
     else
         fl_logf(x->replies->log, FINLUA_INFO, x->about, "%s -> %d", fl_buf_text(&x->shown),
                 reply->status);
@@ -137,7 +163,10 @@ static void answer(fl_timer *timer)
 
 static void fill(exchange *x, const fl_json *given)
 {
-    x->status = (int)fl_json_get_int(given, "status");
+    x->status = (int)status_of(given);
+    if (fl_json_get(given, "code"))
+        fl_buf_printf(&x->headers, "code: %s\n", fl_json_get_string(given, "code"));
+    fl_buf_puts(&x->body, fl_json_get_string(given, "error"));
     fl_json_each (header, fl_json_get(given, "headers")) {
         fl_text_lower(&x->headers, fl_json_key(header), strlen(fl_json_key(header)));
         fl_buf_printf(&x->headers, ": %s", fl_json_string(header));
@@ -162,8 +191,8 @@ static fl_call *send(fl_http *http, const fl_http_request *request, fl_http_hand
         return NULL;
     *x = (exchange){
         .call = {cancel}, .replies = replies, .handler = handler, .about = request->about};
-    fl_buf_printf(&x->shown, "%s ", request->method);
-    fl_url_redact(&x->shown, replies->log, request->url);
+    fl_show_request(&x->shown, replies->log, request);
+    x->is_call = request->call;
     if (replies->live) {
         x->inner = replies->live->send(replies->live, request,
                                        (fl_http_handler){.done = on_done,

@@ -112,12 +112,14 @@ bool fl_trace_start(fl_trace *trace, fl_workbench bench, bool live, fl_error *er
     if (!live)
         fl_clock_make_virtual(services->clock, 1);
     services->tracer = &trace->tracer;
+    services->calls = live ? FL_CALLS_SHOWN : FL_CALLS_ANSWERED;
     return (services->store = fl_memory_new(services->clock)) || fl_no_memory(err);
 }
 
 void fl_trace_stop(fl_trace *trace)
 {
     trace->bench.services->tracer = NULL;
+    trace->bench.services->calls = FL_CALLS_MADE;
     fl_json_free(trace->warned);
 }
 

@@ -43,7 +43,7 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
 
         if (!fl_holds_count(slot, object))
             return false; /* no attempt may start on what the brake has not counted */
-        ok = fl_protect_observe(source, slot, object, deleted, !reflector->version) && ok;
+        ok = fl_protect_observe(source, slot, object, deleted, reflector->is_in_page) && ok;
     }
     if (!fl_is_in_shard(with, uid))
         return ok;
@@ -279,6 +279,7 @@ static bool start(fl_source *source)
                                      .settled_by = source->settled_by,
                                      .metadata_only = !source->whole,
                                      .detail = source->whole ? FL_FULL : FL_BRIEF_IF_LIVE},
+                           .watches_ahead = with->store->is_remote && !with->dry_run,
                            .events = &EVENTS,
                            .context = source};
         fl_reflector_start(&source->reflectors[i]);

@@ -3,6 +3,7 @@
 #define FL_SCRIPT_SERVICES_H
 
 #include "core/after.h"
+#include "core/connections.h"
 #include "core/ports.h"
 #include "core/rests.h"
 
@@ -23,11 +24,16 @@ typedef struct fl_tracer {
                     const fl_error *err);
 } fl_tracer;
 
+/* What becomes of a script's calls on connections. One that is answered goes to the HTTP port. */
+typedef enum fl_calls { FL_CALLS_MADE, FL_CALLS_SHOWN, FL_CALLS_ANSWERED } fl_calls;
+
 /* Shared by an engine's scripts, which it outlives. */
 typedef struct fl_services {
     fl_clock *clock;
     fl_log *log;
     fl_http *http;
+    fl_dialer *dialer;
+    fl_calls calls;
     fl_store *store;         /* NULL until there is a cluster */
     fl_functions *functions; /* NULL until the host defines one */
     fl_setting *settings;

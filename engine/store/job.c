@@ -149,6 +149,8 @@ static void finish(fl_job *job, const fl_error *err)
     cancel(&job->call);
     if (handler.done)
         handler.done(handler.context, err, reply);
+    else
+        fl_json_free(reply);
 }
 
 static void fail(fl_job *job, const char *doing, const fl_error *told)

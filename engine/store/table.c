@@ -223,7 +223,7 @@ static void put_row(fl_table *table, size_t at, fl_event_type type, fl_buf *key,
 bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_json *object,
                      fl_error *err)
 {
-    const bool is_backed = memory->store.is_hosts;
+    const bool is_backed = memory->store.is_hosts, is_slow = is_backed && memory->backing.slow;
     fl_buf key = {0};
 
     write_key_of(&key, object);
@@ -238,9 +238,8 @@ bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_
         ((change && !key.failed && stamp(memory, object) && (is_backed || make_room(table))) ||
          fl_no_memory(err)) &&
         (!is_backed ||
-         (memory->backing.slow
-              ? fl_job_write(memory->job, table, key.data, object, change) || fl_no_memory(err)
-              : fl_backing_write(memory, table, key.data, type, object, err)));
+         (is_slow ? fl_job_write(memory->job, table, key.data, object, change) || fl_no_memory(err)
+                  : fl_backing_write(memory, table, key.data, type, object, err)));
     if (ok) {
         change->old = old;
         if (memory->observer)
@@ -249,7 +248,7 @@ bool fl_table_commit(fl_memory *memory, fl_table *table, fl_event_type type, fl_
             put_row(table, at, type, &key, &object);
         else if (old)
             table->held = NULL;
-        if (!memory->backing.slow)
+        if (!is_slow)
             fl_memory_publish(memory, change);
     } else if (change) {
         fl_change_free(change);

@@ -1,9 +1,11 @@
 -- Drains a Node and ends its EC2 instance. The drain is a step: once it is over, a failure of EC2 does
 -- not start it again.
+local cloud = require "finlua.cloud"
 local finlua = require "finlua"
 local http = require "finlua.http"
 local kube = require "finlua.kube"
 local time = require "finlua.time"
+local xml = require "finlua.xml"
 
 local TAINT = { key = "example.com/draining", effect = "NoSchedule" }
 local DEADLINE = time.duration(finlua.config.deadline or "1h")
@@ -45,17 +47,9 @@ local function drain(node)
 end
 
 local function ec2(form)
-  local secret = kube.secret("finlua", "aws")
+  local aws = cloud.aws { region = finlua.config.region, service = "ec2" }
   form.Version = "2016-11-15"
-  return http.post(finlua.config.ec2_url, {
-    form = form,
-    aws = {
-      region = finlua.config.region,
-      service = "ec2",
-      access_key_id = secret.AWS_ACCESS_KEY_ID,
-      secret_access_key = secret.AWS_SECRET_ACCESS_KEY,
-    },
-  }).body
+  return xml.decode(http.post(finlua.config.ec2_url, { form = form, aws = aws }).body)
 end
 
 finlua.register("example.com/drain", {
@@ -65,7 +59,6 @@ finlua.register("example.com/drain", {
     { resource = "pods", verbs = { "get", "list" } },
     { resource = "pods/eviction", verbs = { "create" } },
     { resource = "volumeattachments", verbs = { "list" } },
-    { resource = "secrets", verbs = { "get" }, namespaces = { "finlua" } },
   },
   finalize = function(node, ctx)
     taint(node)
@@ -79,9 +72,8 @@ finlua.register("example.com/drain", {
       ["Filter.1.Name"] = "tag:finlua/owner-uid",
       ["Filter.1.Value.1"] = node:get_uid(),
     }
-    assert(found:find "<reservationSet", "EC2's reply is not a list of instances")
-    for id in found:gmatch "<instanceId>(.-)</instanceId>" do
-      ec2 { Action = "TerminateInstances", ["InstanceId.1"] = id }
+    for _, id in ipairs(found:find("reservationSet"):all "item/instancesSet/item/instanceId") do
+      ec2 { Action = "TerminateInstances", ["InstanceId.1"] = id.text }
     end
     return true
   end,

@@ -30,13 +30,11 @@ metadata: { name: web }
 spec: { selector: { matchLabels: { app: web } } }
 ---
 { apiVersion: storage.k8s.io/v1, kind: VolumeAttachment, metadata: { name: data }, spec: { nodeName: n1 } }
----
-apiVersion: v1
-kind: Secret
-metadata: { name: aws, namespace: finlua }
-stringData: { AWS_ACCESS_KEY_ID: id, AWS_SECRET_ACCESS_KEY: key }
 ]]
-    t:reply { body = "<reservationSet><instanceId>i-1</instanceId></reservationSet>" }
+    t:reply {
+      body = "<Response><reservationSet><item><instancesSet><item><instanceId>i-1</instanceId>"
+        .. "</item></instancesSet></item></reservationSet></Response>",
+    }
     t:delete(node)
   end)
 

@@ -1,18 +1,15 @@
--- Drops a database and its role, unless another Database names it. Postgres does not speak HTTP, so
--- a Job does the work. The names come from the status, which only the operator can write.
+-- Drops a database and its role, unless another Database names it. The names come from the status,
+-- which only the operator can write.
 local finlua = require "finlua"
 local kube = require "finlua.kube"
 local log = require "finlua.log"
+local postgres = require "finlua.postgres"
 
-local DROP = [[psql -v ON_ERROR_STOP=1 -v db="$DB" -v role="$ROLE" <<'SQL'
-DROP DATABASE IF EXISTS :"db" WITH (FORCE);
-DROP ROLE IF EXISTS :"role";
-SQL]]
+local config = finlua.config
 
 finlua.register("example.com/database", {
   resource = "databases.postgres.example.com",
   all = true,
-  uses = { { resource = "jobs", verbs = { "get", "create" }, namespaces = { "finlua" } } },
   finalize = function(db, ctx)
     local name = db.status and db.status.database
     if not name or ctx.retained then
@@ -24,17 +21,10 @@ finlua.register("example.com/database", {
         return true
       end
     end
-    local container = {
-      name = "drop",
-      image = finlua.config.postgres_image,
-      command = { "sh", "-c", DROP },
-      envFrom = { { secretRef = { name = "postgres-admin" } } },
-      env = { { name = "DB", value = name }, { name = "ROLE", value = db.status.role } },
-    }
-    kube.run_job(db, {
-      metadata = { namespace = "finlua", generateName = "drop-" },
-      spec = { template = { spec = { containers = { container } } } },
-    })
+    local server =
+      postgres.connect { host = config.host, user = "admin", password = config.password, tls = true }
+    server:query("DROP DATABASE IF EXISTS " .. server:identifier(name) .. " WITH (FORCE)")
+    server:query("DROP ROLE IF EXISTS " .. server:identifier(db.status.role))
     return true
   end,
 })

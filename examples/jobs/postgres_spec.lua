@@ -16,26 +16,24 @@ describe("the Postgres job", function()
   before_each(function()
     t = testing.new {
       scripts = "examples/jobs/postgres.lua",
-      config = { postgres_image = "postgres" },
+      config = { host = "db.example.com", password = "secret" },
     }
   end)
 
-  it("drops the database with its last user, in one Job across a restart", function()
-    local jobs = t.kube.resource("jobs"):namespace "finlua"
+  it("drops the database with its last user, and tries again while the role is in use", function()
     local first, last = database "a", database "b"
     t:delete(first)
     t:assert_released(first)
-    assert.equal(0, #jobs:list())
+    assert.equal(0, #t.requests)
 
+    t:reply { call = "DROP *" }
+    t:reply { call = "DROP ROLE *", error = "some objects depend on it", code = "2BP01", times = 1 }
     t:delete(last)
-    t:restart()
-    t:assert_waiting(last, { message = "has not finished" })
-    local found = jobs:list()
-    assert.same({ 1, "orders" }, { #found, found[1].spec.template.spec.containers[1].env[1].value })
-    local complete = { status = { conditions = { { type = "Complete", status = "True" } } } }
-    jobs:patch(found[1]:get_name(), complete, { subresource = "status" })
+    t:assert_failed(last, { message = "some objects depend on it" })
     t:advance(2)
     t:assert_released(last)
+    assert.equal('DROP DATABASE IF EXISTS "orders" WITH (FORCE)', t.requests[1].call)
+    assert.equal('DROP ROLE IF EXISTS "orders_owner"', t.requests[4].call)
     t:assert_covered()
   end)
 
@@ -44,6 +42,6 @@ describe("the Postgres job", function()
     t:refuse { resource = "databases", verb = "list" }
     t:delete(db)
     t:assert_failed(db, { message = "list databases" })
-    assert.equal(0, #t.kube.resource("jobs"):list())
+    assert.equal(0, #t.requests)
   end)
 end)

@@ -24,7 +24,7 @@ cluster.suite(describe, pending)("finlua status", function()
     values.NAMESPACE = stage.namespace
     cluster.kubectl(
       { "apply", "-n", stage.namespace, "-f", "-" },
-      { stdin = support.fill(text, values) }
+      { stdin = "---\n" .. support.fill(text, values) } -- or an old kubectl takes it for JSON
     )
   end
 

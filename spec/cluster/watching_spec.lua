@@ -34,6 +34,32 @@ cluster.suite(describe, pending)("watching", function()
     assert.equal(1, #proxy.lists())
   end)
 
+  it(
+    "keys a new object while a list is unfinished, and heeds no page that is older than that",
+    function()
+      local proxy, held = cluster.proxy(), nil
+      for i = 1, 500 do
+        stage:create(("a%03d"):format(i), nil, { metadata = {} })
+      end
+      stage:doom("z", { Stage.KEY, Stage.FOREIGN })
+      function proxy.intercept(request)
+        held = held or request.query.continue and request
+        return held == request
+      end
+      stage:save "main.lua"
+      local engine = stage:launch(proxy.kubeconfig)
+      support.eventually(function()
+        return held
+      end)
+      stage:set_keys("z", { Stage.FOREIGN })
+      stage:catch_up()
+      proxy.forward(held)
+      engine:logs "] watching"
+      stage:catch_up()
+      assert.equal(0, #stage.service.requests)
+    end
+  )
+
   it("drops a connection that has gone silent", function()
     local relay = cluster.relay()
     stage:start(nil, relay.kubeconfig)

@@ -163,7 +163,8 @@ describe("the main job runs from #installed", function()
       (cd source && luarocks --lua-version 5.4 --tree ../rocks make >&2)
       rm -rf source
       mkdir mine && cd mine
-      ../rocks/bin/finlua new example.com/a
+      export PATH=$PWD/../rocks/bin:$PATH
+      finlua new example.com/a
       busted]], folder)
     contains(output, "3 successes / 0 failures")
     runs_main_job("rocks/bin/finlua", folder)

@@ -239,6 +239,16 @@ function support.finlua(args, options)
   return support.run(support.program, args, options)
 end
 
+-- `finlua eval` of code that needs no cluster. options: env, args
+function support.eval(code, options)
+  options = options or {}
+  local nowhere = { server = require("spec.support.server").dead_url() }
+  local kubeconfig = require("spec.support.cluster").config(nowhere, { token = "none" })
+  local args = { "eval", "--kubeconfig", kubeconfig, "-e", code, table.unpack(options.args or {}) }
+  local result = support.finlua(args, options)
+  return result.stdout .. result.stderr
+end
+
 -- `finlua run`. When the test ends it must stop cleanly, with no leak. options: those of `spawn`,
 -- and `program`
 function support.daemon(args, options)

@@ -8,8 +8,8 @@ status=0
 # allow FOLDER OURS LIBRARIES [SUBFOLDER TO LEAVE OUT]: what the folder may include, as alternatives of a pattern.
 allow() {
   local ours='^[^:]*:[0-9]+:#include "('"$2"')' libraries='^[^:]*:[0-9]+:#include <('"$3"')'
-  if grep -rnE --include '*.[ch]' --exclude-dir "${4:-none}" \
-    '^#include ("|<(lua|lauxlib|lualib|curl/|ev\.h|microhttpd|zlib|cjson/|yaml\.h|openssl/|pb_))' "$1" |
+  if grep -rnE --include '*.[ch]' --exclude-dir "${4:-none}" --exclude-dir go \
+    '^#include ("|<(lua|lauxlib|lualib|curl/|ev\.h|microhttpd|zlib|cjson/|yaml\.h|openssl/|pb_|expat|libpq))' "$1" |
     grep -vE "$ours" | grep -vE "$libraries"; then
     status=1
   fi
@@ -33,14 +33,14 @@ no_circles() {
 CORE='base/|object/|core/'
 SCRIPT="$CORE|script/[a-z]*\.h"
 allow engine/include 'finlua/' 'ev' # finlua/ev.h alone, which no other header includes
-allow engine/base 'finlua/common|base/' 'cjson/|yaml|openssl/'
+allow engine/base 'finlua/common|base/' 'cjson/|yaml|openssl/|expat'
 allow engine/object 'base/|object/' none
 allow engine/core "$CORE" none
 allow engine/client "$CORE|client/" none
 allow engine/reconcile "$CORE|client/|reconcile/" none
 allow engine/store "$CORE|store/" none
 allow engine/kube "$CORE|client/limiter|kube/" 'pb_'
-allow engine/io 'base/|core/|io/' 'curl/|ev|microhttpd|zlib'
+allow engine/io 'base/|core/|io/' 'curl/|ev|microhttpd|zlib|libpq'
 allow engine/script "$SCRIPT|script/sandbox/" 'lua|lauxlib' reload
 allow engine/script/reload "$SCRIPT|script/reload/|reconcile/reconciler" none
 allow bindings "$SCRIPT|client/|bindings/" 'lua|lauxlib' module

@@ -22,7 +22,7 @@ check_types() {
 # musl's headers come first, and the libraries' own are found after them.
 compiles_with_musl() {
   local folders
-  read -ra folders <<<"$(pkg-config --cflags-only-I lua5.4 libcjson) -I/usr/include/nanopb"
+  read -ra folders <<<"$(pkg-config --cflags-only-I lua5.4 libcjson libpq) -I/usr/include/nanopb"
   find engine bindings -name '*.c' -not -path 'bindings/go/*' -print0 | xargs -0 musl-gcc -std=c11 -D_GNU_SOURCE -fsyntax-only -Werror -I. -Iengine \
     -Iengine/include "${folders[@]}" -idirafter /usr/include -idirafter "/usr/include/$(gcc -print-multiarch)"
 }
@@ -47,7 +47,12 @@ lint() {
   if need_go; then
     for folder in "${GO_FOLDERS[@]}"; do check "go vet, in $folder" vet "$folder"; done
   else
-    skip "go vet: install Go 1.24 or later"
+    skip "go vet: install Go 1.26 or later"
+  fi
+  if need_rust; then
+    check rustfmt rustfmt --check --edition 2024 bench/kube-rs/src/main.rs
+  else
+    skip "rustfmt: install Rust"
   fi
   if need_python_linters && need_pip kopf 1.45.2; then
     check ruff ruff check --no-cache "${PYTHON_FILES[@]}"

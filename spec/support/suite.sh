@@ -111,7 +111,7 @@ prepare_cluster_tests() {
     build_go_host
     export FINLUA_TEST_REFERENCE=$PWD/build/reference FINLUA_TEST_GO_HOST=$PWD/build/go-host
   else
-    skip "the comparison with client-go, and the Go host: install Go 1.24 or later"
+    skip "the comparison with client-go, and the Go host: install Go 1.26 or later"
   fi
 }
 
@@ -154,9 +154,9 @@ run_specs() {
 spec_jobs() {
   printf 'build-sanitize %s\n' spec/cluster/stuck_spec.lua # the longest, so it goes first
   printf 'build %s\n' spec/cluster/{strain,shipping,manifests,limits}_spec.lua spec/{embed,released}/*_spec.lua
-  printf 'build-sanitize %s\n' spec/{cluster,contract,scripts}/*_spec.lua | grep -vE '/(stuck|strain|shipping|manifests|limits)_spec'
+  printf 'build-sanitize %s\n' spec/{cluster,modules,contract,scripts}/*_spec.lua | grep -vE '/(stuck|strain|shipping|manifests|limits)_spec'
   if [[ ${has_newest:-} ]]; then
-    printf 'build-newest spec/%s_spec.lua\n' cluster/{watching,outside,access} cli/{http,signature} scripts/s3
+    printf 'build-newest spec/%s_spec.lua\n' cluster/{watching,outside,access} cli/{http,signature} scripts/s3 modules/redis
   fi
   printf '%s\n' {build-sanitize,build}\ {spec/cli,spec/lua,spec/docs,examples}
 }

@@ -17,7 +17,7 @@ local check = require "finlua.internal.check"
 ---@field aws? finlua.Aws Signs with Signature Version 4.
 ---@field timeout? number Seconds; 30.
 ---@field max_body? integer Bytes of the reply; 16 MiB.
----@field tls? { ca: string?, certificate: string?, key: string?, server_name: string? } PEM text.
+---@field tls? finlua.Tls
 ---@field proxy? string A URL, or "" for none; else the environment decides.
 
 ---@class finlua.Response
@@ -42,7 +42,6 @@ local RULES = {
   timeout = "seconds",
   tls = "table",
 }
-local TLS_RULES = { ca = "text", certificate = "text", key = "text", server_name = "text" }
 local TOKEN = "^[%w!#$%%&'*+.^_`|~-]+$"
 local METHODS = { GET = true, HEAD = true, POST = true, PUT = true, PATCH = true, DELETE = true }
 
@@ -280,10 +279,7 @@ function http.request(method, url, options)
   elseif options.oauth2 then
     return require "finlua.internal.oauth2"(http.request, method, url, options)
   end
-  local request = check.options(options.tls, TLS_RULES, "tls")
-  if (request.certificate == nil) ~= (request.key == nil) then
-    check.raise "tls.certificate and tls.key go together"
-  end
+  local request = check.tls(options.tls)
   local body, content_type = encode_body(options)
   request.method, request.url = method:upper(), with_query(url, options.query)
   request.body = body
@@ -326,6 +322,18 @@ http.post = shorthand "POST"
 http.put = shorthand "PUT"
 http.patch = shorthand "PATCH"
 http.delete = shorthand "DELETE"
+
+---@class finlua.PageOptions: finlua.HttpOptions
+---@field next? fun(response: finlua.Response): finlua.Parameters? The next page's `query`, or nil after the last.
+
+---GETs each page of a list. Without `next` it follows `Link: rel="next"`, on the same origin. A page
+---that fails or comes twice raises.
+---@param url string
+---@param options? finlua.PageOptions
+---@return fun(): finlua.Response?
+function http.pages(url, options)
+  return require "finlua.internal.pages"(http.get, url, options)
+end
 
 ---Makes exactly one path segment. Raises on "", "." and "..", which would name another thing.
 ---@param text string|integer

@@ -18,7 +18,7 @@ local harness = assert(native.harness)
 
 ---@class finlua.Test
 ---@field kube finlua.Cluster The cluster in memory, which refuses the test nothing.
----@field requests finlua.Request[] Every HTTP request so far.
+---@field requests finlua.Request[] Every HTTP request and call on a connection so far.
 ---@field logs finlua.LogLine[]
 ---@field audit table[] The lines that `--audit` would have written.
 ---@field package core userdata
@@ -77,7 +77,13 @@ local function run(self, seconds, is_over)
       harness.answer(
         self.core,
         id,
-        answer or fail(self, "unexpected request: %s %s", request.method, request.url)
+        answer
+          or fail(
+            self,
+            "unexpected request: %s %s",
+            request.callee or request.method,
+            request.call or request.url
+          )
       )
     end
     if must_crash then

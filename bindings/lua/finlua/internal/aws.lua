@@ -11,12 +11,18 @@ local crypto = require "finlua.crypto"
 ---@field secret_access_key string
 ---@field session_token? string
 
----@class finlua.Aws: finlua.AwsCredentials
----@field region string
----@field service string Such as "s3".
+---Keys with a region and a service, such as "s3"; or what `cloud.aws` gives.
+---@class finlua.Aws
+---@field service string
+---@field region? string
+---@field access_key_id? string
+---@field secret_access_key? string
+---@field session_token? string
+---@field provider? fun(): table Gives the other fields, for each request.
 
 local RULES = {
   access_key_id = "text",
+  provider = "function",
   region = "text",
   secret_access_key = "text",
   service = "text",
@@ -63,6 +69,9 @@ end
 ---@return table<string, string?> # the headers to add
 return function(request, given)
   local aws = check.options(given, RULES, "aws")
+  if aws.provider then
+    aws = check.merged(check.options(aws.provider(), RULES, "aws"), aws)
+  end
   check.required(aws, "aws", "region", "service", "access_key_id", "secret_access_key")
   if (aws.region .. aws.service):find "[^%w-]" or aws.access_key_id:find "[%c%s/,]" then
     check.raise "aws.region, aws.service and aws.access_key_id must each be one word"

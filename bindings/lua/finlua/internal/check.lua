@@ -8,10 +8,10 @@ local check = {}
 local TERMINATING = "the namespace is being deleted, so nothing can be created in it, not even a Job or a "
   .. "token; create it in a namespace of your own"
 
----What `finlua.http` and `finlua.kube` raise when a request fails.
+---What the modules raise when a request or a call fails.
 ---@class finlua.Error
 ---@field message string
----@field code integer The HTTP status, or 0 if no server answered.
+---@field code integer|string The HTTP status, SQLSTATE or Redis error; 0 if no server answered.
 ---@field reason string The Kubernetes reason, such as "Forbidden"; "UnknownResource"; or "".
 ---@field causes { reason: string?, message: string?, field: string? }[]
 ---@field terminating boolean Nothing can be created in this namespace, since it is being deleted.
@@ -227,6 +227,29 @@ function check.required(options, what, ...)
       check.raise("%s needs %s", what, name)
     end
   end
+end
+
+---PEM text. A CA replaces the system's.
+---@alias finlua.Tls { ca: string?, certificate: string?, key: string?, server_name: string? }
+
+local TLS_RULES = { ca = "text", certificate = "text", key = "text", server_name = "text" }
+
+---@param given finlua.Tls?
+---@return table # a checked copy
+function check.tls(given)
+  local tls = check.options(given, TLS_RULES, "tls")
+  if (tls.certificate == nil) ~= (tls.key == nil) then
+    check.raise "tls.certificate and tls.key go together"
+  end
+  return tls
+end
+
+---As text. A whole number has no ".0", and no other loses digits.
+---@param value string|number|boolean
+---@return string
+function check.scalar(value)
+  local text = tostring(whole(value) or value)
+  return math.type(value) == "float" and tonumber(text) ~= value and ("%.17g"):format(value) or text
 end
 
 ---A new table with the members of each; later ones win.

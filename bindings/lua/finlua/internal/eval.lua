@@ -16,7 +16,7 @@ end
 ---@return fun(): true
 return function(chunk)
   rawset(_G, "finlua", require "finlua")
-  for _, name in ipairs { "crypto", "http", "json", "kube", "log", "time" } do
+  for name in ("cloud crypto http json kube log redis tcp time xml"):gmatch "%S+" do
     rawset(_G, name, require("finlua." .. name))
   end
   return function()

@@ -134,6 +134,39 @@ function ready.template(option, template)
   end
 end
 
+---A function of the object, which is the option itself or fills in its template.
+---@param option string
+---@param given any
+---@return fun(obj: finlua.Object): string?
+function ready.namer(option, given)
+  return type(given) == "function" and given or ready.template(option, given)
+end
+
+---@class finlua.ServerOptions: finlua.ReadyOptions
+---@field host string
+---@field port? integer
+---@field password? string Give it with --set-file, so that it is masked and followed.
+---@field tls? boolean
+---@field ca? string PEM text; it turns `tls` on.
+
+---@param own table<string, finlua.ReadyRule>
+---@return table<string, finlua.ReadyRule>
+function ready.server_rules(own)
+  return check.merged(
+    { host = "text", port = "number", password = "text", tls = "boolean", ca = "text" },
+    own
+  )
+end
+
+---The options of `connect`.
+---@param own finlua.ServerOptions
+---@param more table
+---@return table
+function ready.server(own, more)
+  local tls = own.ca and { ca = own.ca } or own.tls
+  return check.merged({ host = own.host, port = own.port, password = own.password, tls = tls }, more)
+end
+
 ---What points back at an object does so by its UID, and "" would match what points at nothing.
 ---@param obj finlua.Object
 ---@return string

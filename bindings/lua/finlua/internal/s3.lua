@@ -2,19 +2,22 @@
 
 ---@type finlua.native
 local native = ...
+local amazon = require "finlua.internal.cloud.amazon"
+local aws = require "finlua.internal.cloud.aws"
 local check = require "finlua.internal.check"
+local cloud = require "finlua.cloud"
 local finlua = require "finlua"
 local http = require "finlua.http"
 local kube = require "finlua.kube"
 local ready = require "finlua.internal.ready"
-local time = require "finlua.time"
 
 ---@class finlua.S3Options: finlua.ReadyOptions
 ---@field region string
 ---@field endpoint? string Amazon's for the region.
 ---@field ca? string PEM text.
 ---@field credentials? string NAMESPACE/NAME, or NAME beside the object, of a Secret with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and perhaps AWS_SESSION_TOKEN.
----@field role_arn? string Assumed with a token of `service_account`.
+---@field engine_identity? boolean Signs in as `cloud.aws` does.
+---@field role_arn? string Assumed with that, or with a token of `service_account`.
 ---@field service_account? string NAMESPACE/NAME.
 ---@field sts_endpoint? string Amazon's for the region.
 
@@ -25,6 +28,7 @@ local RULES = {
   ca = "text",
   credentials = "text",
   endpoint = "text",
+  engine_identity = "boolean",
   region = "text",
   role_arn = "text",
   service_account = "text",
@@ -37,59 +41,6 @@ function s3.rules(own)
   return check.merged(RULES, own)
 end
 
-local ENTITIES = { amp = "&", apos = "'", gt = ">", lt = "<", quot = '"' }
-
----@param entity string
----@return string?
-local function decode_entity(entity)
-  local code = entity:match "^#x(%x+)$" and tonumber(entity:sub(3), 16)
-    or tonumber(entity:match "^#(%d+)$")
-  return code and utf8.char(math.floor(code)) or ENTITIES[entity]
-end
-
----What is inside each element of this name. S3's own elements have no attributes and do not nest.
----@param xml string
----@param name string
----@return string[]
-function s3.elements(xml, name)
-  local found, at = {}, 1
-  while true do
-    local _, opened = xml:find("<" .. name .. ">", at, true)
-    local closes = opened and xml:find("</" .. name .. ">", opened, true)
-    if not closes then
-      return found
-    end
-    found[#found + 1], at = xml:sub(opened + 1, closes - 1), closes
-  end
-end
-
----The text of the first one.
----@param xml string
----@param name string
----@return string?
-function s3.text(xml, name)
-  local raw = s3.elements(xml, name)[1]
-  return raw and (raw:gsub("&([#%w]+);", decode_entity))
-end
-
--- The domain of each of Amazon's partitions but the usual one, by how its regions' names begin.
-local DOMAINS = {
-  ["cn-"] = "amazonaws.com.cn",
-  ["eusc-"] = "amazonaws.eu",
-  ["eu-isoe-"] = "cloud.adc-e.uk",
-  ["us-iso-"] = "c2s.ic.gov",
-  ["us-isob-"] = "sc2s.sgov.gov",
-  ["us-isof-"] = "csp.hci.ic.gov",
-}
-
----@param service string
----@param region string
----@return string
-local function amazon_url(service, region)
-  local domain = DOMAINS[region:match "^%a+%-iso%a?%-" or region:match "^%a+%-"]
-  return ("https://%s.%s.%s"):format(service, region, domain or "amazonaws.com")
-end
-
 local sessions = finlua.cache()
 
 ---@param options finlua.S3Options
@@ -97,37 +48,25 @@ local sessions = finlua.cache()
 ---@return number seconds
 local function assume_role(options)
   local namespace, name = ready.reference("service_account", options.service_account)
-  local url = options.sts_endpoint or amazon_url("sts", options.region) .. "/"
-  local body = http.post(url, {
-    tls = { ca = options.ca },
-    form = {
-      Action = "AssumeRoleWithWebIdentity",
-      Version = "2011-06-15",
-      RoleArn = options.role_arn,
-      RoleSessionName = "finlua",
-      WebIdentityToken = kube.token(namespace, name, { audiences = { "sts.amazonaws.com" } }),
-    },
-  }).body
-
-  ---@param element string
-  ---@return string
-  local function field(element)
-    return s3.text(body, element)
-      or check.raise("the reply of %s has no %s", native.url_redact(url), element)
-  end
-  return {
-    access_key_id = field "AccessKeyId",
-    secret_access_key = field "SecretAccessKey",
-    session_token = field "SessionToken",
-  },
-    0.8 * (time.parse(field "Expiration") - time.now())
+  local session, seconds =
+    aws.assume(options.sts_endpoint or amazon.url("sts", options.region) .. "/", {
+      tls = { ca = options.ca },
+      form = {
+        Action = "AssumeRoleWithWebIdentity",
+        RoleArn = options.role_arn,
+        WebIdentityToken = kube.token(namespace, name, { audiences = { "sts.amazonaws.com" } }),
+      },
+    })
+  return session, 0.8 * seconds
 end
 
 ---@param options finlua.S3Options
 ---@param obj finlua.Object
----@return finlua.AwsCredentials
+---@return finlua.AwsCredentials|finlua.Aws
 local function credentials(options, obj)
-  if options.role_arn then
+  if options.engine_identity then
+    return cloud.aws { region = options.region, service = "s3", role_arn = options.role_arn }
+  elseif options.role_arn then
     local name =
       table.concat({ options.role_arn, options.service_account, options.sts_endpoint }, " ")
     return sessions:get(name, function()
@@ -148,7 +87,11 @@ end
 ---@param registration finlua.Options
 ---@param options finlua.S3Options
 function s3.prepare(registration, options)
-  if options.credentials and not options.role_arn and not options.credentials:find "/" then
+  if options.engine_identity then
+    if options.credentials or options.service_account then
+      check.raise "engine_identity goes with neither credentials nor service_account"
+    end
+  elseif options.credentials and not options.role_arn and not options.credentials:find "/" then
     ready.protect(registration, "secrets", options.credentials)
   elseif options.credentials and not options.role_arn then
     local namespace = ready.reference("credentials", options.credentials)
@@ -157,7 +100,7 @@ function s3.prepare(registration, options)
     local namespace = ready.reference("service_account", options.service_account)
     ready.use(registration, "serviceaccounts/token", { "create" }, namespace)
   else
-    check.raise "give either credentials, or role_arn and service_account"
+    check.raise "give either credentials, or role_arn and service_account, or engine_identity"
   end
 end
 
@@ -169,16 +112,23 @@ end
 ---@param bucket string
 ---@return finlua.S3
 function s3.bucket(options, obj, bucket)
-  local endpoint = options.endpoint or amazon_url("s3", options.region)
+  local endpoint = options.endpoint or amazon.url("s3", options.region)
   local url = endpoint:gsub("/+$", "") .. "/" .. http.escape(bucket)
-  local aws = check.merged(credentials(options, obj), { region = options.region, service = "s3" })
+  local signer = check.merged(credentials(options, obj), { region = options.region, service = "s3" })
   return function(method, path, request)
     return http.request(
       method,
       url .. path,
-      check.merged(request or {}, { aws = aws, tls = { ca = options.ca } })
+      check.merged(request or {}, { aws = signer, tls = { ca = options.ca } })
     )
   end
+end
+
+---@param response finlua.Response
+---@return string
+function s3.error_code(response)
+  local is_xml, reply = pcall(amazon.read, response.body)
+  return is_xml and amazon.text(reply, "Code") or "no error code"
 end
 
 ---A 404 from anything else, such as a proxy, must not pass for a bucket that is gone.
@@ -186,7 +136,7 @@ end
 ---@param harmless string? Another error code that is fine.
 ---@return boolean
 function s3.is_gone(response, harmless)
-  local code = response.status >= 400 and (s3.text(response.body, "Code") or "no error code")
+  local code = response.status >= 400 and s3.error_code(response)
   if code and code ~= "NoSuchBucket" and code ~= harmless then
     check.raise("S3 answered %d: %s", response.status, code)
   end

@@ -2,10 +2,13 @@
 
 ---@type finlua.native
 local native = ...
+local amazon = require "finlua.internal.cloud.amazon"
 local check = require "finlua.internal.check"
 local crypto = require "finlua.crypto"
 local s3 = require "finlua.internal.s3"
+local xml = require "finlua.xml"
 
+local ENCODED = { ["encoding-type"] = "url" }
 local PAGES = 10 -- that one attempt empties, of up to 1,000 versions each
 local CONTROL = "[\0-\8\11\12\14-\31]" -- the characters below the space that XML cannot hold
 
@@ -21,7 +24,7 @@ local CONTROL = "[\0-\8\11\12\14-\31]" -- the characters below the space that XM
 ---@param key string
 ---@return boolean
 local function fits_xml(key)
-  return utf8.len(key) ~= nil and not key:find(CONTROL) and not key:find "\xEF\xBF[\xBE\xBF]"
+  return (pcall(xml.escape, key))
 end
 
 ---@param send finlua.S3
@@ -30,26 +33,33 @@ end
 ---@return finlua.S3Page
 local function list(send, what, query)
   local response = send("GET", what, { query = query, expect = { 200, 404 } })
-  local page, body = { versions = {} }, s3.is_gone(response) and "" or response.body
-  local is_encoded = s3.text(body, "EncodingType") == "url"
+  local is_xml, body = pcall(amazon.read, s3.is_gone(response) and "" or response.body)
+  if not is_xml and not (query and query["encoding-type"]) then
+    return list(send, what, check.merged(query or {}, ENCODED))
+  elseif not is_xml then
+    error(body, 0)
+  end
+  local page = { versions = {} }
+  local is_encoded = amazon.text(body, "EncodingType") == "url"
   page.is_encoded = is_encoded
 
-  ---@param xml string
+  ---@param parent finlua.Element
   ---@param element string
   ---@return string
-  local function key_in(xml, element)
-    local key = s3.text(xml, element) or check.raise("S3's list of versions lacks a %s", element)
+  local function key_in(parent, element)
+    local key = amazon.text(parent, element)
+      or check.raise("S3's list of versions lacks a %s", element)
     return is_encoded and (key:gsub("%+", " "):gsub("%%(%x%x)", crypto.hex_decode)) or key
   end
 
   for _, kind in ipairs { "Version", "DeleteMarker", "Contents" } do
-    for _, element in ipairs(s3.elements(body, kind)) do
-      local id = s3.text(element, "VersionId") or "null"
+    for _, element in ipairs(amazon.elements(body, kind)) do
+      local id = amazon.text(element, "VersionId") or "null"
       table.insert(page.versions, { key = key_in(element, "Key"), id = id })
     end
   end
-  if s3.text(body, "IsTruncated") == "true" and s3.text(body, "NextKeyMarker") then
-    local id = s3.text(body, "NextVersionIdMarker")
+  if amazon.text(body, "IsTruncated") == "true" and amazon.text(body, "NextKeyMarker") then
+    local id = amazon.text(body, "NextVersionIdMarker")
     page.next = {
       ["key-marker"] = key_in(body, "NextKeyMarker"),
       ["version-id-marker"] = id ~= "" and id or nil,
@@ -58,23 +68,23 @@ local function list(send, what, query)
   return page
 end
 
----XML cannot hold every key, and some servers write U+FFFD for what it cannot. Such a page is read
+---XML cannot hold every key, so some servers write invalid XML, and others U+FFFD. Such a page is read
 ---again with its keys URL-encoded. SeaweedFS encodes only its list of current objects, so there the
 ---true keys are taken from that.
 ---@param send finlua.S3
 ---@param from finlua.Parameters?
 ---@return finlua.S3Page
 local function read_page(send, from)
-  local page, encoded = list(send, "?versions", from), { ["encoding-type"] = "url" }
+  local page = list(send, "?versions", from)
   for _, version in ipairs(page.versions) do
-    if version.key:find("\u{FFFD}", 1, true) or not fits_xml(version.key) then
-      page = list(send, "?versions", check.merged(from or {}, encoded))
+    if version.key:find("\u{FFFD}", 1, true) then
+      page = list(send, "?versions", check.merged(from or {}, ENCODED))
       break
     end
   end
   for _, version in ipairs(page.is_encoded and {} or page.versions) do
     local prefix = version.key:match "^(.-)\u{FFFD}"
-    local current = prefix and list(send, "", check.merged(encoded, { prefix = prefix }))
+    local current = prefix and list(send, "", check.merged(ENCODED, { prefix = prefix }))
     for _, candidate in ipairs(current and current.versions or {}) do
       if candidate.key:gsub(CONTROL, "\u{FFFD}") == version.key then
         version.key = candidate.key
@@ -82,16 +92,6 @@ local function read_page(send, from)
     end
   end
   return page
-end
-
----@param text string
----@return string
-local function escape(text)
-  return (
-    text:gsub("[&<>\t\n\r]", function(character)
-      return ("&#%d;"):format(character:byte())
-    end)
-  )
 end
 
 ---Appends "KEY: CODE" to `refused` for each version that S3 refuses to delete.
@@ -103,15 +103,15 @@ local function delete(send, versions, refused)
   for _, version in ipairs(versions) do
     if fits_xml(version.key) then
       batch[#batch + 1] = ("<Object><Key>%s</Key><VersionId>%s</VersionId></Object>"):format(
-        escape(version.key),
-        escape(version.id)
+        xml.escape(version.key),
+        xml.escape(version.id)
       )
     else
       local path = "/" .. version.key:gsub("[^/]+", native.url_escape)
       local reply =
         send("DELETE", path, { query = { versionId = version.id }, expect = { 200, 204, 400, 403 } })
       refused[#refused + 1] = reply.status >= 400
-          and ("%s: %s"):format(version.key, s3.text(reply.body, "Code"))
+          and ("%s: %s"):format(version.key, s3.error_code(reply))
         or nil
     end
   end
@@ -122,8 +122,11 @@ local function delete(send, versions, refused)
       "?delete",
       { body = body, headers = s3.headers_for(body, "application/xml"), expect = 200 }
     )
-    for _, problem in ipairs(s3.elements(reply.body, "Error")) do
-      refused[#refused + 1] = ("%s: %s"):format(s3.text(problem, "Key"), s3.text(problem, "Code"))
+    for _, problem in ipairs(amazon.elements(amazon.read(reply.body), "Error")) do
+      refused[#refused + 1] = ("%s: %s"):format(
+        amazon.text(problem, "Key"),
+        amazon.text(problem, "Code")
+      )
     end
   end
 end

@@ -236,13 +236,20 @@ function pauses.homes(all, names)
     any[shard.namespace] = true
     own[shard.namespace] = own[shard.namespace] or pauses.names_in(shard, names[1])
   end
+  local is_elected = next(own) ~= nil
   for namespace, store in pairs(all.stores) do
     own[namespace] = own[namespace] or pauses.latest(store, names)
+  end
+  if not is_elected and all.fallback ~= "default" then
+    own[all.fallback] = true -- a pause elsewhere may be left from another engine
   end
   if next(own) then
     return check.sorted_keys(own)
   end
-  return { all.fallback == "default" and not all.is_given and #check.sorted_keys(any) == 1 and next(any) or all.fallback }
+  return {
+    all.fallback == "default" and not all.is_given and #check.sorted_keys(any) == 1 and next(any)
+      or all.fallback,
+  }
 end
 
 ---The pauses that are on.

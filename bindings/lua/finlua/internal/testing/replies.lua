@@ -17,6 +17,8 @@ local harness = assert(native.harness)
 ---@field tls table<string, string>
 ---@field proxy? string
 ---@field aws? string "region:service", if it is to be signed.
+---@field call? string For a call on a connection: its text. `json` then has its arguments.
+---@field callee? string Such as "redis://HOST:PORT".
 
 ---@class finlua.Answer
 ---@field status? integer 200, unless there is an error.
@@ -24,24 +26,29 @@ local harness = assert(native.harness)
 ---@field body? string
 ---@field json? any
 ---@field error? string No response comes, and this is why.
+---@field code? string With it, the error is one that a database has sent.
 ---@field delay? number Seconds.
 
 ---@class finlua.Reply: finlua.Answer
 ---@field method? string
 ---@field url? string `*` is a wildcard. If it starts with "/", it is matched against path and query.
+---@field call? string It answers the calls on connections that match this, and no request.
 ---@field times? integer How often it answers; for ever.
 ---@field handler? fun(request: finlua.Request): finlua.Answer|integer
 
 local ANSWER = {
   body = "string",
+  code = "text",
   delay = "seconds",
   error = "text",
   headers = "table",
   json = "any",
   status = "positive",
 }
-local REPLY =
-  check.merged(ANSWER, { method = "text", url = "text", times = "positive", handler = "function" })
+local REPLY = check.merged(
+  ANSWER,
+  { call = "text", method = "text", url = "text", times = "positive", handler = "function" }
+)
 
 ---@class finlua.Replies
 ---@field private core userdata
@@ -89,10 +96,14 @@ end
 function Replies:add(reply)
   local own = read_reply(reply, REPLY)
   table.insert(self.list, own)
-  harness.expect(
-    self.core,
-    { number = #self.list, method = own.method, url = own.url, times = own.times }
-  )
+  harness.expect(self.core, {
+    number = #self.list,
+    method = own.method,
+    url = own.url,
+    call = own.call,
+    times = own.times,
+    body = (own.body or own.json or own.handler) and true,
+  })
 end
 
 ---@param answer finlua.Answer
@@ -101,6 +112,11 @@ end
 local function encode(answer, request)
   if (answer.delay or 0) >= request.timeout then
     return { delay = request.timeout, error = ("no answer in %gs"):format(request.timeout) }
+  elseif answer.error and answer.code then
+    return encode(
+      { delay = answer.delay, status = 500, headers = { code = answer.code }, body = answer.error },
+      request
+    )
   elseif answer.error then
     return { delay = answer.delay, error = answer.error }
   end
@@ -125,7 +141,7 @@ end
 ---@param request finlua.Request
 ---@return table? # for `harness.answer`
 function Replies:answer(request)
-  local chosen = self.list[harness.match(self.core, request.method, request.url)]
+  local chosen = self.list[harness.match(self.core, request.method, request.url, request.call)]
   if not chosen then
     return nil
   end

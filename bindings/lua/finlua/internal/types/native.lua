@@ -3,7 +3,7 @@
 
 ---@class finlua.Failure
 ---@field message string
----@field code integer
+---@field code integer|string
 ---@field reason? string
 ---@field cause? "memory"|"input"|"script"|"network"|"not_found"|"conflict"|"expired"|"unknown_kind"|"refused"
 ---@field status? table
@@ -20,7 +20,7 @@
 ---@field crashed fun(harness: userdata, calm: userdata, repeated: table[]): table[], string, integer
 ---@field answer fun(harness: userdata, id: integer, answer: table)
 ---@field expect fun(harness: userdata, reply: table)
----@field match fun(harness: userdata, method: string, url: string): integer
+---@field match fun(harness: userdata, method: string, url: string, call: string?): integer
 ---@field uncovered fun(harness: userdata): table<string, table<string, any>>
 ---@field refuse fun(harness: userdata, rules: table[])
 ---@field command fun(harness: userdata, code: string)
@@ -139,3 +139,12 @@
 ---@field describe_error fun(problem: any): string
 ---@field journal fun(obj: table, names: string[], forget: string?): table?, any, string?
 ---@field rest_for fun(seconds: number)
+---@field dial fun(endpoint: table): userdata?, finlua.Failure
+---@field ask fun(connection: userdata, text: string?, parameters: (string|false)[]?): any, finlua.Failure
+---@field is_open fun(connection: userdata): boolean
+---@field hang_up fun(connection: userdata)
+---@field calls fun(): "shown"|"answered"|nil
+---@field load_postgres fun()
+---@field variable fun(name: string): string?
+---@field read_text fun(path: string): string?, finlua.Failure
+---@field xml fun(text: string, metatable: table): finlua.Element?, finlua.Failure

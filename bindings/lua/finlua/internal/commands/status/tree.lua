@@ -15,7 +15,7 @@ local function rule(name)
   return (require("finlua.internal.commands.status.rules." .. name))
 end
 
----@type finlua.StatusRule[], table<string, finlua.Rule>
+---@type finlua.StatusRule[], table<string, finlua.StatusRule>
 local GENERAL, BY_KEY = {}, {}
 for _, name in ipairs {
   "pod",

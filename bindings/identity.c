@@ -1,0 +1,34 @@
+/* Under finlua.cloud: the variables and files by which a platform gives the engine its identity. */
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "bindings/bindings.h"
+
+/* variable(name) -> its value, or nil if it has none or is empty */
+static int variable(lua_State *L)
+{
+    const char *value = getenv(luaL_checkstring(L, 1));
+
+    lua_pushstring(L, fl_text_given(value) ? value : NULL);
+    return 1;
+}
+
+/* read_text(path) -> the file's text; or nil and a failure */
+static int read_text(lua_State *L)
+{
+    const char *path = fl_check_text(L, 1, "the path");
+    fl_buf *text = &fl_box_new(L)->buf;
+    fl_error err;
+
+    return fl_file_read_text(text, path, &err) ? fl_return_text(L, text)
+                                               : fl_return_failure(L, &err, NULL);
+}
+
+void fl_bind_identity(lua_State *L)
+{
+    static const luaL_Reg functions[] = {
+        {"variable", variable}, {"read_text", read_text}, {NULL, NULL}};
+
+    luaL_setfuncs(L, functions, 0);
+}

@@ -1,0 +1,90 @@
+-- http.pages.
+
+---@type finlua.native
+local native = ...
+local check = require "finlua.internal.check"
+
+local PORTS = { http = ":80", https = ":443" }
+
+---The target of rel="next" in a Link header, as in RFC 8288.
+---@param header string
+---@return string?
+local function next_link(header)
+  -- A quoted value may hold what looks like another link or parameter.
+  local plain = header:gsub("\\.", ""):gsub('([%w*-]+)%s*=%s*"([^"]*)"', function(name, value)
+    return name:lower() == "rel" and "rel=" .. value or ""
+  end)
+  for target, parameters in plain:gmatch "<([^>]*)>([^<]*)" do
+    local relations = parameters:lower():match ";%s*rel%s*=([^;,]*)" or ""
+    if (" " .. relations .. " "):find "%snext%s" then
+      return target:match "^[^#]*"
+    end
+  end
+end
+
+---@param url string
+---@return string origin
+---@return string rest
+local function split(url)
+  local scheme, authority, rest = url:match "^(%a+)://([^/?]*)(.*)$"
+  scheme, authority = (scheme or ""):lower(), (authority or ""):match("[^@]*$"):lower()
+  return scheme .. "://" .. authority .. (authority:find ":%d+$" and "" or PORTS[scheme] or ""), rest
+end
+
+---Another origin would be sent this one's credentials.
+---@param url string
+---@param link string
+---@return string
+local function follow(url, link)
+  local start, path = url:match "^([^/]*//[^/?]*)([^?]*)"
+  if link:find "^%a[%w+.-]*:" or link:find "^//" then
+    local whole = link:find "^//" and url:match "^[^/]*" .. link or link
+    local origin, rest = split(whole)
+    return origin == split(url) and start .. rest
+      or check.raise("the next page is on another origin: %s", native.url_redact(whole))
+  end
+  local folder = path:match "^.*/" or "/"
+  return start .. (link:find "^/" and "" or link:find "^%?" and path or folder) .. link
+end
+
+---@param get fun(url: string, options: finlua.HttpOptions): finlua.Response
+---@param url string
+---@param options? finlua.PageOptions
+---@return fun(): finlua.Response?
+return function(get, url, options)
+  check.value("the URL", url, "text")
+  check.value("the options", options or {}, "table")
+  local request, seen, last, is_over = check.merged(options or {}), {}, nil, false
+  local next_query = request.next
+  check.value("next", next_query or print, "function")
+  request.next = nil
+
+  ---@param what string
+  local function note(what)
+    local digest = native.digest("SHA256", what)
+    if seen[digest] then
+      check.raise("GET %s: a page came twice, so the list would never end", native.url_redact(url))
+    end
+    seen[digest] = true
+  end
+
+  return function()
+    if last and next_query then
+      request.query = next_query(last)
+      is_over = request.query == nil
+      check.value("what next returns", is_over and {} or request.query, "table")
+    elseif last then
+      local link = next_link(last.headers.link or "")
+      url, request.query, is_over = link and follow(url, link) or url, nil, not link
+    end
+    last = nil
+    if is_over then
+      return nil
+    end
+    local response = get(url, request)
+    note("asked " .. url .. native.encode(request.query or {}))
+    note(("got %s\n%s"):format(response.headers.link, response.body))
+    last = response
+    return response
+  end
+end

@@ -1,0 +1,198 @@
+-- One Redis server, in RESP2.
+
+---@type finlua.native
+local native = ...
+local Connection = require "finlua.internal.connection"
+local Stream = require "finlua.internal.stream"
+local check = require "finlua.internal.check"
+
+---@class finlua.RedisOptions: finlua.ConnectOptions
+---@field username? string
+---@field password? string
+---@field database? integer 0.
+---@field proxy? string As in `finlua.tcp`.
+
+local RULES = { username = "text", password = "text", database = "count", proxy = "text" }
+local DEEPEST = 32
+local READS =
+  " DBSIZE EXISTS GET HGET HGETALL HSCAN INFO KEYS LLEN LRANGE MGET PING SCAN SMEMBERS SSCAN TTL TYPE ZSCAN "
+local IDEMPOTENT = " DEL EXPIREAT FLUSHDB HDEL HSET PERSIST SADD SET SREM UNLINK XDEL ZREM "
+
+---It ends with its attempt.
+---@class finlua.Redis
+---@field package connection finlua.Connection
+---@field private stream finlua.Stream
+---@field private size integer Of the reply so far.
+local Redis = {}
+Redis.__index = Redis
+
+---@private
+---@param depth integer
+---@return any value False for nil.
+---@return string? problem The first error in it.
+function Redis:read(depth)
+  local line = self.stream:line()
+  local kind, rest = line:sub(1, 1), line:sub(2)
+  local number = math.tointeger(tonumber(rest:match "^%-?%d+$"))
+  self.size = self.size + #line + 2
+  self.stream:check_size(self.size)
+  if kind == "+" then
+    return rest
+  elseif kind == "-" then
+    return false, rest
+  elseif not number or depth > DEEPEST or not kind:find "[:$*]" then
+    return self.connection:abandon "the reply is not in Redis's protocol; are the port and tls right?"
+  elseif kind == ":" then
+    return number
+  elseif number < 0 then
+    return false
+  end
+  self.stream:check_size(number)
+  if kind == "$" then
+    self.size = self.size + number
+    self.stream:check_size(self.size)
+    local bytes = self.stream:bytes(number)
+    self.stream:line()
+    return bytes
+  end
+  local list, first = setmetatable({}, native.array_metatable), nil
+  for i = 1, number do
+    local item, problem = self:read(depth + 1)
+    list[i], first = item, first or problem
+  end
+  return list, first
+end
+
+---@package
+---@param words string[]
+---@return any value
+---@return string? problem
+function Redis:exchange(words)
+  local parts = { ("*%d\r\n"):format(#words) }
+  for i, word in ipairs(words) do
+    parts[i + 1] = "$" .. #word .. "\r\n" .. word .. "\r\n"
+  end
+  self.connection:ask(table.concat(parts))
+  self.size = 0
+  return self:read(1)
+end
+
+---@package
+---@param words string[]
+---@return any
+function Redis:insist(words)
+  local value, problem = self:exchange(words)
+  return problem and self.connection:fail(problem, problem:match "^%u+") or value
+end
+
+---Gives a string, an integer, a list or nil. Inside a list, nil is `false`. An error from Redis is
+---raised, with its first word, such as "NOPERM", as the `code`.
+---@param command string
+---@param ... string|number
+---@return any
+function Redis:call(command, ...)
+  check.value("the command", command, "text")
+  local words = table.pack(command, ...)
+  for i = 2, words.n do
+    if type(words[i]) ~= "string" and type(words[i]) ~= "number" then
+      check.raise(
+        "argument %d of %s must be a string or a number, not %s",
+        i - 1,
+        command,
+        type(words[i])
+      )
+    end
+    words[i] = check.scalar(words[i])
+  end
+  words.n = nil
+  local value = self.connection:call(function()
+    local name = " " .. command:upper() .. " "
+    local effect = READS:find(name, 1, true) and "read"
+      or IDEMPOTENT:find(name, 1, true) and "idempotent"
+      or "write"
+    return { text = table.concat(words, " "), effect = effect, arguments = words }
+  end, function()
+    return self:insist(words)
+  end)
+  return value ~= native.null and value or nil
+end
+
+---Gives each key that matches, perhaps more than once. They may be deleted meanwhile.
+---@param pattern string Use `redis.escape` for a name in it.
+---@return fun(): string?
+function Redis:scan(pattern)
+  check.value("the pattern", pattern, "text")
+  local cursor, keys, at = nil, {}, 0
+  return function()
+    while at == #keys and cursor ~= "0" do
+      local reply = self:call("SCAN", cursor or "0", "MATCH", pattern, "COUNT", 1000)
+        or native.calls() == "answered" and { "0", {} }
+      if type(reply) ~= "table" or type(reply[2]) ~= "table" then
+        self.connection:fail "the reply to SCAN is not a cursor and a list of keys"
+      end
+      cursor, keys, at = tostring(reply[1]), reply[2], 0
+    end
+    at = at + 1
+    return keys[at]
+  end
+end
+
+function Redis:close()
+  self.connection:close()
+end
+Redis.__close = Redis.close
+
+---Every user may say HELLO, but Redis 5 does not know it.
+---@param self finlua.Redis
+---@return string
+local function mode_of(self)
+  local facts = self:exchange { "HELLO", "2" }
+  for i = 1, type(facts) == "table" and #facts or 0, 2 do
+    if facts[i] == "mode" then
+      return facts[i + 1]
+    end
+  end
+  return tostring(self:insist { "INFO", "cluster" }):find "cluster_enabled:1" and "cluster"
+    or "standalone"
+end
+
+local redis = {}
+
+---Refuses a Redis Cluster, where one server has only some of the keys, and a Sentinel.
+---@param options finlua.RedisOptions
+---@return finlua.Redis
+function redis.connect(options)
+  local own = Connection.options(options, RULES)
+  local username, password, database = own.username, own.password, own.database
+  if username and not password then
+    check.raise "a username needs a password"
+  end
+  own.port, own.database, own.password = own.port or 6379, nil, nil
+  local connection = Connection.open("redis", own)
+  local self = setmetatable({ connection = connection, stream = Stream.new(connection) }, Redis)
+  if native.calls() == "answered" then
+    return self
+  elseif password then
+    self:insist(username and { "AUTH", username, password } or { "AUTH", password })
+  end
+  local mode = mode_of(self)
+  if mode ~= "standalone" then
+    connection:abandon(
+      "it is in %s mode, so it does not have all the keys; only a single server is supported",
+      mode
+    )
+  elseif (database or 0) ~= 0 then
+    self:insist { "SELECT", check.scalar(database) }
+  end
+  return self
+end
+
+---Makes text match only itself in a pattern. Raises on "", before which `*` would match every key.
+---@param text string
+---@return string
+function redis.escape(text)
+  check.value("the text", text, "text")
+  return (text:gsub("[][*?\\^]", "\\%0"))
+end
+
+return redis
