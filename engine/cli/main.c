@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,6 +60,9 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+#ifdef M_MXFAST
+    mallopt(M_MXFAST, 0); /* glibc then joins freed blocks at once, and a drain needs 1 MiB less */
+#endif
     signal(SIGPIPE, SIG_IGN);
     const int status = dispatch(argc, argv);
 

@@ -14,7 +14,7 @@ uint32_t fl_annotations_hash(const fl_json *object, const char *prefix, const fl
 bool fl_was_orphaned(const fl_json *object, const fl_json *names);
 
 /* A mark is an annotation that a command puts on one deleted object: {v, uid, atMs, by, reason}. It
- * is a stored format, which docs/operations.md describes. Gives the latest one with this prefix and
+ * is a stored format, which docs/on-call.md describes. Gives the latest one with this prefix and
  * one of these names, or NULL. One that was copied from another object does not count. */
 fl_json *fl_mark_read(const fl_json *object, const char *prefix, const fl_json *names);
 

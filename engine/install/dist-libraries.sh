@@ -39,7 +39,7 @@ build_curl() {
   fetch curl
   # Debian's last patches are for its builds on other TLS libraries.
   while quilt top 2>/dev/null | grep -qE '(gnutls|nss)\.patch$'; do quilt pop -q; done
-  cmake -B out -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib \
+  CFLAGS+=" -flto" cmake -B out -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib \
     -DBUILD_SHARED_LIBS=OFF -DBUILD_CURL_EXE=OFF -DBUILD_TESTING=OFF -DBUILD_LIBCURL_DOCS=OFF -DENABLE_MANUAL=OFF \
     -DHTTP_ONLY=ON -DCURL_USE_OPENSSL=ON -DUSE_NGHTTP2=ON -DCURL_ZLIB=ON -DCURL_BROTLI=OFF -DCURL_ZSTD=OFF \
     -DCURL_USE_LIBPSL=OFF -DCURL_USE_LIBSSH2=OFF -DUSE_LIBIDN2=OFF -DCURL_DISABLE_NTLM=ON -DCURL_DISABLE_DOH=ON \
@@ -63,7 +63,7 @@ build_microhttpd() {
 build_cjson() {
   fetch cjson
   # shellcheck disable=SC2086 # a list of words
-  cc $CFLAGS -c cJSON.c
+  cc $CFLAGS -flto -c cJSON.c
   ar rcs "$prefix/lib/libcjson.a" cJSON.o
   install -D -m 644 cJSON.h "$prefix/include/cjson/cJSON.h"
   describe libcjson "$(dpkg-parsechangelog -S Version | sed 's/-.*//')" -lcjson

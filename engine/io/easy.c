@@ -9,7 +9,11 @@
 #include "io/route.h"
 #include "io/sigv4.h"
 
-enum { HEADER_LIMIT = 1 << 20, CONNECT_MS = 10000 };
+enum {
+    HEADER_LIMIT = 1 << 20,
+    CONNECT_MS = 10000,
+    SMALL_BODY = 16 << 10 /* libcurl's least buffer */
+};
 
 static size_t on_header(char *line, size_t one, size_t size, void *context)
 {
@@ -186,6 +190,8 @@ static bool set_method(fl_easy *easy, const fl_http_request *request)
         return SET(NOBODY, 1L);
     if ((request->body || fl_text_among(request->method, with_body)) &&
         !(SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size) &&
+          SET(UPLOAD_BUFFERSIZE,
+              (long)(request->body_size < SMALL_BODY ? SMALL_BODY : 4 * SMALL_BODY)) &&
           SET(COPYPOSTFIELDS, request->body ? request->body : "")))
         return false;
     return SET(CUSTOMREQUEST, request->method);

@@ -13,10 +13,12 @@
     X(connectPoll)                                                                                 \
     X(connectStart)                                                                                \
     X(conninfoFree)                                                                                \
-    X(consumeInput) X(errorMessage) X(finish) X(flush) X(fname) X(freeCancel) X(ftype)             \
-        X(getCancel) X(getResult) X(getisnull) X(getlength) X(getvalue) X(isBusy) X(nfields)       \
-            X(resultErrorField) X(resultStatus) X(sendQueryParams) X(setErrorVerbosity)            \
-                X(setNoticeProcessor) X(setSingleRowMode) X(setnonblocking) X(socket) X(status)
+    X(consumeInput)                                                                                \
+    X(errorMessage)                                                                                \
+    X(finish) X(flush) X(fname) X(freeCancel) X(ftype) X(getCancel) X(getResult) X(getisnull)      \
+        X(getlength) X(getvalue) X(isBusy) X(nfields) X(resultErrorField) X(resultStatus)          \
+            X(sendQueryParams) X(setErrorVerbosity) X(setNoticeProcessor) X(setSingleRowMode)      \
+                X(setnonblocking) X(socket) X(status)
 
 /* PQfinish is fl_pq.finish, and so on, once fl_libpq_load has succeeded. */
 extern struct fl_libpq {

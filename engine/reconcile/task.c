@@ -263,8 +263,13 @@ void fl_task_remember(fl_task *task, const fl_json *object)
     free(task->snapshot);
     task->snapshot =
         object && reconciler->snapshot_bytes < SNAPSHOT_BUDGET ? fl_json_print(object) : NULL;
-    if (task->snapshot)
-        reconciler->snapshot_bytes += strlen(task->snapshot);
+    if (task->snapshot) {
+        char *fitted = strdup(task->snapshot); /* the printer leaves up to as much again unused */
+
+        free(task->snapshot);
+        task->snapshot = fitted;
+        reconciler->snapshot_bytes += fitted ? strlen(fitted) : 0;
+    }
     task->snapshot_at = fl_clock_now(reconciler->with.clock);
 }
 

@@ -148,16 +148,13 @@ cluster.suite(describe, pending)("scripts from ConfigMaps", function()
     has_event("a", "ScriptRefused", stage.folder)
     local standby = support.daemon(options)
     standby:logs "thief.lua"
-    put(
-      "a",
-      {
-        ["main.lua"] = 'error "a slip"',
-        ["late.lua"] = stage:script {
-          key = "example.com/late",
-          extra = 'after = { "example.com/none" }',
-        },
-      }
-    )
+    put("a", {
+      ["main.lua"] = 'error "a slip"',
+      ["late.lua"] = stage:script {
+        key = "example.com/late",
+        extra = 'after = { "example.com/none" }',
+      },
+    })
     standby:logs "a slip"
     leader.stop()
     stage:doom "a"

@@ -184,14 +184,11 @@ cluster.suite(describe, pending)("the image", function()
         "values.json",
         json.encode { secrets = { password = { name = "old", key = "a" } } }
       )
-      stage:save(
-        "main.lua",
-        {
-          body = 'assert(finlua.config.password == "swordfish" and #{{}} == 1) '
-            .. Stage.CALL
-            .. "return true",
-        }
-      )
+      stage:save("main.lua", {
+        body = 'assert(finlua.config.password == "swordfish" and #{{}} == 1) '
+          .. Stage.CALL
+          .. "return true",
+      })
       write_chart(chart, table.unpack(options))
       helm("lint", "--strict", chart)
       helm("install", "r", chart, "-f", values)
@@ -337,28 +334,25 @@ cluster.suite(describe, pending)("the image", function()
         ["main.lua"] = scripts.data["main.lua"],
         ["odd.lua"] = require("finlua.crypto").base64_decode(scripts.binaryData["odd.lua"]),
       })
-      assert.same(
-        {
-          "other:1",
-          values.imagePullSecrets,
-          values.nodeSelector,
-          values.tolerations,
-          values.env,
-          "a",
-          "1Gi",
-          "32Mi",
-        },
-        {
-          container.image,
-          pod.imagePullSecrets,
-          pod.nodeSelector,
-          pod.tolerations,
-          container.env,
-          template.metadata.labels.team,
-          container.resources.limits.memory,
-          container.resources.requests.memory,
-        }
-      )
+      assert.same({
+        "other:1",
+        values.imagePullSecrets,
+        values.nodeSelector,
+        values.tolerations,
+        values.env,
+        "a",
+        "1Gi",
+        "32Mi",
+      }, {
+        container.image,
+        pod.imagePullSecrets,
+        pod.nodeSelector,
+        pod.tolerations,
+        container.env,
+        template.metadata.labels.team,
+        container.resources.limits.memory,
+        container.resources.requests.memory,
+      })
       contains(table.concat(container.args, "\n"), "--set=a={{ $$(b)\n")
       contains(table.concat(container.args, "\n"), "--set=count=10000000")
       assert.equal("r", mine("serviceaccounts"):get("e"):get_annotations()["example.com/role"])

@@ -37,7 +37,7 @@ lint() {
   check "the layers' includes" spec/support/layers.sh
   check "musl's headers" compiles_with_musl
   check luacheck luacheck -q .
-  check shellcheck shellcheck -x dev .ci/run engine/install/*.sh spec/*/*.sh
+  check shellcheck shellcheck -x dev .ci/run bench/*.sh engine/install/*.sh spec/*/*.sh
   if need_lua_linters; then
     check stylua stylua --check "${LUA_FOLDERS[@]}"
     check lua-language-server check_types
