@@ -57,7 +57,7 @@ function finalizer.register(key, options)
       local name = namers[kind.name] and namers[kind.name](obj)
       local quoted = name and db:identifier(name)
       local found = name and db:query(kind.find, name)[1]
-      if found and not holds(name, uid) and not holds(found.comment or "", uid) then
+      if name and found and not holds(name, uid) and not holds(found.comment or "", uid) then
         local problem = "%s %s has the object's UID, %s, in neither its name nor its comment; add it "
           .. "with COMMENT ON, or annotate the object with finlua/retain=true"
         return nil, problem:format(kind.name, quoted, uid)

@@ -135,7 +135,9 @@ function Connection:look_up_reply(call, text)
   }
   if type(lines) == "table" then
     return self:abandon("%s", lines.message)
-  elseif status >= 300 then
+  end
+  ---@cast lines string
+  if status >= 300 then
     return self:fail(body ~= "" and body or "status " .. status, lines:match "code: ([^\n]*)")
   elseif lines:find "application/json" then
     return native.decode(body)

@@ -65,7 +65,7 @@ local function from_container()
   local reply, source = shared.send_for_json(
     "GET",
     url,
-    { headers = { Authorization = token }, proxy = "", timeout = 10 }
+    { headers = token and { Authorization = token } or nil, proxy = "", timeout = 10 }
   )
   return read_credentials(source, function(field)
     return reply[field]
@@ -91,7 +91,7 @@ local function own_credentials(sts)
     form = {
       Action = "AssumeRoleWithWebIdentity",
       RoleArn = shared.required("AWS_ROLE_ARN", "it goes with AWS_WEB_IDENTITY_TOKEN_FILE"),
-      RoleSessionName = variable "AWS_ROLE_SESSION_NAME",
+      RoleSessionName = variable "AWS_ROLE_SESSION_NAME" or "finlua",
       WebIdentityToken = shared.token_file("AWS_WEB_IDENTITY_TOKEN_FILE", file),
     },
   })
