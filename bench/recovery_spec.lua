@@ -66,6 +66,25 @@ local function restart(how, seconds)
 end
 
 cluster.suite(describe, pending)("recovery", function()
+  it("after a ConfigMap is fixed", function()
+    measure("fixed ConfigMap to release", 9, function(stage)
+      local broken = stage:script { body = "return false", extra = "retry = { min = 600 }" }
+      stage:create(
+        "scripts",
+        nil,
+        { metadata = { labels = { scripts = "yes" } }, data = { ["a.lua"] = broken } }
+      )
+      local engine =
+        stage:launch(nil, "--scripts-from=scripts=yes", "--own-namespace", stage.namespace)
+      stage:doom "a"
+      engine:logs "attempt 1 failed"
+      local started = support.now()
+      stage.objects:patch("scripts", { data = { ["a.lua"] = stage:script() } })
+      stage:is_gone "a"
+      return support.now() - started
+    end)
+  end)
+
   it("after a fix is saved", function()
     measure("saved fix to release", 9, function(stage)
       local engine = stage:start { body = "return false", extra = "retry = { min = 600 }" }

@@ -21,6 +21,7 @@ enum { MOST_CANCELS = 256, CANCEL_STACK = 256 << 10 };
 
 struct fl_libpq fl_pq;
 static fl_error load_error;
+static int (*ssl_pending)(const void *ssl); /* of libpq's own OpenSSL, if it has one */
 
 static void load(void)
 {
@@ -33,6 +34,8 @@ static void load(void)
     if (!library)
         fl_error_set(&load_error, FINLUA_ERR_INPUT,
                      "finlua.postgres needs libpq, which Debian has as libpq5: %s", dlerror());
+    else
+        *(void **)&ssl_pending = dlsym(library, "SSL_pending");
 }
 
 bool fl_libpq_load(fl_error *err)
@@ -42,6 +45,13 @@ bool fl_libpq_load(fl_error *err)
     pthread_once(&once, load);
     *err = load_error;
     return !err->status;
+}
+
+bool fl_libpq_has_unread(PGconn *connection)
+{
+    const void *ssl = ssl_pending ? fl_pq.sslStruct(connection, "OpenSSL") : NULL;
+
+    return ssl && ssl_pending(ssl) > 0;
 }
 
 /* The connection string. Where a keyword comes twice, the later one counts. */
@@ -85,7 +95,7 @@ static bool put_defaults(fl_conninfo *info)
     fl_pq.conninfoFree(options);
     fl_buf_puts(&info->text, "passfile=" NO_FILE " sslcert=" NO_FILE " sslcrl=" NO_FILE
                              " sslpassword=none gssencmode=disable client_encoding=UTF8"
-                             " application_name=finlua ");
+                             " application_name=finlua options='' replication='' ");
     return options;
 }
 

@@ -15,10 +15,11 @@
     X(conninfoFree)                                                                                \
     X(consumeInput)                                                                                \
     X(errorMessage)                                                                                \
-    X(finish) X(flush) X(fname) X(freeCancel) X(ftype) X(getCancel) X(getResult) X(getisnull)      \
-        X(getlength) X(getvalue) X(isBusy) X(nfields) X(resultErrorField) X(resultStatus)          \
-            X(sendQueryParams) X(setErrorVerbosity) X(setNoticeProcessor) X(setSingleRowMode)      \
-                X(setnonblocking) X(socket) X(status)
+    X(finish)                                                                                      \
+    X(flush) X(fname) X(freeCancel) X(ftype) X(getCancel) X(getResult) X(getisnull) X(getlength)   \
+        X(getvalue) X(isBusy) X(nfields) X(resultErrorField) X(resultStatus) X(sendQueryParams)    \
+            X(setErrorVerbosity) X(setNoticeProcessor) X(setSingleRowMode) X(setnonblocking)       \
+                X(socket) X(sslStruct) X(status)
 
 /* PQfinish is fl_pq.finish, and so on, once fl_libpq_load has succeeded. */
 extern struct fl_libpq {
@@ -41,6 +42,9 @@ bool fl_conninfo_make(fl_conninfo *info, const fl_endpoint *endpoint, fl_error *
 /* Completes it with the host's addresses, which have commas between them. */
 void fl_conninfo_locate(fl_conninfo *info, const char *addresses);
 void fl_conninfo_free(fl_conninfo *info);
+
+/* Whether TLS holds bytes that libpq has not taken, for which the socket will not wake anybody. */
+bool fl_libpq_has_unread(PGconn *connection);
 
 /* Asks the server to stop what it runs for this connection, and does not wait. */
 void fl_libpq_cancel(PGconn *connection);

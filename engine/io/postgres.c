@@ -1,6 +1,8 @@
 #include "io/postgres.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/list.h"
@@ -11,6 +13,7 @@
 /* The OIDs of the types that do not stay text. */
 enum { BOOL = 16, INT8 = 20, INT2 = 21, INT4 = 23, OID = 26, FLOAT4 = 700, FLOAT8 = 701 };
 
+enum { SECONDS_AN_ADDRESS = 3 };
 enum { VALUE_WEIGHT = 64 }; /* what a value takes in memory beside its text */
 
 typedef struct session {
@@ -19,6 +22,7 @@ typedef struct session {
     fl_connection_handler handler;
     fl_call *looking_up;
     fl_conninfo info;
+    fl_buf addresses; /* that are left to try, with commas between them */
     PGconn *pg;
     fl_watch *watch;
     fl_timer soon, deadline;
@@ -51,6 +55,7 @@ static void cancel(fl_call *call)
         fl_libpq_cancel(s->pg);
     fl_pq.finish(s->pg);
     fl_conninfo_free(&s->info);
+    fl_buf_free(&s->addresses);
     fl_json_free(s->rows);
     free(s);
 }
@@ -156,7 +161,7 @@ static bool take_result(session *s, const PGresult *result)
     }
 }
 
-/* libpq shows nothing of a row until it has all of it, so what comes is counted too. */
+/* libpq shows nothing of a row until it has all of it, so what has come for it is counted too. */
 static bool is_within_limit(session *s)
 {
     if (s->weight <= s->limit && s->received <= s->limit)
@@ -165,6 +170,8 @@ static bool is_within_limit(session *s)
                  s->limit);
     return false;
 }
+
+static void begin(fl_timer *timer);
 
 static void carry_on(void *context, int events)
 {
@@ -181,6 +188,7 @@ static void carry_on(void *context, int events)
         PGresult *result = fl_pq.getResult(s->pg);
 
         s->is_running = result;
+        s->received = 0;
         ok = !result || (take_result(s, result) && is_within_limit(s));
         fl_pq.clear(result);
     }
@@ -188,6 +196,8 @@ static void carry_on(void *context, int events)
         lose(s);
     else if (!ok || !s->is_running)
         finish(s);
+    else if (fl_libpq_has_unread(s->pg))
+        fl_timer_start(fl_loop_clock(s->loop), &s->soon, 0, begin);
     else
         await(s, FL_READABLE | (unsent ? FL_WRITABLE : 0), carry_on);
 }
@@ -218,6 +228,27 @@ static void ask(fl_connection *connection, const fl_ask *asked)
 
 /* Connecting */
 
+static void try_addresses(session *s);
+
+static void skip_address(fl_timer *timer)
+{
+    session *s = FL_OWNER(timer, session, soon);
+
+    unwatch(s);
+    fl_pq.finish(s->pg);
+    s->pg = NULL;
+    fl_buf_consume(&s->addresses, strcspn(s->addresses.data, ",") + 1);
+    try_addresses(s);
+}
+
+/* libpq goes on to the next address after a refusal, but not after silence. */
+static void limit_silence(session *s)
+{
+    if (fl_pq.status(s->pg) == CONNECTION_STARTED && strchr(s->addresses.data, ','))
+        fl_timer_start(fl_loop_clock(s->loop), &s->soon, fmin(SECONDS_AN_ADDRESS, s->timeout / 3),
+                       skip_address);
+}
+
 static void keep_connecting(void *context, int events)
 {
     session *s = context;
@@ -226,6 +257,7 @@ static void keep_connecting(void *context, int events)
     unwatch(s); /* libpq may go on with another socket */
     const PostgresPollingStatusType next = fl_pq.connectPoll(s->pg);
     if (next == PGRES_POLLING_READING || next == PGRES_POLLING_WRITING) {
+        limit_silence(s);
         await(s, next == PGRES_POLLING_READING ? FL_READABLE : FL_WRITABLE, keep_connecting);
         return;
     }
@@ -242,17 +274,11 @@ static void drop_notice(void *context, const char *notice)
     (void)context, (void)notice;
 }
 
-static void on_located(void *context, const fl_error *err, const fl_buf *addresses, fl_json *none)
+static void try_addresses(session *s)
 {
-    session *s = context;
-
-    (void)none;
-    fl_conninfo_locate(&s->info, err ? "none" : fl_buf_text(addresses));
-    if (err)
-        s->err = *err;
-    else if (s->info.text.failed || !(s->pg = fl_pq.connectStart(s->info.text.data)))
+    fl_conninfo_locate(&s->info, s->addresses.data);
+    if (s->info.text.failed || !(s->pg = fl_pq.connectStart(s->info.text.data)))
         fl_error_no_memory(&s->err);
-    fl_call_cancel(&s->looking_up);
     if (!s->pg) {
         finish(s);
     } else if (fl_pq.status(s->pg) == CONNECTION_BAD) {
@@ -260,8 +286,26 @@ static void on_located(void *context, const fl_error *err, const fl_buf *address
     } else {
         fl_pq.setNoticeProcessor(s->pg, drop_notice, NULL);
         fl_pq.setErrorVerbosity(s->pg, PQERRORS_VERBOSE); /* only so is a refusal's SQLSTATE told */
+        limit_silence(s);
         await(s, FL_WRITABLE, keep_connecting);
     }
+}
+
+static void on_located(void *context, const fl_error *err, const fl_buf *addresses, fl_json *none)
+{
+    session *s = context;
+
+    (void)none;
+    fl_buf_puts(&s->addresses, fl_buf_text(addresses));
+    if (err)
+        s->err = *err;
+    else if (!s->addresses.size)
+        fl_error_no_memory(&s->err);
+    fl_call_cancel(&s->looking_up);
+    if (s->err.status)
+        finish(s);
+    else
+        try_addresses(s);
 }
 
 fl_connection *fl_postgres_open(fl_loop *loop, const fl_endpoint *endpoint,

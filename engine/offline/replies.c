@@ -34,6 +34,8 @@ static bool check_call(const fl_json *answer, fl_error *err)
         if (fl_text_among(fl_json_key(field), is_call ? of_requests : of_calls))
             return fl_bad_input(err, "%s %s call", fl_json_key(field),
                                 is_call ? "does not go with" : "needs");
+    if (fl_json_get(answer, "code") && !fl_json_get(answer, "error"))
+        return fl_bad_input(err, "code needs error");
     return check_type(answer, "call", FL_JSON_STRING, err) &&
            check_type(answer, "error", FL_JSON_STRING, err) &&
            check_type(answer, "code", FL_JSON_STRING, err);

@@ -14,7 +14,9 @@ describe("finlua.xml", function()
     assert.same({ 2, "a&é<Key>", "" }, { #keys, keys[1].text, keys[2].text })
     assert.same({ {}, {}, {} }, { keys[1].children, keys[1].attributes, root:all "Key" })
     raises("the XML element R has no C/Name", root.find, root, "C/Name")
-    raises("is not a path", root.all, root, "C//Key")
+    for _, path in ipairs { "C//Key", "./C", "C/ Key", "C/@a" } do
+      raises("is not a path", root.all, root, path)
+    end
     assert.equal("é", xml.decode('<?xml version="1.0" encoding="ISO-8859-1"?><a>\xE9</a>').text)
   end)
 
@@ -82,7 +84,10 @@ describe("http.pages", function()
   it("takes the next query from a function", function()
     local options =
       'next = function(page) return page.body ~= "last" and { after = page.body } or nil end'
-    assert.same({ "/v2/list?n=1 /v2/list?after=page1", "" }, { walk({ "</a>; rel=next" }, options) })
+    assert.same(
+      { "/v2/list?n=1 /v2/list?after=page1&n=1", "" },
+      { walk({ "</a>; rel=next" }, options) }
+    )
   end)
 
   it("raises on a page that fails, repeats or is elsewhere", function()
@@ -112,12 +117,12 @@ describe("offline, a call on a connection", function()
   after_each(support.cleanup)
 
   local CALLS = [[
-    local db = require("finlua.postgres").connect { host = "db", user = "u", password = "hunter22" }
+    local db = require("finlua.postgres").connect { host = "db", user = "u", password = "hunter  22" }
     local cache = require("finlua.redis").connect { host = "cache" }
     for _, row in ipairs(db:query("SELECT name FROM t WHERE owner = $1", obj:get_name())) do
       cache:call("INCR", row.name)
     end
-    local _, err = pcall(db.query, db, "ALTER ROLE u PASSWORD 'hunter22'")
+    local _, err = pcall(db.query, db, "ALTER ROLE u PASSWORD 'hunter  22'")
     log.info("code", err.code, require("finlua.cloud").gcp_token())]]
 
   it("is answered by a test's replies, and by none that are for HTTP", function()
@@ -143,7 +148,7 @@ describe("offline, a call on a connection", function()
       "postgres://db:5432 SELECT name FROM t WHERE owner = $1 [$1 = thing] -> ok"
     )
     contains(result.stderr, "code 42501 offline-credential")
-    support.lacks(result.stderr .. result.stdout, "hunter22")
+    support.lacks(result.stderr .. result.stdout, "hunter")
     local repeated = {}
     for _, row in ipairs(require("finlua.json").decode(result.stdout).crashes.repeated) do
       repeated[row.request] = row.idempotent

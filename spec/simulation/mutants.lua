@@ -91,11 +91,11 @@ local MUTANTS = {
   },
   {
     "skips the list after a reload",
-    "reconcile/reconciler.c",
+    "reconcile/binding.c",
     "source->must_list || !selects_alike",
     "source->must_list",
   },
-  { "reads only a list's first page", "client/reflector.c", "if (*next) {", "if (0) {" },
+  { "reads only a list's first page", "client/reflector.c", "if (ok && *next) {", "if (0) {" },
   {
     "skips the hourly list",
     "client/reflector.c",
@@ -247,8 +247,8 @@ local MUTANTS = {
   {
     "does not follow a reference that changes",
     "reconcile/protect.c",
-    "hash_name(uid, name), text",
-    'hash_name(uid, ""), text',
+    "hash_name(uid, text), *recent",
+    'hash_name(uid, ""), *recent',
   },
   {
     "holds: ignores a pause",
@@ -308,8 +308,8 @@ local MUTANTS = {
   {
     "holds: starts before the brake's first list",
     "reconcile/holds.c",
-    "has_listed(slot)\n",
-    "true\n",
+    "has_listed(slot) ?",
+    "true ?",
   },
   {
     "holds: lets a host's call past the rate",

@@ -324,7 +324,7 @@ http.patch = shorthand "PATCH"
 http.delete = shorthand "DELETE"
 
 ---@class finlua.PageOptions: finlua.HttpOptions
----@field next? fun(response: finlua.Response): finlua.Parameters? The next page's `query`, or nil after the last.
+---@field next? fun(response: finlua.Response): finlua.Parameters? What the next page adds to `query` or changes in it; nil after the last.
 
 ---GETs each page of a list. Without `next` it follows `Link: rel="next"`, on the same origin. A page
 ---that fails or comes twice raises.

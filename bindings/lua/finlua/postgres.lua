@@ -16,6 +16,7 @@ local LONGEST_NAME = 63 -- PostgreSQL cuts a longer one short, which may then be
 ---It ends with its attempt, and the query that it runs is then cancelled.
 ---@class finlua.Postgres
 ---@field private connection finlua.Connection
+---@field private has_failed? boolean The last statement. PostgreSQL would take a COMMIT as a ROLLBACK.
 local Postgres = {}
 Postgres.__index = Postgres
 
@@ -61,8 +62,7 @@ end
 ---@return table<string, any>[]
 function Postgres:query(sql, ...)
   check.value("the SQL", sql, "text")
-  local given, parameters, shown =
-    table.pack(...), {}, { (without_nul("the SQL", sql):gsub("%s+", " ")) }
+  local given, parameters, shown = table.pack(...), {}, { without_nul("the SQL", sql) }
   for i = 1, given.n do
     local value, kind = given[i], type(given[i])
     if value ~= native.null and kind ~= "string" and kind ~= "number" and kind ~= "boolean" then
@@ -72,15 +72,24 @@ function Postgres:query(sql, ...)
     shown[i + 1] = ("[$%d = %s]"):format(i, parameters[i] or "NULL")
   end
   given.n = nil
+  local follows_failure, verb = self.has_failed, sql:upper():match "%a+"
+  self.has_failed = true
   local rows = self.connection:call(function()
     return {
-      text = table.concat(shown, " "),
+      text = native.masked(table.concat(shown, " ")):gsub("%s+", " "),
       effect = effect_of(sql),
       arguments = given[1] ~= nil and given or nil,
     }
   end, function()
     return self.connection:ask(sql, parameters)
   end) or setmetatable({}, native.array_metatable)
+  self.has_failed = false
+  if follows_failure and (verb == "COMMIT" or verb == "END") then
+    self.connection:fail(
+      "the transaction was rolled back, since a statement in it had failed",
+      "40000"
+    )
+  end
   return type(rows) == "table" and rows or check.raise "the reply to a query must be a list of rows"
 end
 

@@ -26,7 +26,7 @@ function Element:all(path)
   check.value("the path", path, "text")
   local found = { self }
   for step in (path .. "/"):gmatch "(.-)/" do
-    local name = step:match "^[^:]-:?([%w_.\128-\255-]+)$" and step:match "[^:]*$"
+    local name = step:gsub("^[%w_.-]+:", ""):match "^[%a_\128-\255][%w_.\128-\255-]*$"
       or check.raise("%q is not a path such as Contents/Key", path)
     local below = {}
     for _, element in ipairs(found) do

@@ -55,7 +55,7 @@ return function(get, url, options)
   check.value("the URL", url, "text")
   check.value("the options", options or {}, "table")
   local request, seen, last, is_over = check.merged(options or {}), {}, nil, false
-  local next_query = request.next
+  local next_query, first_query = request.next, request.query or {}
   check.value("next", next_query or print, "function")
   request.next = nil
 
@@ -70,9 +70,10 @@ return function(get, url, options)
 
   return function()
     if last and next_query then
-      request.query = next_query(last)
-      is_over = request.query == nil
-      check.value("what next returns", is_over and {} or request.query, "table")
+      local more = next_query(last)
+      is_over = more == nil
+      check.value("what next returns", is_over and {} or more, "table")
+      request.query = check.merged(first_query, more or {}) -- a lost filter would widen the list
     elseif last then
       local link = next_link(last.headers.link or "")
       url, request.query, is_over = link and follow(url, link) or url, nil, not link

@@ -74,7 +74,7 @@ function shared.decode(source, text)
     or check.raise(
       "%s is not a JSON object%s",
       source,
-      ok and "" or ": " .. tostring(value):match "line %d+" or ""
+      ok and "" or ": " .. tostring(value):match "line %d+.*" or ""
     )
 end
 
