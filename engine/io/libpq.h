@@ -6,20 +6,14 @@
 
 #include "core/connections.h"
 
-#define FL_LIBPQ_FUNCTIONS(X)                                                                      \
-    X(cancel)                                                                                      \
-    X(clear)                                                                                       \
-    X(conndefaults)                                                                                \
-    X(connectPoll)                                                                                 \
-    X(connectStart)                                                                                \
-    X(conninfoFree)                                                                                \
-    X(consumeInput)                                                                                \
-    X(errorMessage)                                                                                \
-    X(finish)                                                                                      \
-    X(flush) X(fname) X(freeCancel) X(ftype) X(getCancel) X(getResult) X(getisnull) X(getlength)   \
-        X(getvalue) X(isBusy) X(nfields) X(resultErrorField) X(resultStatus) X(sendQueryParams)    \
-            X(setErrorVerbosity) X(setNoticeProcessor) X(setSingleRowMode) X(setnonblocking)       \
-                X(socket) X(sslStruct) X(status)
+// clang-format off
+#define FL_LIBPQ_FUNCTIONS(X) \
+    X(cancel) X(clear) X(conndefaults) X(connectPoll) X(connectStart) X(conninfoFree) \
+    X(consumeInput) X(errorMessage) X(finish) X(flush) X(fname) X(freeCancel) X(ftype) \
+    X(getCancel) X(getResult) X(getisnull) X(getlength) X(getvalue) X(isBusy) X(nfields) \
+    X(resultErrorField) X(resultStatus) X(sendQueryParams) X(setErrorVerbosity) \
+    X(setNoticeProcessor) X(setSingleRowMode) X(setnonblocking) X(socket) X(sslStruct) X(status)
+// clang-format on
 
 /* PQfinish is fl_pq.finish, and so on, once fl_libpq_load has succeeded. */
 extern struct fl_libpq {

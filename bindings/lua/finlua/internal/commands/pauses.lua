@@ -231,17 +231,17 @@ end
 ---@param names string[]
 ---@return string[]
 function pauses.homes(all, names)
-  local own, any = {}, {}
+  local own, any, is_elected = {}, {}, false
   for _, shard in ipairs(all.shards) do
     any[shard.namespace] = true
+    is_elected = is_elected or shard.is_live and pauses.names_in(shard, names[1]) and true or false
     own[shard.namespace] = own[shard.namespace] or pauses.names_in(shard, names[1])
   end
-  local is_elected = next(own) ~= nil
   for namespace, store in pairs(all.stores) do
     own[namespace] = own[namespace] or pauses.latest(store, names)
   end
   if not is_elected and all.fallback ~= "default" then
-    own[all.fallback] = true -- a pause elsewhere may be left from another engine
+    own[all.fallback] = true -- what was found elsewhere may be left from an earlier engine
   end
   if next(own) then
     return check.sorted_keys(own)
