@@ -46,7 +46,7 @@ cluster.suite(describe, pending)("watching", function()
         held = held or request.query.continue and request
         return held == request
       end
-      stage:save "main.lua"
+      stage:save("main.lua", { extra = "metadata_only = true" })
       local engine = stage:launch(proxy.kubeconfig)
       support.eventually(function()
         return held
