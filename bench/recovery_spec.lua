@@ -74,8 +74,13 @@ cluster.suite(describe, pending)("recovery", function()
         nil,
         { metadata = { labels = { scripts = "yes" } }, data = { ["a.lua"] = broken } }
       )
-      local engine =
-        stage:launch(nil, "--scripts-from=scripts=yes", "--own-namespace", stage.namespace)
+      local engine = support.daemon {
+        "--scripts-from=scripts=yes",
+        "--own-namespace=" .. stage.namespace,
+        "--namespace=" .. stage.namespace,
+        "--kubeconfig=" .. cluster.kubeconfig,
+        "--set=url=" .. stage.service.url,
+      }
       stage:doom "a"
       engine:logs "attempt 1 failed"
       local started = support.now()
