@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Prints engine/install/warm.ld: warm.sh CALLGRIND_OUTPUT
 # That is of build/dist/work/finlua at work on a cluster, run with --dump-instr=yes --compress-pos=no
-# --compress-strings=no. The objects that it names can only change with OpenSSL's version.
+# --compress-strings=no. Link it with an empty warm.ld first: callgrind places only what is in .text.
+# The objects that it names can only change with the versions of OpenSSL and libyaml.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,12 +14,24 @@ addresses() {
 }
 
 objects=$(addresses "$1" | awk '{ $1 = substr($1, 3); while (length($1) < 16) $1 = "0" $1; print }' | LC_ALL=C sort |
-  awk '!$2 { object = $3 } $2 { print object }' | sed -nE 's/.*\((lib(crypto|ssl|default|common)-.*)\)/\1/p' | LC_ALL=C sort -u)
+  awk '!$2 { object = $3 } $2 { print object }' |
+  sed -nE 's/.*\((lib(crypto|ssl|default|common)-.*)\)/*:\1/p; s/.*\/(libyaml\.a)\((.*)\)/*\1:\2/p' | LC_ALL=C sort -u)
+whole='*crt*.o *libc_nonshared.a: *.ltrans.o *liblua5.4.a: *libev.a: *libnghttp2.a: *libprotobuf-nanopb.a:'
 
-echo "/* The parts of OpenSSL that a running engine uses, side by side. Linux maps 64 KiB around each page"
-echo " * that is touched, so scattered they would make nearly all of it resident. bench/warm.sh writes this. */"
+# place SECTION BEFORE|AFTER OTHER, with the section's input on standard input
+place() {
+  echo "SECTIONS { $1 : {"
+  paste -sd ' ' | fold -sw 120 | sed 's/ $//'
+  echo "} } INSERT $2 $3;"
+}
+
+cat <<'EOF'
+/* What a running engine uses, side by side, and away from what it does not. Linux maps 64 KiB around
+ * each page that is touched, so mixed they would nearly all be resident. bench/warm.sh writes this. */
+EOF
+set -f
+printf '*(.rodata.%s*)\n' bindings_lua_finlua_{internal_{commands,testing,types},testing,engine} engine_install_chart examples |
+  place .rodata.cold AFTER .rodata
 for section in text rodata; do
-  echo "SECTIONS { .$section.warm : {"
-  for object in $objects; do printf '*:%s(.%s*) ' "$object" "$section"; done | fold -sw 120 | sed 's/ $//'
-  printf '\n} } INSERT BEFORE .%s;\n' "$section"
+  for object in $objects $whole; do echo "$object(.$section*)"; done | place ".$section.warm" BEFORE ".$section"
 done

@@ -5,15 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool reserve(fl_buf *buf, size_t more)
+static FL_NOT_INLINED bool grow(fl_buf *buf, size_t more)
 {
     if (buf->failed || more > SIZE_MAX / 4 - buf->size) {
         buf->failed = true;
         return false;
     }
-    if (buf->data && buf->size + more < buf->capacity)
-        return true;
-
     size_t capacity = buf->capacity ? 2 * buf->capacity : 64;
     if (capacity <= buf->size + more)
         capacity = buf->size + more + 1;
@@ -25,6 +22,11 @@ static bool reserve(fl_buf *buf, size_t more)
     buf->data = data;
     buf->capacity = capacity;
     return true;
+}
+
+static bool reserve(fl_buf *buf, size_t more)
+{
+    return (!buf->failed && more < buf->capacity - buf->size) || grow(buf, more);
 }
 
 void fl_buf_add(fl_buf *buf, const void *bytes, size_t size)
@@ -44,7 +46,10 @@ void fl_buf_puts(fl_buf *buf, const char *text)
 
 void fl_buf_putc(fl_buf *buf, char byte)
 {
-    fl_buf_add(buf, &byte, 1);
+    if (!reserve(buf, 1))
+        return;
+    buf->data[buf->size++] = byte;
+    buf->data[buf->size] = '\0';
 }
 
 void fl_buf_printf(fl_buf *buf, const char *format, ...)

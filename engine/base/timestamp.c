@@ -73,6 +73,13 @@ bool fl_timestamp_parse_http(const char *text, int64_t *seconds)
     return fl_timestamp_parse(rfc3339, seconds);
 }
 
+static void put_two_digits(char *text, int number)
+{
+    text[0] = (char)('0' + number / 10);
+    text[1] = (char)('0' + number % 10);
+}
+
+/* Each object has several of these, and strftime is slow. */
 bool fl_timestamp_format(char text[FL_TIMESTAMP_SIZE], int64_t seconds)
 {
     const time_t time = (time_t)seconds;
@@ -80,8 +87,15 @@ bool fl_timestamp_format(char text[FL_TIMESTAMP_SIZE], int64_t seconds)
 
     if (!gmtime_r(&time, &parts) || parts.tm_year < -1900 || parts.tm_year > 9999 - 1900)
         return false;
-    snprintf(text, FL_TIMESTAMP_SIZE, "%04d", parts.tm_year + 1900);
-    return strftime(text + 4, FL_TIMESTAMP_SIZE - 4, "-%m-%dT%H:%M:%SZ", &parts) > 0;
+    const int year = parts.tm_year + 1900;
+    const int pairs[] = {year % 100,    parts.tm_mon + 1, parts.tm_mday,
+                         parts.tm_hour, parts.tm_min,     parts.tm_sec};
+
+    memcpy(text, "0000-00-00T00:00:00Z", sizeof "0000-00-00T00:00:00Z");
+    put_two_digits(text, year / 100);
+    for (size_t i = 0; i < FL_COUNT(pairs); i++)
+        put_two_digits(text + 2 + 3 * i, pairs[i]);
+    return true;
 }
 
 void fl_timestamp_format_micro(char text[FL_TIMESTAMP_SIZE], double seconds)

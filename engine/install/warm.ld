@@ -1,5 +1,10 @@
-/* The parts of OpenSSL that a running engine uses, side by side. Linux maps 64 KiB around each page
- * that is touched, so scattered they would make nearly all of it resident. bench/warm.sh writes this. */
+/* What a running engine uses, side by side, and away from what it does not. Linux maps 64 KiB around
+ * each page that is touched, so mixed they would nearly all be resident. bench/warm.sh writes this. */
+SECTIONS { .rodata.cold : {
+*(.rodata.bindings_lua_finlua_internal_commands*) *(.rodata.bindings_lua_finlua_internal_testing*)
+*(.rodata.bindings_lua_finlua_internal_types*) *(.rodata.bindings_lua_finlua_testing*)
+*(.rodata.bindings_lua_finlua_engine*) *(.rodata.engine_install_chart*) *(.rodata.examples*)
+} } INSERT AFTER .rodata;
 SECTIONS { .text.warm : {
 *:libcommon-lib-ciphercommon.o(.text*) *:libcommon-lib-ciphercommon_gcm.o(.text*)
 *:libcommon-lib-ciphercommon_gcm_hw.o(.text*) *:libcommon-lib-ciphercommon_hw.o(.text*)
@@ -136,6 +141,8 @@ SECTIONS { .text.warm : {
 *:libssl-lib-ssl_mcnf.o(.text*) *:libssl-lib-ssl_sess.o(.text*) *:libssl-lib-statem.o(.text*)
 *:libssl-lib-statem_clnt.o(.text*) *:libssl-lib-statem_lib.o(.text*) *:libssl-lib-t1_lib.o(.text*)
 *:libssl-lib-tls13_enc.o(.text*) *:libssl-lib-tls_depr.o(.text*) *:libssl-lib-tls_srp.o(.text*)
+*libyaml.a:api.o(.text*) *libyaml.a:parser.o(.text*) *libyaml.a:reader.o(.text*) *libyaml.a:scanner.o(.text*)
+*crt*.o(.text*) *libc_nonshared.a:(.text*) *.ltrans.o(.text*) *liblua5.4.a:(.text*) *libev.a:(.text*) *libnghttp2.a:(.text*) *libprotobuf-nanopb.a:(.text*)
 } } INSERT BEFORE .text;
 SECTIONS { .rodata.warm : {
 *:libcommon-lib-ciphercommon.o(.rodata*) *:libcommon-lib-ciphercommon_gcm.o(.rodata*)
@@ -276,4 +283,7 @@ SECTIONS { .rodata.warm : {
 *:libssl-lib-ssl_mcnf.o(.rodata*) *:libssl-lib-ssl_sess.o(.rodata*) *:libssl-lib-statem.o(.rodata*)
 *:libssl-lib-statem_clnt.o(.rodata*) *:libssl-lib-statem_lib.o(.rodata*) *:libssl-lib-t1_lib.o(.rodata*)
 *:libssl-lib-tls13_enc.o(.rodata*) *:libssl-lib-tls_depr.o(.rodata*) *:libssl-lib-tls_srp.o(.rodata*)
+*libyaml.a:api.o(.rodata*) *libyaml.a:parser.o(.rodata*) *libyaml.a:reader.o(.rodata*) *libyaml.a:scanner.o(.rodata*)
+*crt*.o(.rodata*) *libc_nonshared.a:(.rodata*) *.ltrans.o(.rodata*) *liblua5.4.a:(.rodata*) *libev.a:(.rodata*) *libnghttp2.a:(.rodata*)
+*libprotobuf-nanopb.a:(.rodata*)
 } } INSERT BEFORE .rodata;

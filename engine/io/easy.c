@@ -204,10 +204,12 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
 
     easy->body_limit = request->body_limit;
     easy->allowance = request->allowance;
+    easy->url = route.parsed;
+    route.parsed = NULL;
     if (ok &&
-        !((easy->curl = curl_easy_init()) && SET(URL, route.url.data) && SET(PATH_AS_IS, 1L) &&
-          SET(PROXY, route.proxy.data) && SET(PROXYPORT, route.proxy_port) && SET(NOPROXY, "") &&
-          SET(SUPPRESS_CONNECT_HEADERS, 1L) && SET(NOSIGNAL, 1L) &&
+        !((easy->curl = curl_easy_init()) && SET(URL, route.url.data) && SET(CURLU, easy->url) &&
+          SET(PATH_AS_IS, 1L) && SET(PROXY, route.proxy.data) && SET(PROXYPORT, route.proxy_port) &&
+          SET(NOPROXY, "") && SET(SUPPRESS_CONNECT_HEADERS, 1L) && SET(NOSIGNAL, 1L) &&
           SET(CONNECTTIMEOUT_MS, (long)CONNECT_MS) && SET(TCP_KEEPALIVE, 1L) &&
           SET(SOCKOPTFUNCTION, on_socket) && SET(ERRORBUFFER, easy->problem) &&
           SET(HEADERFUNCTION, on_header) && SET(HEADERDATA, easy) && SET(WRITEFUNCTION, on_body) &&
@@ -233,6 +235,7 @@ void fl_easy_close(fl_easy *easy)
 {
     fl_easy_settle(easy);
     curl_easy_cleanup(easy->curl);
+    curl_url_cleanup(easy->url);
     curl_slist_free_all(easy->request_headers);
     curl_slist_free_all(easy->connect_to);
     fl_buf_free(&easy->headers);

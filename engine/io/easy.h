@@ -9,6 +9,7 @@
 
 typedef struct fl_easy {
     CURL *curl;
+    CURLU *url; /* may be NULL */
     struct curl_slist *request_headers, *connect_to;
     fl_buf headers, body; /* of the reply */
     size_t body_limit;

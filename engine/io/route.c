@@ -178,8 +178,10 @@ bool fl_route_plan(fl_route *route, const fl_http_request *request, fl_error *er
     const bool is_plain = (origin.is_tls || fl_text_starts(request->url, "http://")) &&
                           !fl_text_given(request->tls.server_name) &&
                           !*proxy_variable(origin.is_tls);
-    bool ok = (is_plain && url && curl_url_set(url, CURLUPART_URL, request->url, 0) == CURLUE_OK) ||
-              parse_origin(&origin, url, request->url, err);
+    const bool is_parsed =
+        is_plain && url &&
+        curl_url_set(url, CURLUPART_URL, request->url, CURLU_PATH_AS_IS) == CURLUE_OK;
+    bool ok = is_parsed || parse_origin(&origin, url, request->url, err);
 
     *route = (fl_route){.is_tls = ok && origin.is_tls};
     if (ok && route->is_tls && fl_text_given(request->tls.server_name))
@@ -199,12 +201,18 @@ bool fl_route_plan(fl_route *route, const fl_http_request *request, fl_error *er
         fl_buf_printf(&route->proxy, "%s%s", socks ? "socks5h" : "", proxy + (socks ? 6 : 0));
         ok = (!route->proxy.failed && !route->url.failed) || fl_no_memory(err);
     }
-    curl_url_cleanup(url);
+
+    /* libcurl 7 loses the zone of an IPv6 address when it copies a parsed URL. */
+    if (is_parsed && !strchr(request->url, '['))
+        route->parsed = url;
+    else
+        curl_url_cleanup(url);
     return ok;
 }
 
 void fl_route_free(fl_route *route)
 {
+    curl_url_cleanup(route->parsed);
     fl_buf_free(&route->url);
     fl_buf_free(&route->authority);
     fl_buf_free(&route->connect_to);

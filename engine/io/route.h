@@ -23,6 +23,7 @@ typedef struct fl_route {
     fl_buf proxy;      /* "" for none */
     long proxy_port;   /* if its URL has none */
     bool is_tls;
+    struct Curl_URL *parsed; /* `url` as libcurl would parse it, or NULL */
 } fl_route;
 
 /* Free the route whatever happens. */

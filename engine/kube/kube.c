@@ -153,8 +153,10 @@ static void add_number(fl_buf *path, const char *name, int64_t value)
 {
     char text[FL_NUMBER_SIZE];
 
+    if (!value)
+        return;
     snprintf(text, sizeof text, "%" PRId64, value);
-    add_parameter(path, name, value ? text : NULL);
+    add_parameter(path, name, text);
 }
 
 static bool deletes(const fl_request *request)

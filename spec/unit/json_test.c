@@ -40,6 +40,27 @@ static void what_cjson_lets_pass_is_refused(void **state)
     }
 }
 
+/* A short key lies inside its node, and a long one does not. */
+static void a_member_takes_a_key_of_any_length(void **state)
+{
+    static const char *const keys[] = {"a", "twenty-three-characters", "twenty-four-characters-x",
+                                       "example.com/a-key-that-is-far-longer", ""};
+    fl_json *object = parse("{\"first\":\"text\"}");
+
+    (void)state;
+    for (size_t i = 0; i < FL_COUNT(keys); i++) {
+        fl_json *member = fl_json_detach(object, fl_json_first(object));
+
+        assert_true(fl_json_add(object, keys[i], member));
+        assert_true(fl_json_add(object, fl_json_key(member), fl_json_detach(object, member)));
+        assert_string_equal(fl_json_get_string(object, keys[i]), "text");
+        assert_true(fl_json_set(object, fl_json_key(member), fl_json_copy(member)));
+        assert_int_equal(fl_json_count(object), 1);
+        assert_string_equal(fl_json_get_string(object, keys[i]), "text");
+    }
+    fl_json_free(object);
+}
+
 static void assert_rebased(const char *before, const char *after, const char *fresh,
                            const char *wanted)
 {
@@ -71,6 +92,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(values_survive_exactly),
                                        cmocka_unit_test(what_cjson_lets_pass_is_refused),
+                                       cmocka_unit_test(a_member_takes_a_key_of_any_length),
                                        cmocka_unit_test(a_patch_holds_only_our_changes),
                                        cmocka_unit_test(conditions_merge_by_type)};
 

@@ -245,7 +245,7 @@ end
 ---@return string
 local function origin_of(url)
   local scheme, authority = url:match "^([^:]*)://([^/?]*)"
-  return ("%s://%s"):format(scheme, authority and authority:match "[^@]*$"):lower()
+  return ("%s://%s"):format(scheme, authority and (authority:gsub("^.*@", ""))):lower()
 end
 
 ---While a service rests, a request to it fails as the one that began the rest did, and is not sent.

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/json/node.h"
 #include "base/text.h"
 
 #define SPACE " \t\r\n"
@@ -160,7 +161,7 @@ static fl_json *new_number(scan *s, const char *text)
     double number;
 
     if ((!strpbrk(text, "eE") && strlen(text) < DBL_MAX_10_EXP) || fl_text_to_double(text, &number))
-        return cJSON_CreateRaw(text);
+        return fl_node_new_text(cJSON_Raw, text, strlen(text));
     stop(s, "a number is too large");
     return NULL;
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/json/items.h"
+#include "base/json/node.h"
 #include "base/text.h"
 
 fl_json_type fl_json_type_of(const fl_json *value)
@@ -208,12 +209,12 @@ bool fl_json_check_keys(const fl_json *object, const char *what, const char *con
 
 fl_json *fl_json_new_null(void)
 {
-    return cJSON_CreateNull();
+    return fl_node_new(cJSON_NULL);
 }
 
 fl_json *fl_json_new_bool(bool value)
 {
-    return cJSON_CreateBool(value);
+    return fl_node_new(value ? cJSON_True : cJSON_False);
 }
 
 fl_json *fl_json_new_int(int64_t value)
@@ -221,7 +222,7 @@ fl_json *fl_json_new_int(int64_t value)
     char text[FL_NUMBER_SIZE];
 
     snprintf(text, sizeof text, "%" PRId64, value);
-    return cJSON_CreateRaw(text);
+    return fl_node_new_text(cJSON_Raw, text, strlen(text));
 }
 
 fl_json *fl_json_new_double(double finite)
@@ -229,22 +230,22 @@ fl_json *fl_json_new_double(double finite)
     char text[FL_NUMBER_SIZE];
 
     fl_text_from_double(text, finite);
-    return cJSON_CreateRaw(text);
+    return fl_node_new_text(cJSON_Raw, text, strlen(text));
 }
 
 fl_json *fl_json_new_string(const char *packed)
 {
-    return cJSON_CreateString(packed);
+    return packed ? fl_node_new_text(cJSON_String, packed, strlen(packed)) : NULL;
 }
 
 fl_json *fl_json_new_array(void)
 {
-    return cJSON_CreateArray();
+    return fl_node_new(cJSON_Array);
 }
 
 fl_json *fl_json_new_object(void)
 {
-    return cJSON_CreateObject();
+    return fl_node_new(cJSON_Object);
 }
 
 static fl_json *copy_scalar(const fl_json *value)
@@ -255,7 +256,7 @@ static fl_json *copy_scalar(const fl_json *value)
     case FL_JSON_BOOL:
         return fl_json_new_bool(fl_json_is_true(value));
     case FL_JSON_NUMBER:
-        return cJSON_CreateRaw(value->valuestring);
+        return fl_node_new_text(cJSON_Raw, value->valuestring, strlen(value->valuestring));
     case FL_JSON_STRING:
         return fl_json_new_string(value->valuestring);
     default:
@@ -306,14 +307,11 @@ void fl_json_unpack(fl_buf *out, const char *packed)
 fl_json *fl_json_new_text(const char *bytes, size_t size)
 {
     fl_buf packed = {0};
-    char small[256];
 
-    if (size < sizeof small && !memchr(bytes, '\0', size)) {
-        *(char *)mempcpy(small, bytes, size) = '\0';
-        return cJSON_CreateString(small);
-    }
+    if (!memchr(bytes, '\0', size))
+        return fl_node_new_text(cJSON_String, bytes, size);
     fl_json_pack(&packed, bytes, size);
-    fl_json *value = packed.failed ? NULL : cJSON_CreateString(packed.data);
+    fl_json *value = packed.failed ? NULL : fl_json_new_string(packed.data);
     fl_buf_free(&packed);
     return value;
 }
@@ -331,22 +329,10 @@ bool fl_json_append(fl_json *array, fl_json *value)
     return fl_json_insert(array, NULL, value);
 }
 
-static bool set_key(fl_json *value, const char *key)
-{
-    const size_t size = value && key ? strlen(key) + 1 : 0;
-    char *copy = size ? cJSON_malloc(size) : NULL;
-
-    if (!copy)
-        return false;
-    memcpy(copy, key, size);
-    cJSON_free(value->string);
-    value->string = copy;
-    return true;
-}
-
 bool fl_json_add(fl_json *object, const char *key, fl_json *value)
 {
-    return fl_json_keep_if(value, cJSON_IsObject(object) && set_key(value, key) &&
+    return fl_json_keep_if(value, value && key && cJSON_IsObject(object) &&
+                                      fl_node_set_key(value, key) &&
                                       fl_items_link(object, NULL, value));
 }
 
@@ -356,12 +342,9 @@ bool fl_json_set(fl_json *object, const char *key, fl_json *value)
 
     if (!old)
         return fl_json_add(object, key, value);
-    if (!value)
+    if (!fl_json_keep_if(value, value && fl_node_set_key(value, key)))
         return false;
-    cJSON_free(value->string);
-    value->string = old->string;
     fl_items_replace(object, old, value);
-    old->string = NULL;
     cJSON_Delete(old);
     return true;
 }
