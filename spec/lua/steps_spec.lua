@@ -126,7 +126,7 @@ describe("a step", function()
     ["ctx:step(finlua.config.s, yes)"] = "may not hold a secret",
     ['table.sort({ 1, 2 }, function() return ctx:step("a", yes) end)'] = "inside table.sort",
     ['pcall(ctx.step, ctx, "a", function() return finlua.wait(1) end)'] = "without returning it",
-    ["for i = 1, 999 do ctx:step(tostring(i), yes) end"] = "larger than 32 KiB",
+    ['for i = 1, 999 do ctx:step(("x"):rep(120) .. i, yes) end'] = "larger than 32 KiB",
   } do
     it("holds the key after the slip: " .. body, function()
       local t, map = doom("local function yes() return true end " .. body .. " return true")
