@@ -51,8 +51,9 @@ lint() {
   fi
   if need_rust; then
     check rustfmt rustfmt --check --edition 2024 bench/kube-rs/src/main.rs
+    check clippy cargo clippy -q --locked --manifest-path bench/kube-rs/Cargo.toml --target-dir "$TOOLS/kube-rs" -- -D warnings
   else
-    skip "rustfmt: install Rust"
+    skip "rustfmt and clippy: install Rust"
   fi
   if need_python_linters && need_pip kopf 1.45.2; then
     check ruff ruff check --no-cache "${PYTHON_FILES[@]}"

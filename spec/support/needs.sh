@@ -92,7 +92,7 @@ need_pip() {
 }
 
 need_go() { need_conda go go go-nocgo; }
-need_rust() { need_conda rust "cargo rustfmt" rust; }
+need_rust() { need_conda rust "cargo rustfmt cargo-clippy" rust; }
 
 # The Go host finds the library as any other would, in the tree that prepare_tests installs.
 with_cgo() { CGO_ENABLED=1 CC=cc PKG_CONFIG_PATH=$PWD/build/prefix/lib/pkgconfig "$@"; }
