@@ -207,7 +207,8 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
     easy->url = route.parsed;
     route.parsed = NULL;
     if (ok &&
-        !((easy->curl = curl_easy_init()) && SET(URL, route.url.data) && SET(CURLU, easy->url) &&
+        !((easy->curl = curl_easy_init()) && SET(URL, route.url.data) &&
+          (!easy->url || SET(CURLU, easy->url)) && /* a NULL unsets the URL in newer libcurl */
           SET(PATH_AS_IS, 1L) && SET(PROXY, route.proxy.data) && SET(PROXYPORT, route.proxy_port) &&
           SET(NOPROXY, "") && SET(SUPPRESS_CONNECT_HEADERS, 1L) && SET(NOSIGNAL, 1L) &&
           SET(CONNECTTIMEOUT_MS, (long)CONNECT_MS) && SET(TCP_KEEPALIVE, 1L) &&
