@@ -189,7 +189,7 @@ cluster.suite(describe, pending)("finlua status", function()
   end)
 
   it("tells a Pod's grace period from a kubelet that does not finish", function()
-    apply(POD, { NODE = add_node "True", GRACE = 600, KEYS = "" })
+    apply(POD, { NODE = add_node "True", GRACE = 590, KEYS = "" })
     api("pods"):delete "db-0"
     contains(leaf("Pod grace-period", "pod/db-0").message, "ends in 9m")
     cluster.kubectl { "delete", "pod/db-0", "-n", stage.namespace, "--grace-period=1", "--wait=false" }
