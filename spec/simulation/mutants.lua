@@ -1,7 +1,8 @@
 -- Plants one fault at a time in a copy of the sources, and sees that the simulation finds it:
 -- ./dev mutants [PATTERN FOR THEIR NAMES]
 
-local SEEDS, COPY = 3000, "build-mutants"
+-- These are the seeds that ./dev test runs.
+local SEEDS, COPY = 20000, "build-mutants"
 
 -- What it does, the file under engine/, the text, and what stands in its place.
 local MUTANTS = {
@@ -247,8 +248,8 @@ local MUTANTS = {
   {
     "does not follow a reference that changes",
     "reconcile/protect.c",
-    "hash_name(uid, text), *recent",
-    'hash_name(uid, ""), *recent',
+    "strlen(fl_json_string(name)) + 1);",
+    "0);",
   },
   {
     "holds: ignores a pause",

@@ -198,8 +198,8 @@ run_programs() {
 # Nothing here depends on the time that it takes, so it gives way to the specs.
 run_computations() {
   renice -n 19 -p "$BASHPID" >/dev/null
-  suite "the simulation" build/spec/simulate 1 3000
-  suite "the simulation, sanitized" build-sanitize/spec/simulate 3001 300
+  suite "the simulation" build/spec/simulate 1 20000
+  suite "the simulation, sanitized" build-sanitize/spec/simulate 20001 300
   suite "allocation failures" build/spec/starve 11
   suite "allocation failures, sanitized" build-sanitize/spec/starve 97
   lint
