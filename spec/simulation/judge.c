@@ -279,11 +279,13 @@ static size_t tasks_of(const engine *e)
 
 void judge_step(const world *w)
 {
+    /* An object has a task for each name of a key, and one that adds keys. */
+    const size_t names = w->has_renamed ? 2 * KEYS : KEYS;
     unsigned leaders = 0;
 
     for (const engine *e = w->engines; e < w->engines + w->engine_count; e++) {
         leaders += e->election && fl_election_leads(e->election);
-        if (tasks_of(e) > (size_t)w->born * (KEYS + 1))
+        if (tasks_of(e) > w->born * (names + 1))
             judge_fail(w, "there are more tasks than objects and keys");
         if (keeps_an_unused_slot(e))
             judge_fail(w, "a key that has gone keeps its slot");
