@@ -3,6 +3,7 @@
 #include "bindings/lua/bindings.h"
 #include "core/identity.h"
 #include "core/records/home.h"
+#include "core/records/inventory.h"
 #include "object/meta.h"
 
 static fl_json *or_null(fl_json *record)
@@ -147,7 +148,38 @@ static fl_json *new_adoption(fl_json_call *call)
                            fl_json_get_string(fields, "by"));
 }
 
-const fl_native fl_record_natives[] = {{"mark", .on_json = mark},
+/* On the Lease of pauses */
+
+/* inventory_annotation(who) -> the name of that one's record */
+static fl_json *inventory_annotation(fl_json_call *call)
+{
+    char name[FL_PAUSE_NAME_SIZE];
+
+    fl_pause_annotation(name, FL_INVENTORY_PREFIX, fl_json_string(call->arguments[0]));
+    return fl_json_new_string(name);
+}
+
+/* inventory_text(fields) -> the annotation's value */
+static fl_json *inventory_text(fl_json_call *call)
+{
+    fl_auto_json *holder = fl_json_new_object();
+
+    return fl_record_store(holder, "text", fl_inventory_new(call->arguments[0]))
+               ? fl_json_copy(fl_json_get(holder, "text"))
+               : NULL;
+}
+
+/* inventories(lease) -> its records, by their annotations */
+static fl_json *inventories(fl_json_call *call)
+{
+    return fl_inventories_read(fl_meta_get(call->arguments[0], FL_META_annotations));
+}
+
+const fl_native fl_record_natives[] = {{"inventory_annotation", .on_json = inventory_annotation},
+                                       {"inventory_text", .on_json = inventory_text},
+                                       {"inventories", .on_json = inventories},
+                                       {"pauses_lease", .text = FL_PAUSES_LEASE},
+                                       {"mark", .on_json = mark},
                                        {"marked", .on_json = marked},
                                        {"held", .on_json = held},
                                        {"has_begun", .on_json = has_begun},

@@ -1,5 +1,6 @@
 /* A harness is a cluster, whose store is the harness's own port. */
 #include "bindings/module/module.h"
+#include "core/deselection.h"
 #include "object/meta.h"
 #include "offline/harness.h"
 #include "offline/manifests.h"
@@ -185,9 +186,14 @@ static int approval(lua_State *L)
 {
     const fl_json *object = fl_check_json(L, 2, "obj")->json;
     fl_box *box = fl_box_new(L);
+    const char *key = luaL_checkstring(L, 3);
+    finlua_engine *engine = check_harness(L)->engine;
+    const fl_keys keys = fl_script_set_keys(&engine->scripts);
+    const fl_finalizer *finalizer = keys.find(keys.context, key);
 
-    box->json =
-        fl_trial_approvals(check_harness(L)->engine, object, luaL_checkstring(L, 3), "the test");
+    if (!finalizer || !fl_cleanup_is_due(finalizer, object))
+        return 0;
+    box->json = fl_trial_approvals(engine, object, key, "the test");
     return fl_return_json(L, box->json, &FL_NO_MEMORY);
 }
 

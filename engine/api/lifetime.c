@@ -30,6 +30,7 @@ finlua_status finlua_engine_new(const finlua_options *options, finlua_engine **e
     made->outcome = own.outcome;
     made->outcome_context = own.outcome_context;
     made->runtime.scripts.open_modules = fl_bindings_open_sandbox;
+    made->runtime.scripts.open_command = fl_bindings_open_command;
     made->runtime.scripts.limits =
         (fl_limits){.memory = own.script_memory ? own.script_memory : 64 << 20,
                     .cpu = own.script_cpu > 0 ? own.script_cpu : 5,

@@ -83,8 +83,8 @@ const command COMMANDS[] = {
          "-f and --with may be given more than once.",
      .options = OPTION(FILE) | OPTION(WITH) | OPTION(REPLY) | OPTION(LIVE) | OPTION(ATTEMPTS) |
                 OPTION(CRASH) | OPTION(DELETE_NAMESPACE) | OPTION(APPROVE) | OPTION(COPY) |
-                OPTION(ADOPT) | OPTION(RESTORE) | OPTION(SWEEP) | OPTION(OUTPUT) | SCRIPT_OPTIONS |
-                ATTEMPT_OPTIONS,
+                OPTION(ADOPT) | OPTION(RESTORE) | OPTION(DESELECT) | OPTION(SWEEP) |
+                OPTION(OUTPUT) | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
      .run = run_trial},
     {.name = "check",
      .operands = "PATH...",

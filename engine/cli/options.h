@@ -15,6 +15,7 @@ DEFINE_OPTION(COPY, 0, "copy", NULL,
               "create the objects as copies, as a restore from a backup would")
 DEFINE_OPTION(ADOPT, 0, "adopt", NULL, "adopt the copies before they are deleted")
 DEFINE_OPTION(RESTORE, 0, "restore", NULL, "restore the objects once they are deleted")
+DEFINE_OPTION(DESELECT, 0, "deselect", NULL, "take the objects' labels off, and do not delete them")
 DEFINE_OPTION(SWEEP, 0, "sweep", NULL, "in the end, run each inventory and clean up its orphans")
 DEFINE_OPTION(CASCADE, 0, "cascade", "HOW", "background, foreground or orphan (background)")
 DEFINE_OPTION(SCRIPT, 0, "script", "PATH", "show the first call of these scripts, from a dry run")

@@ -5,6 +5,7 @@
 #include "core/pauses.h"
 #include "core/records/guard.h"
 #include "core/records/journal.h"
+#include "core/records/selection.h"
 #include "core/rivals.h"
 #include "object/meta.h"
 
@@ -26,17 +27,36 @@ static fl_json *recorded_names(fl_json_call *call)
     return fl_recorded_names(call->arguments[0], fl_json_string(call->arguments[1]));
 }
 
-/* holding(obj, known names) -> all the key's names, if it holds the deleted object; or nil. Where a
- * host holds objects with a finalizer of its own, only the key's annotation shows that. */
+/* In milliseconds; 0 unless a live object has the key, and its record says that it is due. */
+static int64_t deselected_at(const fl_json *object, const fl_json *names)
+{
+    return !fl_meta_is_deleting(object) && fl_meta_has_any_finalizer(object, names)
+               ? fl_selection_read(object, names).at_ms
+               : 0;
+}
+
+/* deselected_at(obj, names) -> when the key's engine first saw that, in seconds; or nil */
+static fl_json *deselected_since(fl_json_call *call)
+{
+    const int64_t at_ms = deselected_at(call->arguments[0], call->arguments[1]);
+
+    return at_ms ? fl_json_new_int(at_ms / 1000) : fl_json_new_null();
+}
+
+/* holding(obj, known names) -> all the key's names, if it holds the deleted or deselected object;
+ * or nil. Where a host holds objects with a finalizer of its own, only the key's annotation shows
+ * that. */
 static fl_json *holding(fl_json_call *call)
 {
     const fl_json *object = call->arguments[0], *known = call->arguments[1];
 
-    fl_json_each (name, fl_meta_is_deleting(object) ? known : NULL) {
+    fl_json_each (name, known) {
         fl_json *names = fl_recorded_names(object, fl_json_string(name));
 
-        if (!names || fl_meta_has_any_finalizer(object, names) ||
-            fl_annotation_find(object, FL_HELD_PREFIX, names))
+        if (!names ||
+            (fl_meta_is_deleting(object) ? fl_meta_has_any_finalizer(object, names) ||
+                                               fl_annotation_find(object, FL_HELD_PREFIX, names)
+                                         : deselected_at(object, names) > 0))
             return names;
         fl_json_free(names);
     }
@@ -208,6 +228,7 @@ static fl_json *guard_lapse(fl_json_call *call)
 
 const fl_native record_natives[] = {{"recorded_names", .on_json = recorded_names},
                                     {"holding", .on_json = holding},
+                                    {"deselected_at", .on_json = deselected_since},
                                     {"held_keys", .on_json = held_keys},
                                     {"journal", .on_json = journal},
                                     {"forget", .on_json = forget},
@@ -226,6 +247,5 @@ const fl_native record_natives[] = {{"recorded_names", .on_json = recorded_names
                                     {"guard_resource", .text = FL_GUARD_RESOURCE},
                                     {"guard_selector", .text = FL_GUARD_SELECTOR},
                                     {"guard_version", .text = FL_GUARD_VERSION},
-                                    {"pauses_lease", .text = FL_PAUSES_LEASE},
                                     {"engine_label", .text = FL_ENGINE_RECORD},
                                     {0}};

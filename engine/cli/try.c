@@ -44,6 +44,7 @@ int run_trial(finlua_engine *engine, const arguments *args)
                           .copy = value_of(args, OPT_COPY) != NULL,
                           .adopt = value_of(args, OPT_ADOPT) != NULL,
                           .restore = value_of(args, OPT_RESTORE) != NULL,
+                          .deselect = value_of(args, OPT_DESELECT) != NULL,
                           .sweep = value_of(args, OPT_SWEEP) != NULL,
                           .crashes = value_of(args, OPT_CRASH) ? MOST_CRASHES : 0};
     double attempts = 0;

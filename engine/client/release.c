@@ -23,6 +23,8 @@ static bool remove_annotations(fl_release *release, fl_json *patch)
 /* A restored etcd can bring a deleted object back to life, and it then needs its key. */
 static bool may_release(const fl_release *release)
 {
+    if (release->is_allowed)
+        return release->is_allowed(release);
     return release->condition == FL_IN_ANY_STATE ||
            fl_meta_is_deleting(release->editor->seen) == (release->condition == FL_IF_DELETING);
 }
@@ -38,7 +40,9 @@ static fl_json *plan(fl_editor *editor, fl_error *err)
         fl_meta_remove_finalizer(wanted, fl_json_string(key));
     fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
     release->removes_annotations = false;
-    return fl_json_keep_if(patch, !fl_json_first(patch) || remove_annotations(release, patch) ||
+    return fl_json_keep_if(patch, !fl_json_first(patch) ||
+                                      (remove_annotations(release, patch) &&
+                                       (!release->amend || release->amend(release, patch))) ||
                                       fl_no_memory(err));
 }
 
@@ -46,7 +50,8 @@ static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)
 {
     fl_release *release = editor->context;
 
-    if (result == FL_EDIT_FAILED && release->removes_annotations && err->code / 100 == 4) {
+    if (result == FL_EDIT_FAILED && release->removes_annotations && err->code / 100 == 4 &&
+        !release->is_allowed) {
         release->spares_annotations = true;
         fl_release_start(release);
     } else if (result == FL_EDIT_FAILED) {

@@ -20,6 +20,12 @@ typedef struct fl_release {
     const fl_json *heirs; /* may be NULL: while one of these names stays, so does the journal */
     enum { FL_IF_DELETING, FL_IF_LIVE, FL_IN_ANY_STATE } condition;
 
+    /* Optional: it takes the place of the condition, and the annotations must go with the keys. */
+    bool (*is_allowed)(const struct fl_release *release);
+
+    /* Optional: adds to a patch that takes the keys off. False when out of memory. */
+    bool (*amend)(const struct fl_release *release, fl_json *patch);
+
     /* `err` comes with FL_RELEASE_FAILED. It may be called before fl_release_start returns. */
     void (*done)(struct fl_release *release, fl_released result, const fl_error *err);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/list.h"
+#include "core/deselection.h"
 #include "object/meta.h"
 
 enum { LATE_SECONDS = 2 }; /* by which one watch may lag behind another */
@@ -102,16 +103,20 @@ static uint64_t identify(const fl_json *object)
 
 bool fl_meter_count(fl_meter *meter, const fl_finalizer *finalizer, const fl_json *object)
 {
-    int64_t at;
+    const fl_selection deselection = finalizer->on_deselect == FL_DESELECT_FINALIZE
+                                         ? fl_deselection_of(finalizer, object)
+                                         : (fl_selection){0};
+    int64_t at = deselection.at_ms / 1000;
 
-    if (!finalizer->brake.max || !fl_meta_deleted_at(object, &at) ||
+    if (!finalizer->brake.max || (!deselection.round && !fl_meta_deleted_at(object, &at)) ||
         !fl_finalizer_holds(finalizer, object) || fl_finalizer_retains(finalizer, object))
         return true;
     heed_resume(meter, fl_pause_of(&meter->brakes->pauses, finalizer->names).resumed_at);
     if (!make_room(meter))
         return false;
     meter->deletions[meter->count++] =
-        (fl_deletion){at, identify(object) & INT64_MAX, at < meter->resumed_at / 1000};
+        (fl_deletion){at, (identify(object) ^ (uint64_t)deselection.round) & INT64_MAX,
+                      at < meter->resumed_at / 1000};
     meter->has_news = true;
     return true;
 }
@@ -150,8 +155,8 @@ fl_trip fl_meter_judge(fl_meter *meter, const fl_finalizer *finalizer, double no
         meter->has_news = false;
         return FL_TRIP_NONE;
     }
-    snprintf(reason, sizeof reason, "more than %zu objects were deleted within %gs", quota.max,
-             quota.per);
+    snprintf(reason, sizeof reason, "more than %zu objects were deleted%s within %gs", quota.max,
+             finalizer->on_deselect == FL_DESELECT_FINALIZE ? " or deselected" : "", quota.per);
     const fl_pause_change change = {
         .is_on = true, .is_brake = true, .by = "its brake", .reason = reason, .now = now};
     return fl_pauses_set(&meter->brakes->pauses, finalizer->names, change) ? FL_TRIP_NOW

@@ -28,8 +28,8 @@ typedef struct fl_meter {
 /* The key's meter, which lasts as long as the brakes do. NULL when out of memory. */
 fl_meter *fl_meter_for(fl_brakes *brakes, const char *key);
 
-/* Counts the object's deletion, if the key has a brake and holds it. Each object counts once. False
- * when out of memory. */
+/* Counts the object's deletion or deselection, if the key has a brake and holds it. Each counts
+ * once. False when out of memory. */
 bool fl_meter_count(fl_meter *meter, const fl_finalizer *finalizer, const fl_json *object);
 
 typedef enum fl_trip {

@@ -43,7 +43,7 @@ static bool is_engines(const fl_json *annotation)
     const char *name = fl_json_key(annotation);
 
     return fl_text_starts(name, FL_JOURNAL_PREFIX) || fl_text_starts(name, FL_ID_PREFIX) ||
-           fl_text_starts(name, FL_RESTORING_PREFIX);
+           fl_text_starts(name, FL_SELECTION_PREFIX) || fl_text_starts(name, FL_RESTORING_PREFIX);
 }
 
 /* A null in the place of the annotations would also remove a journal that came during the attempt.

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "object/meta.h"
+#include "object/names.h"
 
 fl_finalizer *fl_finalizer_new(const char *key, const char *origin, fl_runner *runner)
 {
@@ -21,6 +22,7 @@ fl_finalizer *fl_finalizer_new(const char *key, const char *origin, fl_runner *r
                                 .names = fl_json_new_array(),
                                 .resources = fl_json_new_array(),
                                 .timeout = 60,
+                                .inventory_every = 86400,
                                 .retry_min = 0.1,
                                 .retry_max = 300,
                                 .concurrency = 32,
@@ -67,6 +69,27 @@ static bool names_claims(const char *name)
     return false;
 }
 
+static bool check_deselection(const fl_finalizer *finalizer, fl_error *err)
+{
+    const bool cleans_up = finalizer->on_deselect == FL_DESELECT_FINALIZE;
+    char name[FL_ANNOTATION_NAME_SIZE];
+
+    if (cleans_up && !finalizer->brake.max)
+        return fl_bad_input(err, "on_deselect = \"finalize\" needs a brake, such as "
+                                 "brake = { max = 10, per = 300 }");
+    if (cleans_up && finalizer->soft_delete > 0)
+        return fl_bad_input(err,
+                            "on_deselect = \"finalize\" cannot go with soft_delete; use delay");
+    if (finalizer->runner->when && !finalizer->runner->version)
+        return fl_bad_input(err, "on_deselect needs a selector or a script's when: the engine "
+                                 "cannot tell when a host's own function has changed");
+    return fl_annotation_name(name, FL_SELECTION_PREFIX, finalizer->key) ||
+           fl_bad_input(err,
+                        "on_deselect needs a key of the form DOMAIN/NAME, with a domain of "
+                        "at most %zu characters",
+                        253 - strlen(FL_SELECTION_PREFIX));
+}
+
 bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err)
 {
     const bool narrows = finalizer->selector || finalizer->runner->when;
@@ -84,7 +107,7 @@ bool fl_finalizer_check(const fl_finalizer *finalizer, fl_error *err)
         if (names_claims(fl_json_string(name)))
             return fl_bad_input(err, "soft_delete cannot keep a PersistentVolumeClaim, since "
                                      "Kubernetes reclaims its volume when it goes; use delay");
-    return true;
+    return !finalizer->on_deselect || check_deselection(finalizer, err);
 }
 
 bool fl_finalizer_watches_whole(const fl_finalizer *finalizer)
@@ -103,7 +126,7 @@ bool fl_finalizer_selects_like(const fl_finalizer *a, const fl_finalizer *b)
     return !fl_finalizer_watches_whole(a) && !fl_finalizer_watches_whole(b) &&
            fl_json_equal(a->namespaces, b->namespaces) && fl_finalizer_keeps_like(a, b) &&
            a->brake.max == b->brake.max && a->brake.per == b->brake.per &&
-           a->verify_cascade == b->verify_cascade &&
+           a->verify_cascade == b->verify_cascade && a->on_deselect == b->on_deselect &&
            strcmp(fl_selector_text(a->selector), fl_selector_text(b->selector)) == 0;
 }
 
@@ -120,18 +143,25 @@ bool fl_finalizer_covers(const fl_finalizer *finalizer, const char *namespace,
            !fl_text_equal(namespace, own_namespace);
 }
 
-bool fl_finalizer_matches(const fl_finalizer *finalizer, const fl_json *object,
+bool fl_finalizer_reaches(const fl_finalizer *finalizer, const fl_json *object,
                           const char *own_namespace)
 {
     const bool is_namespace = strcmp(fl_meta_string(object, FL_META_kind), "Namespace") == 0 &&
                               strcmp(fl_meta_string(object, FL_META_api_version), "v1") == 0;
     const char *namespace = fl_meta_string(object, is_namespace ? FL_META_name : FL_META_namespace);
+
+    return fl_finalizer_covers(finalizer, namespace, own_namespace);
+}
+
+bool fl_finalizer_matches(const fl_finalizer *finalizer, const fl_json *object,
+                          const char *own_namespace)
+{
     const fl_json *labels = fl_meta_get(object, FL_META_labels);
     const bool is_record = fl_json_get(labels, FL_RECORD_LABEL) &&
                            fl_text_starts(fl_meta_string(object, FL_META_name), "finlua-");
 
     return !finalizer->is_derived && !is_record &&
-           fl_finalizer_covers(finalizer, namespace, own_namespace) &&
+           fl_finalizer_reaches(finalizer, object, own_namespace) &&
            (!finalizer->selector || fl_selector_matches(finalizer->selector, labels));
 }
 

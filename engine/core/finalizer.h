@@ -22,6 +22,13 @@ typedef enum fl_copies { FL_COPIES_HOLD, FL_COPIES_SKIP, FL_COPIES_FRESH } fl_co
 /* The option `late`. */
 typedef enum fl_late { FL_LATE_DEFAULT, FL_LATE_ON, FL_LATE_OFF } fl_late;
 
+/* The option `on_deselect`; see deselection.h. */
+typedef enum fl_deselect {
+    FL_DESELECT_KEEP,
+    FL_DESELECT_RELEASE,
+    FL_DESELECT_FINALIZE
+} fl_deselect;
+
 /* Shared and, once configured, never changed. */
 typedef struct fl_finalizer {
     unsigned references;
@@ -35,11 +42,13 @@ typedef struct fl_finalizer {
     fl_json *protects;     /* names of resources, or NULL; see protects.h */
     bool all, metadata_only, approval, retain, verify_cascade;
     fl_late late;
+    fl_deselect on_deselect;
     bool is_derived; /* it is the key for what another protects */
     double timeout, retry_min, retry_max;
     double give_up_after; /* 0 for never */
     double delay;
-    double soft_delete; /* 0 for none */
+    double soft_delete;     /* 0 for none */
+    double inventory_every; /* 0 for never */
     fl_copies copies;
     fl_quota rate, brake;
     unsigned concurrency;
@@ -70,6 +79,10 @@ extern const char *const FL_SYSTEM_NAMESPACES[];
 /* `own_namespace` is the engine's, or NULL. */
 bool fl_finalizer_covers(const fl_finalizer *finalizer, const char *namespace,
                          const char *own_namespace);
+
+/* The same for an object. A Namespace counts as being in itself. */
+bool fl_finalizer_reaches(const fl_finalizer *finalizer, const fl_json *object,
+                          const char *own_namespace);
 
 /* By its namespaces and its selector, leaving `when` aside. */
 bool fl_finalizer_matches(const fl_finalizer *finalizer, const fl_json *object,

@@ -163,6 +163,28 @@ static bool set_copies(fl_finalizer *finalizer, const fl_json *value, fl_error *
     return fl_bad_input(err, "copies must be \"hold\", \"skip\" or \"fresh\"");
 }
 
+static bool set_on_deselect(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
+{
+    static const char *const names[] = {"keep", "release", "finalize"};
+
+    for (finalizer->on_deselect = 0; finalizer->on_deselect < FL_COUNT(names);
+         finalizer->on_deselect++)
+        if (strcmp(names[finalizer->on_deselect], fl_json_string(value)) == 0)
+            return true;
+    return fl_bad_input(err, "on_deselect must be \"keep\", \"release\" or \"finalize\"");
+}
+
+static bool set_inventory_every(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
+{
+    double *seconds = &finalizer->inventory_every;
+
+    *seconds = 0;
+    return (fl_json_is(value, FL_JSON_BOOL) && !fl_json_is_true(value)) ||
+           (fl_json_to_double(value, seconds) && *seconds >= 1 && *seconds <= FL_LONGEST_DELAY) ||
+           fl_bad_input(err,
+                        "inventory_every must be false, or a number of seconds from 1 to 30 days");
+}
+
 static bool set_retain(fl_finalizer *finalizer, const fl_json *value, fl_error *err)
 {
     return set_flag(&finalizer->retain, "retain", value, err);
@@ -242,7 +264,9 @@ const fl_option FL_OPTIONS[] = {
     {"retain", "boolean", set_retain},
     {"late", "boolean", set_late},
     {"verify_cascade", "boolean", set_verify_cascade},
+    {"on_deselect", "text", set_on_deselect},
     {"inventory", "function", NULL},
+    {"inventory_every", "number", set_inventory_every},
     {NULL, NULL, NULL},
 };
 

@@ -24,11 +24,21 @@ void fl_standing_update(fl_standing *standing, const fl_finalizer *finalizer, co
 {
     const int64_t restoring_at = time_of_mark(finalizer, object, FL_RESTORING_PREFIX);
 
+    const fl_selection deselection =
+        facts->due == FL_DUE_DELETION ? fl_deselection_of(finalizer, object) : (fl_selection){0};
+    const bool lives = deselection.round && !fl_meta_is_deleting(object);
+
     fl_meta_deleted_at(object, &standing->due_at);
+    if (deselection.round)
+        standing->due_at = deselection.at_ms / 1000;
+    standing->resume_after = deselection.resume_after_ms;
+    standing->is_deselected = deselection.round;
+    standing->is_let_go = lives && finalizer->on_deselect == FL_DESELECT_RELEASE;
     standing->approved_at = time_of_mark(finalizer, object, FL_APPROVED_PREFIX);
     standing->is_restoring = restoring_at && restoring_at >= standing->approved_at;
-    standing->is_retained = fl_finalizer_retains(finalizer, object) || standing->was_retained;
-    standing->is_soft = fl_soft_period(finalizer, facts->keys, object) > 0;
+    standing->is_retained =
+        standing->is_let_go || fl_finalizer_retains(finalizer, object) || standing->was_retained;
+    standing->is_soft = !lives && fl_soft_period(finalizer, facts->keys, object) > 0;
     standing->ownership =
         finalizer->is_derived
             ? FL_OWNER
@@ -66,7 +76,7 @@ static bool doubts_cascade(const fl_finalizer *finalizer, fl_standing standing,
                            const fl_facts *facts)
 {
     return finalizer->verify_cascade && !standing.is_orphaned && !standing.is_plain &&
-           !standing.is_retained && facts->due != FL_DUE_SWEEP;
+           !standing.is_retained && !standing.is_deselected && facts->due != FL_DUE_SWEEP;
 }
 
 /* The holds that an approval passes. It passes no namesake that has come since. */
@@ -109,6 +119,9 @@ fl_decision fl_decide_hold(const fl_finalizer *finalizer, fl_standing standing,
         return under(FL_HOLD_PAUSE);
     if (facts->pause.reading != FL_READING_DONE)
         return under(FL_HOLD_UNREAD);
+    if (standing.resume_after && facts->pause.resumed_at <= standing.resume_after &&
+        !standing.approved_at)
+        return under(FL_HOLD_PAUSE);
     if (standing.is_retained)
         return (fl_decision){.need = FL_NEEDS_RETAINING};
     if (standing.ownership == FL_OWNER_UNKNOWN)
@@ -119,21 +132,35 @@ fl_decision fl_decide_hold(const fl_finalizer *finalizer, fl_standing standing,
     return decide_approvable(finalizer, standing, facts);
 }
 
+/* On a live object, a key that is not due would never go. */
+static const char *deselected_blocker(const fl_finalizer *finalizer, fl_keys keys,
+                                      const fl_json *object)
+{
+    fl_json_each (name, finalizer->after) {
+        const fl_finalizer *earlier = keys.find(keys.context, fl_json_string(name));
+
+        if (earlier && fl_cleanup_is_due(earlier, object))
+            return fl_json_string(name);
+    }
+    return NULL;
+}
+
 fl_decision fl_decide_deleted(const fl_finalizer *finalizer, const fl_json *object,
                               fl_standing standing, const fl_facts *facts)
 {
-    if (!fl_finalizer_is_due(finalizer, object))
+    if (!fl_cleanup_is_due(finalizer, object))
         return (fl_decision){.need = FL_NEEDS_NOTHING};
     fl_standing_update(&standing, finalizer, object, facts);
 
     const fl_decision decision = fl_decide_hold(finalizer, standing, facts);
     if (decision.need == FL_NEEDS_HISTORY)
         return decision;
-    const char *blocker = decision.need == FL_NEEDS_TOMBSTONE
-                              ? fl_soft_blocker(finalizer, facts->keys, object)
-                          : decision.hold == FL_HOLD_RESTORE || decision.hold == FL_HOLD_SOFT_DELETE
-                              ? NULL
-                              : fl_after_blocker(finalizer, facts->keys, object);
+    const char *blocker =
+        !fl_meta_is_deleting(object)          ? deselected_blocker(finalizer, facts->keys, object)
+        : decision.need == FL_NEEDS_TOMBSTONE ? fl_soft_blocker(finalizer, facts->keys, object)
+        : decision.hold == FL_HOLD_RESTORE || decision.hold == FL_HOLD_SOFT_DELETE
+            ? NULL
+            : fl_after_blocker(finalizer, facts->keys, object);
     return blocker ? (fl_decision){.need = FL_NEEDS_OTHER_KEY, .blocker = blocker} : decision;
 }
 
@@ -212,6 +239,8 @@ void fl_explain_wait(char why[FL_EXPLANATION_SIZE], const fl_finalizer *finalize
 
 const char *fl_explain_retaining(fl_standing standing)
 {
+    if (standing.is_let_go)
+        return "it is no longer selected, and the key has on_deselect = \"release\"";
     return standing.is_retained ? "it has the annotation " FL_RETAIN_ANNOTATION
                                 : "it is a copy, and the key has copies = \"skip\"";
 }

@@ -5,11 +5,12 @@
 #define FL_CORE_POLICY_H
 
 #include "core/after.h"
+#include "core/deselection.h"
 #include "core/identity.h"
 
 /* What has made a cleanup due. */
 typedef enum fl_due {
-    FL_DUE_DELETION,
+    FL_DUE_DELETION, /* or a deselection, which the standing tells */
     FL_DUE_SWEEP,    /* a person has approved the list, which passes a delay and an approval */
     FL_DUE_TOMBSTONE /* its time is up, and the holds count from then */
 } fl_due;
@@ -39,9 +40,12 @@ enum { FL_NAMESAKE_UNKNOWN = 1 }; /* a time that every approval passes */
  * counted from 1970. */
 typedef struct fl_standing {
     /* What the object says */
-    int64_t due_at;      /* seconds: when it was deleted */
-    int64_t approved_at; /* milliseconds; 0 if it is not approved */
+    int64_t due_at;       /* seconds: when it was deleted, or first seen deselected */
+    int64_t approved_at;  /* milliseconds; 0 if it is not approved */
+    int64_t resume_after; /* milliseconds; as in fl_selection */
     fl_ownership ownership;
+    bool is_deselected : 1;
+    bool is_let_go : 1; /* it is deselected, and the key has on_deselect = "release" */
     bool is_retained : 1;
     bool is_restoring : 1; /* `finlua restore` or `finlua adopt` has marked it */
     bool is_soft : 1;      /* the key has soft_delete, or is after one on the object that has */
@@ -99,7 +103,7 @@ typedef struct fl_decision {
 /* What the object's current state asks of this key. */
 fl_decision fl_decide(const fl_finalizer *finalizer, const fl_json *object, const fl_facts *facts);
 
-/* The same for a deleted object of which the caller has found out more. */
+/* The same for a deleted or deselected object of which the caller has found out more. */
 fl_decision fl_decide_deleted(const fl_finalizer *finalizer, const fl_json *object,
                               fl_standing standing, const fl_facts *facts);
 

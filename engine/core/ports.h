@@ -45,7 +45,8 @@ typedef enum fl_detail {
     FL_FULL,
     FL_BRIEF_IF_LIVE,     /* full while the object is being deleted; in a DELETED event, the next */
     FL_BRIEF_IF_DELETING, /* full for an object that went at once, of which nothing else was seen */
-    FL_BRIEF /* name, namespace, UID, version, deletion timestamp, labels, finalizers and ids */
+    FL_BRIEF /* name, namespace, UID, version, deletion timestamp, labels, finalizers, ids and
+                records of selection */
 } fl_detail;
 
 /* A store may leave out of a list the live objects that `keeps` refuses. It shows that function
@@ -181,8 +182,9 @@ typedef struct fl_attempt {
     unsigned number;     /* from 1 */
     double timeout;      /* the runner fails the attempt after this many seconds */
     bool selected;
-    bool is_swept;    /* the object does not exist; it comes from a sweep's list */
-    bool is_orphaned; /* it was deleted with --cascade=orphan, as far as the engine has seen */
+    bool is_deselected; /* that is why the cleanup runs */
+    bool is_swept;      /* the object does not exist; it comes from a sweep's list */
+    bool is_orphaned;   /* it was deleted with --cascade=orphan, as far as the engine has seen */
 
     struct fl_steps *steps;      /* it outlives the call; NULL where there can be none */
     const char *selection_error; /* why `selected` is not known, or NULL */
@@ -242,6 +244,9 @@ struct fl_runner {
 
     /* The SHA-256 of its script in hex. NULL for a runner that has no script. */
     const char *(*digest)(fl_runner *runner);
+
+    /* A hash of its script, with the modules and the settings. NULL for a runner with no script. */
+    uint64_t (*version)(fl_runner *runner);
 };
 
 /* The audit trail */

@@ -8,6 +8,7 @@
 #include "base/crypto.h"
 #include "base/list.h"
 #include "base/text.h"
+#include "core/records/selection.h"
 #include "object/meta.h"
 #include "object/patch.h"
 
@@ -51,14 +52,18 @@ static bool check_room(const fl_steps *steps, fl_json *entry, fl_error *err)
 
 /* A stored format: an outside service remembers it. It has the shape of a random UUID, which is
  * what most of them ask for. */
-static bool make_id(fl_step *step, const fl_json *journal, const char *name, fl_error *err)
+static bool make_id(fl_step *step, const fl_steps *steps, const char *name, fl_error *err)
 {
+    const fl_json *journal = steps->journal;
+    const fl_selection selection = fl_selection_read(steps->object, steps->names);
     fl_auto_buf text = {0}, digest = {0};
     char *at = step->id;
 
     fl_buf_printf(&text, "%s\n%s\n%s\n%" PRId64, fl_json_get_string(journal, "uid"),
                   fl_json_get_string(journal, "key"), name,
                   fl_json_get_int(fl_journal_find(journal, name), "forgets"));
+    if (selection.state == FL_SELECTION_BEGUN) /* each deselection has ids of its own */
+        fl_buf_printf(&text, "\n%" PRId64, selection.round);
     const bool ok = (!text.failed || fl_no_memory(err)) &&
                     fl_digest(&digest, "SHA256", text.data, text.size, err);
     for (int i = 0; ok && i < 16; i++) {
@@ -152,7 +157,7 @@ bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *e
         count(steps, step->state == FL_STEP_DONE ? FL_STEP_IS_REPLAYED : FL_STEP_IS_BROKEN);
         return true;
     }
-    if (!make_id(step, steps->journal, name, err))
+    if (!make_id(step, steps, name, err))
         return false;
     steps->was_refused = steps->is_held && steps->is_held(steps);
     if ((step->state != FL_STEP_BEGUN || steps->lacks_key) && !steps->was_refused) {

@@ -49,6 +49,15 @@ fl_reconciler *fl_engine_reconciler(finlua_engine *engine, fl_error *err)
                            : fl_script_set_serve(&engine->scripts, options, follows, err);
 }
 
+const char *fl_engine_lease_home(const finlua_engine *engine)
+{
+    if (fl_text_given(engine->runtime.own_namespace))
+        return engine->runtime.own_namespace;
+    return fl_json_count(engine->namespaces) == 1
+               ? fl_json_string(fl_json_first(engine->namespaces))
+               : "default";
+}
+
 const char *fl_engine_records_home(const finlua_engine *engine)
 {
     const char *own = engine->runtime.own_namespace;

@@ -23,6 +23,7 @@ typedef struct fl_service {
     fl_election *election; /* on a cluster; without `leader_elect`, it only announces the engine */
     struct fl_announcer *announcer;
     struct fl_guard *guard;
+    struct fl_inventories *inventories;
     fl_listener *listener;
     fl_timer timer;
     char predecessor_version[32]; /* see fl_reconciler_options; "" for none */
@@ -68,6 +69,9 @@ fl_reconciler_options fl_engine_options(void *context);
 
 /* The reconciler for a host's calls: the one that serves, or else one that stands by. */
 fl_reconciler *fl_engine_reconciler(finlua_engine *engine, fl_error *err);
+
+/* The namespace of its Leases. */
+const char *fl_engine_lease_home(const finlua_engine *engine);
 
 /* The namespace of its tombstones and adoptions, or NULL. Tenants may write in "default" and in the
  * only namespace that an engine watches, so the second is its home only if it was named as that. */

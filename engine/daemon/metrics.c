@@ -8,6 +8,7 @@
 #include "core/registry.h"
 #include "daemon/announce.h"
 #include "daemon/configmaps.h"
+#include "daemon/inventories.h"
 #include "reconcile/report/stats.h"
 
 /* Prometheus wants the samples of one metric together. */
@@ -34,6 +35,8 @@ enum {
     TOMBSTONES,
     OVERDUE,
     DAMAGED,
+    ORPHANS,
+    INVENTORY_FAILED,
     WATCH,
     ADDING,
     DENIED,
@@ -74,6 +77,8 @@ static const struct {
     {"tombstones_overdue", "gauge", "Tombstones that are over an hour past their time."},
     {"records_unreadable", "gauge",
      "Tombstones and adoptions that are damaged, or of a later version."},
+    {"orphans", "gauge", "Entries that were orphans in the last two inventories that succeeded."},
+    {"inventory_failed", "gauge", "Whether the last inventory failed."},
     {"watch_up", "gauge", "Whether the resource is found, listed and watched."},
     {"pending_additions", "gauge", "Live objects that wait for keys."},
     {"resources_denied", "gauge", "Resources of keys on which the engine lacks rights."},
@@ -191,6 +196,14 @@ static void on_ownerless(void *samples, const char *key)
     labelled(samples, OWNERLESS, "", LABELS("key", key), 1);
 }
 
+/* After a failure, a count of none would claim more than is known. */
+static void on_inventory(void *samples, const char *key, int64_t orphans, bool has_failed)
+{
+    if (orphans > 0 || (orphans == 0 && !has_failed))
+        labelled(samples, ORPHANS, "", LABELS("key", key), (double)orphans);
+    labelled(samples, INVENTORY_FAILED, "", LABELS("key", key), has_failed);
+}
+
 static void write_metrics(finlua_engine *engine, fl_buf *out)
 {
     const finlua_operation *how = &engine->service.how;
@@ -206,6 +219,7 @@ static void write_metrics(finlua_engine *engine, fl_buf *out)
             : (fl_stats){0};
 
     fl_announcer_each_ownerless(engine->service.announcer, on_ownerless, samples);
+    fl_inventories_each(engine->service.inventories, on_inventory, samples);
     sample(samples, ADDING, "", "", (double)stats.adding);
     sample(samples, DAMAGED, "", "", (double)stats.damaged);
     sample(samples, DENIED, "", "", (double)stats.denied);

@@ -8,6 +8,7 @@
 #include "daemon/announce.h"
 #include "daemon/configmaps.h"
 #include "daemon/guard.h"
+#include "daemon/inventories.h"
 #include "daemon/metrics.h"
 #include "daemon/settings.h"
 #include "reconcile/report/stats.h"
@@ -15,16 +16,6 @@
 
 #define LOOK_SECONDS 0.25
 #define QUIET_SECONDS 0.5 /* for the events that the last writes have caused */
-
-/* The namespace of its Leases. */
-static const char *home_of(const finlua_engine *engine)
-{
-    if (fl_text_given(engine->runtime.own_namespace))
-        return engine->runtime.own_namespace;
-    return fl_json_count(engine->namespaces) == 1
-               ? fl_json_string(fl_json_first(engine->namespaces))
-               : "default";
-}
 
 static bool take_lease(finlua_engine *engine, fl_error *err)
 {
@@ -46,7 +37,7 @@ static bool take_lease(finlua_engine *engine, fl_error *err)
             fl_election_new(&(fl_election_options){.clock = &runtime->clock,
                                                    .log = &runtime->log,
                                                    .store = runtime->scripts.services.store,
-                                                   .namespace = home_of(engine),
+                                                   .namespace = fl_engine_lease_home(engine),
                                                    .name = name.data,
                                                    .identity = identity,
                                                    .describe = fl_announcer_describe,
@@ -64,7 +55,7 @@ static bool take_up_work(finlua_engine *engine, fl_error *err)
     options.shard_count = (unsigned)how->shard_count;
     options.duty = how->dry_run ? FL_REHEARSES : how->on_demand ? FL_ON_DEMAND : FL_WATCHES;
     options.most_runs = how->dry_run;
-    options.home = options.store && options.store->is_remote ? home_of(engine) : NULL;
+    options.home = options.store && options.store->is_remote ? fl_engine_lease_home(engine) : NULL;
     options.name = how->dry_run ? NULL : engine->service.name_at_start;
     options.is_elected = how->leader_elect;
     options.records_home = fl_engine_records_home(engine);
@@ -101,6 +92,8 @@ fl_reconciler *fl_engine_sweeper(const fl_services *services, fl_error *err)
 /* The reconciler stays, since a host's calls go on. */
 static void drop_work(finlua_engine *engine)
 {
+    fl_inventories_free(engine->service.inventories);
+    engine->service.inventories = NULL;
     engine->serving = NULL;
     if (engine->scripts.reconciler)
         fl_engine_reconciler(engine, &(fl_error){0});
@@ -146,6 +139,7 @@ static void look(fl_timer *timer)
     fl_appender_check(engine->service.audit);
     fl_configmaps_report(engine->service.configmaps);
     fl_announcer_search(engine->service.announcer);
+    fl_inventories_follow(&engine->service.inventories, engine);
     fl_guard_follow(&engine->service.guard, engine);
     if (fl_engine_reread_settings(engine, false))
         engine->reloads = 1;
@@ -175,9 +169,10 @@ bool fl_engine_begin_run(finlua_engine *engine, fl_error *err)
     service->is_running = engine->scripts.paces_loads = true;
     service->started_at = service->busy_at = fl_clock_now(&runtime->clock);
     if (!((service->name_at_start = fl_buf_take(&name)) || fl_no_memory(err)) ||
-        (service->scripts_from && !((service->configmaps = fl_configmaps_new(
-                                         engine, home_of(engine), service->scripts_from)) ||
-                                    fl_no_memory(err))) ||
+        (service->scripts_from &&
+         !((service->configmaps =
+                fl_configmaps_new(engine, fl_engine_lease_home(engine), service->scripts_from)) ||
+           fl_no_memory(err))) ||
         !fl_script_set_check(&engine->scripts, err) || !open_audit(engine, err) ||
         (service->listen &&
          !(service->listener =

@@ -128,7 +128,8 @@ static bool add_entry(fl_json *object, const field *f, fl_slice message, fl_erro
 
     if (!fl_wire_pair(message, pair, err))
         return false;
-    if (f->shape == ID_ENTRY && !fl_slice_starts(pair[0].bytes, FL_ID_PREFIX))
+    if (f->shape == ID_ENTRY && !fl_slice_starts(pair[0].bytes, FL_ID_PREFIX) &&
+        !fl_slice_starts(pair[0].bytes, FL_SELECTION_PREFIX))
         return true;
     pack_text(&key, pair[0].bytes);
     return (!key.failed && fl_json_set(fl_json_ensure(object, f->key, FL_JSON_OBJECT), key.data,

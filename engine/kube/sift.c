@@ -45,7 +45,8 @@ static bool add_field(fl_sketch *sketch, fl_json *metadata, const fl_wire *field
                         text_of(sketch, &pair[0]), &pair[1]);
     case ANNOTATIONS:
         return fl_wire_pair(field->bytes, pair, &ignored) &&
-               (!fl_slice_starts(pair[0].bytes, FL_ID_PREFIX) ||
+               ((!fl_slice_starts(pair[0].bytes, FL_ID_PREFIX) &&
+                 !fl_slice_starts(pair[0].bytes, FL_SELECTION_PREFIX)) ||
                 add_text(sketch, fl_sketch_ensure(sketch, metadata, "annotations", FL_JSON_OBJECT),
                          text_of(sketch, &pair[0]), &pair[1]));
     case FINALIZERS:

@@ -97,6 +97,9 @@ bool fl_meta_deleted_at(const fl_json *object, int64_t *seconds);
 
 /* How the annotation of an object's id begins; see core/identity.h. */
 #define FL_ID_PREFIX "id.finlua"
+
+/* With a key, it names the record of core/records/selection.h. */
+#define FL_SELECTION_PREFIX "selection.finlua."
 #define FL_RETAIN_ANNOTATION "finlua/retain"
 
 /* Whether its owner asks that its data be kept: finlua/retain has any value but "false". */

@@ -127,6 +127,7 @@ static void write_change(fl_buf *out, const fl_json *old, const fl_json *object)
     fl_json_each (annotation, annotations)
         if (fl_text_starts(fl_json_key(annotation), FL_JOURNAL_PREFIX) ||
             fl_text_starts(fl_json_key(annotation), FL_ID_PREFIX) ||
+            fl_text_starts(fl_json_key(annotation), FL_SELECTION_PREFIX) ||
             fl_text_starts(fl_json_key(annotation), FL_RESTORING_PREFIX))
             fl_json_free(fl_json_detach(annotations, annotation));
     if (fl_json_is(annotations, FL_JSON_OBJECT) && !fl_json_first(annotations))

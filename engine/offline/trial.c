@@ -193,15 +193,25 @@ bool fl_trial_approve_tombstones(finlua_engine *engine, const char *uid, const c
     return found;
 }
 
-/* Deletes each object of the trial, or with FL_PATCH approves it. */
-static void write_subjects(fl_try_report *report, fl_store *store, fl_verb verb)
+typedef enum act { DELETE, DESELECT, APPROVE } act;
+
+static fl_json *patch_for(const fl_try_report *report, const fl_case *c, act what)
 {
+    if (what == DESELECT)
+        return fl_json_map(FL_MAP("metadata", FL_VALUE("labels", fl_json_new_null())));
+    return what == APPROVE ? fl_trial_approvals(report->engine, c->object, NULL, "finlua try")
+                           : NULL;
+}
+
+/* Does that to each object of the trial. */
+static void write_subjects(fl_try_report *report, fl_store *store, act what)
+{
+    const fl_verb verb = what == DELETE ? FL_DELETE : FL_PATCH;
+
     fl_list_each_of (fl_case, link, c, &report->cases) {
         if (!c->is_subject || c->gone)
             continue;
-        fl_auto_json *patch =
-            verb == FL_PATCH ? fl_trial_approvals(report->engine, c->object, NULL, "finlua try")
-                             : NULL;
+        fl_auto_json *patch = patch_for(report, c, what);
         fl_auto_json *object = fl_json_copy(c->object); /* the write replaces it */
         const fl_request request = {
             .verb = verb,
@@ -268,9 +278,9 @@ static bool play(fl_trial *trial, size_t crash_at, fl_error *err)
             !fl_memory_delete_namespace(services->store, namespace, err))
             return false;
     }
-    write_subjects(&trial->report, services->store, FL_DELETE);
+    write_subjects(&trial->report, services->store, trial->given->deselect ? DESELECT : DELETE);
     if (trial->given->approve)
-        write_subjects(&trial->report, services->store, FL_PATCH);
+        write_subjects(&trial->report, services->store, APPROVE);
     if (trial->given->crashes)
         fl_crash_arm(&trial->crash, crash_at);
     fl_clock_fire(services->clock);
@@ -279,7 +289,7 @@ static bool play(fl_trial *trial, size_t crash_at, fl_error *err)
 
     /* A brake that the deletions have tripped came after those approvals. */
     if (trial->given->approve) {
-        write_subjects(&trial->report, services->store, FL_PATCH);
+        write_subjects(&trial->report, services->store, APPROVE);
         fl_trial_approve_tombstones(trial->report.engine, NULL, NULL, "finlua try");
         if (!settle(trial, err))
             return false;

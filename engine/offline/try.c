@@ -106,6 +106,9 @@ static bool check_trial(const finlua_engine *engine, const finlua_trial *trial, 
     if (trial->crashes && (trial->sweep || trial->restore))
         return fl_bad_input(err, "--crash is for the engine, so it cannot go with --%s",
                             trial->sweep ? "sweep" : "restore");
+    if (trial->deselect && (trial->restore || trial->delete_namespaces))
+        return fl_bad_input(err, "--deselect deletes nothing, so it cannot go with --%s",
+                            trial->restore ? "restore" : "delete-namespace");
     if (trial->restore && trial->approve)
         return fl_bad_input(err,
                             "--approve has the objects cleaned up, so it cannot go with --restore");

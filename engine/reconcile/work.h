@@ -109,9 +109,10 @@ typedef struct fl_slot {
     fl_timer copy_timer;
 
     fl_meter *meter;
-    fl_timer hold_timer; /* has holds.c look at all of its tasks */
-    int64_t pause_at;    /* of the last pause or resume that the log has told of */
-    bool has_seen_pause; /* on an object, and has yet to compare that with the Lease */
+    fl_timer hold_timer;  /* has holds.c look at all of its tasks */
+    int64_t pause_at;     /* of the last pause or resume that the log has told of */
+    bool has_seen_pause;  /* on an object, and has yet to compare that with the Lease */
+    int64_t resume_after; /* the latest that an object waits for, until that too is compared */
     fl_counts counts;
     fl_complaint complaint;
 } fl_slot;

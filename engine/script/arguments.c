@@ -154,6 +154,8 @@ void fl_push_ctx(lua_State *L, const char *key, const fl_attempt *facts, const f
     lua_setfield(L, -2, "orphaned");
     lua_pushboolean(L, facts->is_swept);
     lua_setfield(L, -2, "swept");
+    lua_pushboolean(L, facts->is_deselected);
+    lua_setfield(L, -2, "deselected");
     lua_pushcfunction(L, call_step);
     lua_setfield(L, -2, "step");
     lua_pushstring(L, key);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/crypto.h"
+#include "base/map.h"
 #include "script/script.h"
 #include "script/value.h"
 
@@ -116,6 +117,17 @@ static const char *digest(fl_runner *port)
     return script->digest;
 }
 
+static uint64_t version(fl_runner *port)
+{
+    const fl_script *script = FL_OWNER(port, runner, port)->script;
+    uint64_t hash = script->hash;
+
+    /* A sum, since the order of the settings means nothing. */
+    for (const fl_setting *s = script->options->services.settings; s; s = s->next)
+        hash += fl_hash_bytes(fl_hash(s->name), s->value.data, s->value.size);
+    return hash;
+}
+
 static void free_runner(fl_runner *port)
 {
     runner *r = FL_OWNER(port, runner, port);
@@ -136,7 +148,8 @@ fl_runner *fl_script_runner(fl_script *script, const char *key, fl_registered ha
                            .start = start,
                            .free = free_runner,
                            .inventory = has.inventory ? inventory : NULL,
-                           .digest = digest},
+                           .digest = digest,
+                           .version = version},
                   .script = script};
     memcpy(r->key, key, size);
     script->references++;

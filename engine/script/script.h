@@ -13,6 +13,9 @@ typedef struct fl_script_options {
 
     /* Puts finlua's modules into the state's preload table, and sets `print`. */
     lua_CFunction open_modules;
+
+    /* The `open` of a command that a running engine starts; see command.h. */
+    void (*open_command)(lua_State *L);
 } fl_script_options;
 
 typedef struct fl_script {

@@ -74,6 +74,18 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Objects that have {{ $labels.key }} cannot be deleted; bring its script back, or see finlua retire"
+      - alert: FinluaOrphans
+        expr: max by (job, key) (finlua_orphans) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Outside data of {{ $labels.key }} has no object; see finlua sweep"
+      - alert: FinluaInventoryFailed
+        expr: max by (job, key) (finlua_inventory_failed) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The orphans of {{ $labels.key }} are not known; finlua status says why"
       - alert: FinluaNoLeader
         expr: max by (job, shard) (finlua_leader) == 0 or absent(finlua_leader)
         for: 2m

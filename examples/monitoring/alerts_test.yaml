@@ -10,6 +10,8 @@ tests:
       - { series: 'finlua_brake_tripped{job="j", key="k"}', values: 0x60 1x60 }
       - { series: 'finlua_tombstones_overdue{job="j", key="k"}', values: 0x60 1x60 }
       - { series: 'finlua_records_unreadable{job="j"}', values: 0x60 1x60 }
+      - { series: 'finlua_orphans{job="j", key="k"}', values: 0x60 1x60 }
+      - { series: 'finlua_inventory_failed{job="j", key="k"}', values: 0x60 1x60 }
       - { series: 'finlua_copies{job="j", key="k"}', values: 0x20 1x100 }
       - { series: 'finlua_audit_lines_dropped_total{job="j"}', values: 0x60 1x60 }
       - { series: 'finlua_watch_up{job="j", key="k", resource="pods"}', values: 1x55 0x2 1 0x60 }
@@ -29,7 +31,9 @@ tests:
           - { labels: '{alertname="FinluaCleanupLost"}', value: 1 }
           - { labels: '{alertname="FinluaCopies"}', value: 1 }
           - { labels: '{alertname="FinluaDeletionStuck"}', value: 1 }
+          - { labels: '{alertname="FinluaInventoryFailed"}', value: 1 }
           - { labels: '{alertname="FinluaNoLeader"}', value: 1 }
+          - { labels: '{alertname="FinluaOrphans"}', value: 1 }
           - { labels: '{alertname="FinluaRecordUnreadable"}', value: 1 }
           - { labels: '{alertname="FinluaRightsMissing"}', value: 1 }
           - { labels: '{alertname="FinluaScriptRefused"}', value: 1 }

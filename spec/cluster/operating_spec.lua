@@ -111,6 +111,8 @@ cluster.suite(describe, pending)("finlua run", function()
       finlua_ownerless_key = true,
       finlua_tombstones = true,
       finlua_tombstones_overdue = true,
+      finlua_orphans = true,
+      finlua_inventory_failed = true,
     }
     for name in support.read("examples/monitoring/alerts.yaml"):gmatch "finlua_[%l_]+" do
       contains(text, (has_no_sample_here[name] and "\n# TYPE " or "\n") .. name)

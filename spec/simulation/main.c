@@ -7,7 +7,8 @@
 #include "base/text.h"
 #include "simulation.h"
 
-enum { STRAIN_EVERY = 25, UNDO_EVERY = 5 }; /* seeds; a run under strain is a long one */
+/* In seeds. A run under strain is a long one. */
+enum { STRAIN_EVERY = 25, UNDO_EVERY = 5, DESELECT_EVERY = 5 };
 
 static char last_words[64];
 
@@ -37,6 +38,8 @@ int main(int argc, char **argv)
         snprintf(last_words, sizeof last_words, "not ok 1 - seed %lld crashed\n", (long long)seed);
         if (seed % UNDO_EVERY == 1)
             undo_run(&w, (uint64_t)seed, count == 1);
+        if (seed % DESELECT_EVERY == 2)
+            deselect_run(&w, (uint64_t)seed, count == 1);
         (seed % STRAIN_EVERY ? world_run : strain_run)(&w, (uint64_t)seed, count == 1);
         steps += w.steps;
         releases += w.releases;

@@ -70,8 +70,8 @@ local MUTANTS = {
   {
     "acts on DELETED",
     "reconcile/task/stored.c",
-    "if (deleted || !fl_finalizer_is_due",
-    "if (!fl_finalizer_is_due",
+    "if (deleted || !fl_cleanup_is_due",
+    "if (!fl_cleanup_is_due",
   },
   {
     "cleans up a live object",
@@ -423,7 +423,7 @@ local MUTANTS = {
   {
     "undo: cleans up before the time is up",
     "core/policy.c",
-    "standing->is_soft = fl_soft_period(finalizer, facts->keys, object) > 0;",
+    "standing->is_soft = !lives && fl_soft_period(finalizer, facts->keys, object) > 0;",
     "",
   },
   {
@@ -492,6 +492,43 @@ local MUTANTS = {
     "reconcile/task/late.c",
     "slot->reconciler->home && is_whole",
     "false",
+  },
+  {
+    "deselect: trusts a selection that has changed",
+    "core/deselection.c",
+    "if (!has_left_by_itself(finalizer, object, last, facts))",
+    "if (false)",
+  },
+  { "deselect: overlooks a new when", "core/deselection.c", "runner->version(runner)", "0" },
+  {
+    "deselect: does not ask the selection again",
+    "reconcile/task/cleanup.c",
+    "fl_run_may_turn_back(run) && fl_run_turns_back(run)",
+    "false",
+  },
+  {
+    "deselect: begins on an object that has changed",
+    "reconcile/task/selection.c",
+    "fl_version_hash(editor->seen) != run->judged_version",
+    "false",
+  },
+  {
+    "deselect: attempts with no record of the beginning",
+    "reconcile/task/cleanup.c",
+    "fl_task_advance(task, FL_PHASE_BEGIN);",
+    "fl_task_advance(task, FL_PHASE_ATTEMPT);",
+  },
+  {
+    "deselect: releases an object that is selected again",
+    "reconcile/task/release.c",
+    "task->pending->judged_version == fl_version_hash(run->editor.seen)",
+    "true",
+  },
+  {
+    "deselect: takes a success for a later cleanup's",
+    "reconcile/task/release.c",
+    "record.state == FL_SELECTION_BEGUN && record.round == task->round",
+    "true",
   },
 }
 

@@ -14,6 +14,7 @@
  *   judge.c    the invariants of docs/guarantees.md
  *   strain.c   another kind of run, with many objects and no faults but overload
  *   undo.h     a third kind, with tombstones, late cleanups, copies and restores
+ *   deselect.c a fourth, with labels that flap and selections that are mistyped
  */
 #ifndef FL_SPEC_SIMULATION_H
 #define FL_SPEC_SIMULATION_H
@@ -156,6 +157,9 @@ double world_seconds(world *w, double most);
 
 /* Moves time on to the next timer, and at most to `limit`. */
 void world_step(world *w, double limit);
+
+/* Lets time pass in a run that has a judge of its own. */
+void world_pass_unjudged(world *w, double seconds);
 void world_edit_soon(world *w, unsigned key);
 void world_trace(const world *w, const char *format, ...) FL_PRINTF(2);
 
@@ -280,6 +284,10 @@ void strain_run(world *w, uint64_t seed, bool is_traced);
 /* undo.c */
 
 void undo_run(world *w, uint64_t seed, bool is_traced);
+
+/* deselect.c */
+
+void deselect_run(world *w, uint64_t seed, bool is_traced);
 
 /* judge.c */
 

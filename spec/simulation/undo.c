@@ -1,6 +1,5 @@
 #include "undo.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "core/options.h"
@@ -8,8 +7,7 @@
 enum {
     PERIOD = 60,
     READY_SECONDS = 10, /* for an engine to watch, or to save a tombstone, when nothing is spoilt */
-    SETTLE_SECONDS = 3000,
-    MOST_STEPS = 200000
+    SETTLE_SECONDS = 3000
 };
 
 fl_json *undo_ask(undoing *u, fl_verb verb, const fl_kind *kind, const char *name, fl_json *body)
@@ -132,26 +130,6 @@ static bool is_watched(const undoing *u, const fate *f)
     return false;
 }
 
-static void pass(undoing *u, double seconds)
-{
-    world *w = u->world;
-
-    for (const double end = w->clock.virtual_now + seconds; w->clock.virtual_now < end;) {
-        double next = w->clock.first ? fmin(end, w->clock.first->due) : end;
-
-        for (engine *e = w->engines; e < w->engines + ENGINES; e++)
-            next = e->clock.first ? fmin(next, e->clock.first->due) : next;
-        w->clock.virtual_now = fmax(w->clock.virtual_now, next);
-        for (engine *e = w->engines; e < w->engines + ENGINES; e++)
-            e->clock.virtual_now = w->clock.virtual_now;
-        fl_clock_fire(&w->clock);
-        for (engine *e = w->engines; e < w->engines + ENGINES; e++)
-            fl_clock_fire(&e->clock);
-        if (++w->steps > MOST_STEPS)
-            judge_fail(w, "the engine spins");
-    }
-}
-
 /* Users */
 
 unsigned undo_create(undoing *u, unsigned name, unsigned id)
@@ -216,7 +194,7 @@ static void disturb(undoing *u)
         undo_create(u, name, 0);
     } else if (choice < 35) {
         const unsigned made = undo_create(u, name, 0);
-        pass(u, world_seconds(w, 2 * w->latency));
+        world_pass_unjudged(w, world_seconds(w, 2 * w->latency));
         delete_object(u, made);
     } else if (choice < 39) {
         undo_create(u, name, u->fates[uid].id);
@@ -227,7 +205,7 @@ static void disturb(undoing *u)
         delete_object(u, uid);
     } else if (choice < 85 && u->fates[uid].has_tombstone) { /* just as its time is up */
         const double due = u->fates[uid].deleted_at + u->period + world_seconds(w, 3);
-        pass(u, due - w->clock.virtual_now);
+        world_pass_unjudged(w, due - w->clock.virtual_now);
         restorer_start(u, uid);
     } else {
         restorer_start(u, uid);
@@ -275,7 +253,7 @@ static void settle(undoing *u)
         if (w->clock.virtual_now > end)
             judge_fail(w, "%s", undo_judge_unsettled(u));
         tidy(u);
-        pass(u, 15);
+        world_pass_unjudged(w, 15);
     }
 }
 
@@ -313,7 +291,7 @@ void undo_run(world *w, uint64_t seed, bool is_traced)
     boot(&u, &w->engines[0]);
 
     for (unsigned left = 8 + world_pick(w, 25); left; left--) {
-        pass(&u, world_seconds(w, world_chance(w, 50) ? 0.5 : 20));
+        world_pass_unjudged(w, world_seconds(w, world_chance(w, 50) ? 0.5 : 20));
         disturb(&u);
     }
     settle(&u);

@@ -224,6 +224,24 @@ static void pass(world *w, double seconds)
         world_step(w, end);
 }
 
+void world_pass_unjudged(world *w, double seconds)
+{
+    for (const double end = w->clock.virtual_now + seconds; w->clock.virtual_now < end;) {
+        double next = w->clock.first ? fmin(end, w->clock.first->due) : end;
+
+        for (engine *e = w->engines; e < w->engines + ENGINES; e++)
+            next = e->clock.first ? fmin(next, e->clock.first->due) : next;
+        w->clock.virtual_now = fmax(w->clock.virtual_now, next);
+        for (engine *e = w->engines; e < w->engines + ENGINES; e++)
+            e->clock.virtual_now = w->clock.virtual_now;
+        fl_clock_fire(&w->clock);
+        for (engine *e = w->engines; e < w->engines + ENGINES; e++)
+            fl_clock_fire(&e->clock);
+        if (++w->steps > 2ULL * MOST_STEPS)
+            judge_fail(w, "the engine spins");
+    }
+}
+
 /* One run */
 
 static void disturb(world *w)

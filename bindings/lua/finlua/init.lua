@@ -6,6 +6,7 @@ local native = ...
 ---@field id string The object's first UID, which survives a restore. Name its outside data by this.
 ---@field attempt integer From 1.
 ---@field dry_run boolean
+---@field deselected boolean Whether the cleanup runs because of `on_deselect`.
 ---@field selected boolean Whether the object matches `namespaces`, `selector` and `when` now.
 ---@field retained boolean The annotation `finlua/retain` asks that the data be kept. Only with `retain = false` does the script then run.
 ---@field orphaned boolean The engine has seen that the object was deleted with `--cascade=orphan`.
@@ -48,7 +49,9 @@ local native = ...
 ---@field verify_cascade? boolean Makes `ctx.orphaned` certain; where it cannot be, the cleanup waits for an approval.
 ---@field copies? "hold"|"skip"|"fresh" What becomes of the cleanup of a copy that is not adopted; "hold".
 ---@field retain? boolean `false` runs the cleanup although the object has `finlua/retain`.
+---@field on_deselect? "keep"|"release"|"finalize" What happens when a live object is no longer selected.
 ---@field late? boolean Whether an object that is deleted before it had the key is cleaned up all the same.
+---@field inventory_every? number|false Seconds between the inventories of a running engine; a day by default.
 ---@field inventory? fun(): table[] For `finlua sweep`: what exists outside, as the objects that it belongs to.
 
 ---@class finlua.Options: finlua.KeyOptions

@@ -230,13 +230,13 @@ end
 
 ---As `finlua approve`.
 ---@param key string
----@param ... table Objects that are being deleted, or that have a tombstone.
+---@param ... table Objects that are being deleted or are deselected, or that have a tombstone.
 function Test:approve(key, ...)
   check.value("the key", key, "text")
   for i = 1, math.max(1, select("#", ...)) do
     local client, wanted = client_for(self, (select(i, ...)))
     local obj = self:get(wanted)
-    local patch = obj and obj:is_deleting() and harness.approval(self.core, obj, key)
+    local patch = obj and harness.approval(self.core, obj, key)
     if patch and next(patch.metadata.annotations) then
       client:patch(wanted:get_name(), patch)
     elseif not harness.approve_tombstone(self.core, wanted:get_uid(), key) then

@@ -129,11 +129,15 @@ return function()
   local wanted = reach and cluster.kinds_of(reach.resources) or cluster.kinds()
   local function visit(target)
     local obj = target.obj
-    if obj:is_deleting() and native.holding(obj, names) then
-      local entry = targets.entry(target)
-      entry.seconds, entry.hold = math.floor(time.deletion_age(obj) or 0), hold_of(target, names)
+    local holding = native.holding(obj, names)
+    if holding then
+      local entry, since = targets.entry(target), native.deselected_at(obj, holding)
+      local age = since and math.max(0, native.cluster_now() - since) or time.deletion_age(obj)
+      entry.seconds, entry.hold = math.floor(age or 0), hold_of(target, names)
+      entry.deselected = since and true
       table.insert(entries, entry)
-      table.insert(rows, { targets.label(target), command.age(entry.seconds) .. " ago" })
+      local ago = command.age(entry.seconds) .. " ago"
+      table.insert(rows, { targets.label(target), since and "no; deselected " .. ago or ago })
       paused[#paused + 1] = entry.hold == "pause" and target or nil
     end
   end

@@ -176,7 +176,7 @@ return function()
         and is_approved(leases, seen, found.all)
     end
     local skips = removes
-      and obj:is_deleting()
+      and (obj:is_deleting() or native.holding(obj, found.all) ~= nil)
       and prefix == ""
       and not found.heir
       and not found.doubt

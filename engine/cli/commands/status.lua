@@ -9,6 +9,7 @@ local cluster = require "finlua.internal.cluster"
 local command = require "finlua.internal.command"
 local evidence = require "commands.status.evidence"
 local find_engines = require "commands.status.engines"
+local find_inventories = require "commands.status.inventories"
 local holders = require "commands.status.holders"
 local json = require "finlua.json"
 local kinds = require "finlua.internal.kinds"
@@ -66,7 +67,7 @@ local function explain(may_be_gone)
       end
       local keys = table.concat(obj:get_finalizers(), ", ")
       local live = "it is not being deleted" .. (keys ~= "" and "; it has " .. keys or "")
-      roots[#roots + 1] = obj:is_deleting() and world.follow(target)
+      roots[#roots + 1] = (obj:is_deleting() or holders.is_deselected(obj)) and world.follow(target)
         or node.of(target, Reason.new("live", live))
     elseif not (may_be_gone or has_tombstone) then
       command.refuse("there is no %s, and no such script", operand)
@@ -94,14 +95,16 @@ local function find_deleted()
 
   ---@param target finlua.Target
   local function visit(target)
-    deleted[#deleted + 1] = target.obj.metadata.deletionTimestamp and { target, world.entry(target) }
-      or nil
+    local is_due = target.obj.metadata.deletionTimestamp or holders.is_deselected(target.obj)
+    deleted[#deleted + 1] = is_due and { target, world.entry(target) } or nil
   end
   local unread = command.finalizers[1]
       and cluster.each(kinds_of_scripts(), command.namespaces, visit)
     or world.scan_all(visit)
   table.sort(deleted, function(a, b)
-    return a[2].seconds > b[2].seconds or a[2].seconds == b[2].seconds and a[2].uid < b[2].uid
+    local left, right =
+      a[2].seconds or a[2].deselectedSeconds, b[2].seconds or b[2].deselectedSeconds
+    return left > right or left == right and a[2].uid < b[2].uid
   end)
 
   -- Nobody asked about the Namespaces of -n, so it is no problem if they may not be read.
@@ -131,8 +134,9 @@ local function find_pauses(entries)
     for _, outer in ipairs(entries) do
       for _, entry in ipairs(outer.contents or { outer }) do
         local waits = false
-        for _, holder in ipairs(entry.deleting and entry.finalizers or {}) do
-          waits = waits or list.has(names, holder.key)
+        for _, holder in ipairs(entry.finalizers or {}) do
+          waits = waits
+            or (entry.deleting or holder.deselectedSeconds) and list.has(names, holder.key)
         end
         pause.waiting = pause.waiting + (waits and 1 or 0)
       end
@@ -156,6 +160,7 @@ local function look(may_be_gone)
     tree = shape_tree(roots),
     pauses = find_pauses(entries),
     engines = find_engines(world.leases()),
+    inventories = names_objects and json.array() or find_inventories(world.leases()),
     unread = cluster.unread,
     problems = check.merged(cluster.problems),
   }

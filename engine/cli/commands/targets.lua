@@ -125,7 +125,7 @@ function targets.each(leases, visit, takes_live)
   local key, words, wanted, named, missing = command.operands[1], {}, {}, {}, 0
   local tombstones = command.operands[2] and targets.tombstones(leases, key) or {}
   local function is_meant(obj)
-    return (takes_live or obj:is_deleting())
+    return (takes_live or obj:is_deleting() or native.holding(obj, leases:names(key)))
       and list.find(leases:names(key), function(name)
         return obj:has_finalizer(name)
       end)
@@ -248,7 +248,7 @@ function targets.annotate(target, known, plan)
   ---@type finlua.Object?
   local seen = target.obj
   for try = 1, MOST_TRIES do
-    local names = seen and seen:is_deleting() and native.holding(seen, known)
+    local names = seen and native.holding(seen, known)
     local annotations = seen and names and plan(seen, names)
     if not seen or not annotations then
       break

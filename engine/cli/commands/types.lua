@@ -17,6 +17,7 @@
 ---@field save fun(path: string, text: string, may_replace: boolean): boolean
 ---@field holding fun(obj: table, known: string[]): string[]?
 ---@field recorded_names fun(obj: table, name: string): string[]
+---@field deselected_at fun(obj: table, names: string[]): integer?
 ---@field held_keys fun(obj: table): string[]
 ---@field journal fun(obj: table, names: string[]): table|string|nil
 ---@field forget fun(obj: table, names: string[], steps: string[]): { annotations: table<string, string>, steps: string[] }
@@ -32,7 +33,6 @@
 ---@field guard_resource string
 ---@field guard_selector string
 ---@field guard_version string
----@field pauses_lease string
 ---@field engine_label string
 ---@field engine_record fun(lease: table): table?
 ---@field confirmations fun(lease: table?): table<string, table>

@@ -78,14 +78,15 @@ bool fl_annotation_goes_with(const fl_json *annotation, const fl_json *object, c
            is_among(annotation, FL_APPROVED_PREFIX, names) ||
            is_among(annotation, FL_RETIRED_PREFIX, names) ||
            is_among(annotation, FL_RESTORING_PREFIX, names) ||
+           is_among(annotation, FL_SELECTION_PREFIX, names) ||
            fl_journal_goes_with(annotation, object, names, heirs);
 }
 
 bool fl_is_record_of_deletion(const char *name)
 {
-    static const char *const prefixes[] = {FL_HELD_PREFIX,     FL_JOURNAL_PREFIX, FL_RETRY_PREFIX,
-                                           FL_APPROVED_PREFIX, FL_CLEANED_PREFIX, FL_RETIRED_PREFIX,
-                                           FL_RESTORING_PREFIX};
+    static const char *const prefixes[] = {
+        FL_HELD_PREFIX,    FL_JOURNAL_PREFIX, FL_RETRY_PREFIX,     FL_APPROVED_PREFIX,
+        FL_CLEANED_PREFIX, FL_RETIRED_PREFIX, FL_RESTORING_PREFIX, FL_SELECTION_PREFIX};
 
     for (size_t i = 0; i < FL_COUNT(prefixes); i++)
         if (fl_text_starts(name, prefixes[i]))

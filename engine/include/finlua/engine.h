@@ -290,6 +290,8 @@ typedef struct finlua_trial {
     bool copy;    /* the objects are created as copies, as from a backup */
     bool adopt;   /* the copies among them are adopted before they are deleted */
     bool restore; /* they are restored once they are deleted, before any time passes */
+
+    bool deselect; /* they lose all their labels, in place of being deleted */
 } finlua_trial;
 
 /* Takes objects through add, delete and cleanup in memory, on a virtual clock. It works once, on an

@@ -109,13 +109,54 @@ static bool restore_pause(fl_slot *slot)
     return true;
 }
 
+/* An object may have fallen out by an edit of the script, and nobody has resumed the key since.
+ * False when out of memory. */
+static bool pause_for_edit(fl_slot *slot)
+{
+    fl_reconciler *reconciler = slot->reconciler;
+    fl_pauses *pauses = &reconciler->options.brakes->pauses;
+
+    if (!slot->resume_after || !slot->finalizer)
+        return true;
+    const fl_pause pause = fl_pause_of(pauses, slot->finalizer->names);
+    const fl_pause_change change = {
+        .is_on = true,
+        .is_brake = true,
+        .by = "its brake",
+        .reason = "its selection has changed, and objects have fallen out of it",
+        .now = fl_reconciler_now(reconciler)};
+    if (!pause.is_on && pause.resumed_at <= slot->resume_after) {
+        if (!fl_pauses_set(pauses, slot->finalizer->names, change))
+            return false;
+        announce_trip(slot, NULL);
+        fl_pause_lease_sync(reconciler->pause_lease);
+        fl_holds_review(slot);
+    }
+    slot->resume_after = 0;
+    return true;
+}
+
+/* Nothing waits for a resume once a person has approved it. */
+static void note_edit(fl_slot *slot, const fl_json *object)
+{
+    const int64_t after = fl_deselection_of(slot->finalizer, object).resume_after_ms;
+    fl_auto_json *approval =
+        after ? fl_mark_read(object, FL_APPROVED_PREFIX, slot->finalizer->names) : NULL;
+
+    if (after > slot->resume_after && !approval) {
+        slot->resume_after = after;
+        fl_holds_review(slot);
+    }
+}
+
 static bool check_lane(fl_slot *slot, const fl_json *object)
 {
     fl_reconciler *reconciler = slot->reconciler;
     const fl_reading reading = reconciler->options.brakes->pauses.reading;
     fl_lane *lane = &slot->lane;
     bool is_open = reading == FL_READING_DONE && fl_rivals_are_known(reconciler->rivals) &&
-                   fl_home_is_settled(reconciler->home) && restore_pause(slot);
+                   fl_home_is_settled(reconciler->home) && pause_for_edit(slot) &&
+                   restore_pause(slot);
 
     if (is_open && slot->finalizer && slot->finalizer->brake.max) {
         const fl_trip trip = has_listed(slot) ? fl_meter_judge(slot->meter, slot->finalizer,
@@ -149,8 +190,9 @@ bool fl_holds_count(fl_slot *slot, const fl_json *object)
     const fl_reconciler_options *options = &slot->reconciler->options;
     const fl_json *names = slot->finalizer->names;
 
-    if (!fl_finalizer_is_due(slot->finalizer, object))
+    if (!fl_cleanup_is_due(slot->finalizer, object))
         return true;
+    note_edit(slot, object);
 
     if (options->home && options->name && fl_held_is_paused(object, names)) {
         slot->has_seen_pause = true;

@@ -84,7 +84,7 @@ static fl_json *plan(fl_editor *editor, fl_error *err)
     const fl_finalizer *finalizer = fl_task_slot(r->task)->finalizer;
     char name[FL_ANNOTATION_NAME_SIZE];
 
-    if (!finalizer || !fl_finalizer_is_due(finalizer, editor->seen) ||
+    if (!finalizer || !fl_cleanup_is_due(finalizer, editor->seen) ||
         !fl_annotation_name(name, FL_HELD_PREFIX, finalizer->key) ||
         (*r->held.hold && says_so(r->task, editor->seen, r->message)))
         return fl_plan_nothing(err);

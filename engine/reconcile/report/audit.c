@@ -81,7 +81,8 @@ static void note_object(fl_trail *trail, const fl_json *object, const fl_finaliz
 void fl_audit_note_object(fl_task *task, const fl_json *object, const fl_finalizer *finalizer,
                           const fl_json *retirement)
 {
-    if (!fl_task_options(task)->audit || finalizer->is_derived || !fl_meta_is_deleting(object) ||
+    if (!fl_task_options(task)->audit || finalizer->is_derived ||
+        (!task->round && !fl_meta_is_deleting(object)) ||
         (!task->trail && !(task->trail = calloc(1, sizeof *task->trail))))
         return;
     note_object(task->trail, object, finalizer, task->group->reconciler->adoptions);
@@ -145,6 +146,7 @@ typedef struct entry {
     const fl_json *object; /* NULL for want of memory */
     int64_t deleted_at;
     unsigned attempts;
+    bool is_deselected;
 } entry;
 
 static void append(const fl_reconciler_options *options, entry e, const fl_trail *trail)
@@ -168,6 +170,7 @@ static void append(const fl_reconciler_options *options, entry e, const fl_trail
         fl_json_add(fields, "object", describe(e.object, trail)) &&
         fl_json_add(fields, "retained", fl_json_new_bool(is_retained)) &&
         fl_json_set_string(fields, "deletedAt", deleted_at) &&
+        (!e.is_deselected || fl_json_add(fields, "deselected", fl_json_new_bool(true))) &&
         fl_json_add(fields, "attempts", fl_json_new_int(e.attempts)) &&
         add_stored(fields, "steps", trail->steps ? trail->steps : "[]") &&
         fl_json_set_string(fields, "script", trail->script) &&
@@ -188,7 +191,7 @@ void fl_audit_task(const fl_task *task, const char *outcome, const char *message
     fl_auto_json *object = fl_task_identity(task);
     append(fl_task_options(task),
            (entry){fl_task_slot(task)->key, outcome, message ? message : reason, object,
-                   task->standing.due_at, task->attempts},
+                   task->standing.due_at, task->attempts, task->round != 0},
            trail);
 }
 
@@ -204,6 +207,6 @@ void fl_audit_missed(const fl_slot *slot, const fl_json *object, const char *out
     fl_meta_deleted_at(object, &deleted_at);
     note_object(&trail, object, slot->finalizer, slot->reconciler->adoptions);
     note_script(&trail, slot->finalizer);
-    append(options, (entry){slot->key, outcome, message, object, deleted_at, 0}, &trail);
+    append(options, (entry){slot->key, outcome, message, object, deleted_at, 0, false}, &trail);
     clear(&trail);
 }

@@ -241,6 +241,12 @@ static const char *const CAUSES[] = {
  * key, and none for each task. */
 const char *fl_report_ending(const fl_task *task, fl_ending ending)
 {
+    if (ending == FL_END_REVIVED && task->round) {
+        static const char why[] = "it is selected again, or is deleted, or the script has changed";
+
+        fl_task_log(task, FINLUA_INFO, "its deselection is over: %s", why);
+        return why;
+    }
     const char *message = ending == FL_END_ABANDONED ||
                                   (ending == FL_END_RELEASED && task->pending->result.is_retained)
                               ? task->pending->result.message

@@ -9,6 +9,7 @@
 #include "object/names.h"
 #include "reconcile/report/report.h"
 #include "reconcile/task/fights.h"
+#include "reconcile/task/selection.h"
 #include "reconcile/watch/copies.h"
 #include "reconcile/watch/missed.h"
 #include "reconcile/watch/rights.h"
@@ -57,7 +58,8 @@ static void remember_essentials(fl_task *task, const fl_json *object)
     for (size_t i = 0; i < FL_COUNT(keys); i++)
         ok = ok && fl_json_copy_member(metadata, fl_json_get(object, "metadata"), keys[i]);
     fl_json_each (annotation, fl_meta_get(object, FL_META_annotations))
-        if (fl_text_starts(fl_json_key(annotation), FL_ID_PREFIX))
+        if (fl_text_starts(fl_json_key(annotation), FL_ID_PREFIX) ||
+            fl_is_record_of_deletion(fl_json_key(annotation)))
             ok = ok && fl_json_add(fl_json_ensure(metadata, "annotations", FL_JSON_OBJECT),
                                    fl_json_key(annotation), fl_json_copy(annotation));
     fl_task_remember(task, ok ? essentials : NULL);
@@ -79,7 +81,9 @@ static void begin(fl_task *task, fl_source *source)
 static bool is_stripped(const fl_source *source, const fl_json *object)
 {
     fl_list_each_of (fl_binding, in_source, binding, &source->bindings)
-        if (fl_finalizer_holds(binding->slot->finalizer, object))
+        if (fl_finalizer_holds(binding->slot->finalizer, object) ||
+            fl_selection_read(object, binding->slot->finalizer->names).state ==
+                FL_SELECTION_RELEASED)
             return false;
     return *fl_written_id(object) && (!fl_json_first(fl_meta_get(object, FL_META_finalizers)) ||
                                       !fl_missed_is_new(source, object));
@@ -98,8 +102,10 @@ static bool observe(fl_source *source, fl_tasks *group, const fl_json *object, b
     begin(task, source);
 
     /* Ids take long, and must leave the room for snapshots to what is urgent. */
-    if (!source->whole && !task->failures &&
-        (group == &source->additions || group->by_id.count < 1000))
+    if (fl_selection_is_on(object))
+        fl_task_remember(task, NULL); /* the event may lack the records that go with that one */
+    else if (!source->whole && !task->failures &&
+             (group == &source->additions || group->by_id.count < 1000))
         remember_essentials(task, object);
     return true;
 }
@@ -154,6 +160,37 @@ static fl_json *add_id(fl_run *run, fl_json *patch, fl_error *err)
                    fl_no_memory(err));
 }
 
+static fl_json *add_records(fl_run *run, fl_json *patch, fl_error *err)
+{
+    const fl_editor *editor = &run->editor;
+    bool ok = true;
+
+    if (!patch || is_stamping(run->task) || fl_task_slot(run->task))
+        return patch;
+    fl_list_each_of (fl_binding, in_source, binding, &run->task->source->bindings) {
+        fl_slot *slot = binding->slot;
+
+        if (fl_rights_may_add(binding, run->task->namespace) &&
+            (!slot->finalizer->runner->when || editor->seen_whole))
+            ok = ok &&
+                 fl_slot_plan_record(slot, editor->seen, fl_json_has_string(run->keys, slot->key),
+                                     patch, &run->must_ask_again);
+    }
+    return fl_json_keep_if(patch, ok || fl_no_memory(err));
+}
+
+/* A webhook may have dropped what was written. */
+static bool lacks_record(fl_run *run)
+{
+    fl_list_each_of (fl_binding, in_source, binding, &run->task->source->bindings)
+        if (!is_stamping(run->task) && !fl_task_slot(run->task) &&
+            fl_rights_may_add(binding, run->task->namespace) &&
+            (!binding->slot->finalizer->runner->when || run->editor.seen_whole) &&
+            fl_slot_wants_record(binding->slot, run->editor.seen, &run->must_ask_again))
+            return true;
+    return false;
+}
+
 static fl_json *plan_keys(fl_editor *editor, fl_error *err)
 {
     fl_run *run = FL_OWNER(editor, fl_run, editor);
@@ -175,7 +212,7 @@ static fl_json *plan_keys(fl_editor *editor, fl_error *err)
     }
     fl_json *patch = fl_plan_finalizers(editor->seen, ok ? wanted : NULL, err);
     fl_json_free(wanted);
-    return add_id(run, patch, err);
+    return add_records(run, add_id(run, patch, err), err);
 }
 
 static void back_off(fl_task *task)
@@ -214,7 +251,11 @@ static void fail(fl_run *run, const fl_error *err)
     const bool due = fl_complaint_is_due(&source->adding_complaint, options->clock, cause);
     fl_logf(options->log, due ? FINLUA_ERROR : FINLUA_DEBUG, about,
             "cannot %s, and will keep trying: %s",
-            is_stamping(run->task) ? "write its id" : "add the key", err->message);
+            is_stamping(run->task) ? "write its id"
+            : fl_json_first(run->keys) || !fl_selection_is_on(run->editor.seen)
+                ? "add the key"
+                : "note whether it is selected",
+            err->message);
     fl_json_each (key, run->keys)
         tell(run, fl_json_string(key), FINLUA_FAILED, err->message);
     if (err->code == 403)
@@ -302,7 +343,7 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
             slot->counts.added += strcmp(slot->key, key) == 0;
         fl_json_free(fl_json_detach(run->keys, item));
     }
-    if (result != FL_EDIT_GONE && run->must_ask_again)
+    if (result != FL_EDIT_GONE && (lacks_record(run) || run->must_ask_again))
         back_off(task);
     else if ((result != FL_EDIT_GONE || !task->has_uid) && task->news)
         look_again(task);

@@ -147,6 +147,8 @@ static void take_turn(fl_host_call *call, fl_slot *slot)
                "another engine has the key, so this one stands by");
     } else if (finalizer->protects && !call->is_served) {
         answer(call, slot, FINLUA_FAILED, FL_PROTECTS_NEEDS_A_WATCH);
+    } else if (finalizer->on_deselect && !call->is_served) {
+        answer(call, slot, FINLUA_FAILED, FL_DESELECTION_NEEDS_A_WATCH);
     } else if (finalizer->soft_delete > 0 && !call->is_served) {
         answer(call, slot, FINLUA_FAILED, FL_SOFT_DELETE_NEEDS_A_HOME);
     } else if (is_due && !fl_finalizer_retains(finalizer, pass->object) &&

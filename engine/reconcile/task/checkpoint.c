@@ -69,7 +69,10 @@ fl_phase fl_checkpoint_after_attempt(fl_run *run)
 
 static bool is_due(const fl_run *run)
 {
-    return fl_meta_is_deleting(run->editor.seen) &&
+    const int64_t round = run->task->round;
+
+    return (round ? fl_deselection_of(run->finalizer, run->editor.seen).round == round
+                  : fl_meta_is_deleting(run->editor.seen)) &&
            fl_meta_has_any_finalizer(run->editor.seen, run->task->pending->names);
 }
 

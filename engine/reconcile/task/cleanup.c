@@ -18,6 +18,7 @@
 #include "reconcile/task/namesake.h"
 #include "reconcile/task/release.h"
 #include "reconcile/task/retry.h"
+#include "reconcile/task/selection.h"
 #include "reconcile/task/soft_delete.h"
 
 /* An earlier key that the object has missed is not on it, and goes first all the same. */
@@ -67,6 +68,9 @@ void fl_cleanup_note_state(fl_task *task, const fl_json *object, const fl_finali
     fl_standing *standing = &task->standing;
     fl_auto_json *mark = fl_mark_read(object, FL_RETIRED_PREFIX, finalizer->names);
 
+    /* The ending of a deselection is told by what was known while it was due. */
+    if (task->round && fl_deselection_of(finalizer, object).round != task->round)
+        return;
     fl_standing_update(standing, finalizer, object, &facts);
     standing->is_orphaned = standing->is_orphaned || fl_was_orphaned(object);
     standing->is_plain = standing->is_plain || is_known_plain(task, object, finalizer);
@@ -164,6 +168,14 @@ static bool is_ready_for(const fl_run *run, fl_need need)
            fl_slot_wait_for_rate(slot) == 0;
 }
 
+/* A task is for one deletion or one deselection. The watch makes the task for the next. */
+static bool is_for(const fl_task *task, const fl_finalizer *finalizer, const fl_json *object)
+{
+    return task->group != &fl_task_slot(task)->cleanups[FL_STORED]
+               ? fl_meta_is_deleting(object)
+               : fl_deselection_of(finalizer, object).round == task->round;
+}
+
 static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
 {
     fl_run *run = FL_OWNER(editor, fl_run, editor);
@@ -179,7 +191,7 @@ static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
     const fl_decision decision = decide(task, fl_run_owner(run), editor->seen);
     const bool waits = decision.need == FL_NEEDS_HOLD || decision.need == FL_NEEDS_OTHER_KEY;
     const fl_task *rival = find_rival(run);
-    if (decision.need == FL_NEEDS_NOTHING)
+    if (decision.need == FL_NEEDS_NOTHING || !is_for(task, fl_run_owner(run), editor->seen))
         fl_task_end(task, fl_ending_of_needless(task, editor->seen));
     else if (task->pending && !fl_meta_has_any_finalizer(editor->seen, task->pending->names))
         fl_run_finish(run);
@@ -192,6 +204,11 @@ static void on_read(fl_editor *editor, fl_edit result, const fl_error *err)
         fl_task_rest(task, FL_REST_OTHER_TASK, -1, FL_PHASE_READ);
     else if (rival)
         fl_cleanup_wait(task, editor->seen, 1, "an attempt under an earlier name is still running");
+    else if (fl_run_may_turn_back(run) && fl_run_turns_back(run))
+        return;
+    else if (decision.need == FL_NEEDS_ATTEMPT && fl_run_may_turn_back(run) &&
+             fl_task_options(task)->duty != FL_REHEARSES)
+        fl_task_advance(task, FL_PHASE_BEGIN);
     else if (decision.need == FL_NEEDS_HISTORY)
         fl_task_advance(task, FL_PHASE_HISTORY);
     else if (decision.need == FL_NEEDS_RETAINING)
@@ -210,6 +227,28 @@ static void read_object(fl_run *run)
         fl_cleanup_hold(run->task, run->editor.seen, &decision);
     else
         run->task->group->subject->read(run, on_read);
+}
+
+/* Whether it was written or the object had changed, the object is judged again. */
+static void on_begun(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_run *run = FL_OWNER(editor, fl_run, editor);
+    fl_error dropped;
+
+    editor->pins_version = false;
+    if (result == FL_EDIT_WRITTEN && fl_run_may_turn_back(run)) {
+        fl_error_set(&dropped, FINLUA_ERR_REFUSED,
+                     "the server did not keep it; does a webhook change annotations?");
+        result = FL_EDIT_FAILED;
+        err = &dropped;
+    }
+    if (!fl_run_is_stopped_by(run, "mark the cleanup as begun", result, err))
+        on_read(editor, result, err);
+}
+
+static void begin(fl_run *run)
+{
+    fl_run_mark_begun(run, on_begun);
 }
 
 /* The attempt */
@@ -268,6 +307,7 @@ static void attempt(fl_run *run)
                         .is_orphaned = task->standing.is_orphaned,
                         .number = ++task->attempts,
                         .timeout = finalizer->timeout,
+                        .is_deselected = task->standing.is_deselected,
                         .is_swept = subject->is_gone};
     fl_error err;
 
@@ -324,8 +364,8 @@ static void after_run(fl_task *task)
 static fl_phase reconsider(fl_task *task)
 {
     fl_pending *pending = task->pending;
-    const bool stands =
-        pending && pending->verdict && pending->verdict != FL_GIVEN_UP && !pending->changes.after;
+    const bool stands = pending && pending->verdict && pending->verdict != FL_GIVEN_UP &&
+                        !pending->changes.after && !pending->judged_version;
 
     if (task->phase != FL_PHASE_CHECKPOINT)
         return stands && task->phase == FL_PHASE_RELEASE ? FL_PHASE_RELEASE : FL_PHASE_READ;
@@ -355,6 +395,7 @@ static void close_task(fl_task *task)
 const fl_task_type FL_CLEANUP = {.first = FL_PHASE_READ,
                                  .phases = {[FL_PHASE_READ] = read_object,
                                             [FL_PHASE_HISTORY] = fl_run_read_history,
+                                            [FL_PHASE_BEGIN] = begin,
                                             [FL_PHASE_ATTEMPT] = attempt,
                                             [FL_PHASE_CHECKPOINT] = fl_run_checkpoint,
                                             [FL_PHASE_SAVE] = save_changes,

@@ -7,7 +7,7 @@
 
 extern const fl_task_type FL_CLEANUP;
 
-/* What the task's object asks of the key that serves. A live object asks nothing. */
+/* What the task's object asks of the key that serves. */
 fl_decision fl_cleanup_decide(const fl_task *task, const fl_json *object);
 
 /* Keeps what the task must know of its object when it has none to hand. */

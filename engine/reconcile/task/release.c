@@ -19,7 +19,7 @@ bool fl_run_choose_names(fl_run *run)
 void fl_run_finish(fl_run *run)
 {
     fl_task *task = run->task;
-    const bool has_new_alias = !task->ending && task->group->subject->is_watched &&
+    const bool has_new_alias = !task->ending && !task->round && task->group->subject->is_watched &&
                                fl_finalizer_is_due(fl_run_owner(run), run->editor.seen);
 
     fl_task_end(task, fl_ending_of(task->pending->verdict));
@@ -27,17 +27,57 @@ void fl_run_finish(fl_run *run)
         fl_task_reopen(task);
 }
 
+/* A success answers for its own deselection alone. With no attempt, the decision holds only for the
+ * state that it was made on, since the object may be selected again by now. */
+static bool may_release_deselected(const fl_release *release)
+{
+    const fl_run *run = FL_OWNER(release, fl_run, release);
+    const fl_task *task = run->task;
+    const fl_selection record = fl_selection_read(run->editor.seen, task->pending->names);
+
+    if (task->pending->judged_version)
+        return task->pending->judged_version == fl_version_hash(run->editor.seen);
+    return record.state == FL_SELECTION_BEGUN && record.round == task->round;
+}
+
+/* The guard would otherwise take the object for one that a mover has stripped. */
+static bool mark_released(const fl_release *release, fl_json *patch)
+{
+    const fl_run *run = FL_OWNER(release, fl_run, release);
+
+    return fl_selection_write(patch, run->editor.seen, run->finalizer->key,
+                              (fl_selection){.state = FL_SELECTION_RELEASED});
+}
+
+static void on_unmet(fl_run *run)
+{
+    fl_task *task = run->task;
+
+    if (!task->round) {
+        fl_task_end(task, FL_END_REVIVED);
+    } else if (!task->pending->judged_version) {
+        fl_task_end(task, fl_ending_of_needless(task, run->editor.seen));
+    } else {
+        fl_task_forget_pending(task);
+        fl_task_rest(task, FL_REST_TURN, 0, FL_PHASE_READ);
+    }
+}
+
 static void on_released(fl_release *release, fl_released result, const fl_error *err)
 {
     fl_run *run = FL_OWNER(release, fl_run, release);
     fl_error put_back;
 
+    /* A webhook may give the key straight back to an object that is selected again. */
+    if (result == FL_RELEASE_PUT_BACK && run->task->round &&
+        fl_selection_read(run->editor.seen, run->keys).state == FL_SELECTION_RELEASED)
+        result = FL_RELEASE_DONE;
     switch (result) {
     case FL_RELEASE_DONE:
         fl_run_finish(run);
         break;
     case FL_RELEASE_UNMET:
-        fl_task_end(run->task, FL_END_REVIVED);
+        on_unmet(run);
         break;
     case FL_RELEASE_PUT_BACK:
         fl_error_set(&put_back, FINLUA_ERR_REFUSED,
@@ -61,6 +101,11 @@ void fl_run_release(fl_run *run)
     run->heirs = heir && !fl_json_equal(heir->names, run->keys) ? fl_json_copy(heir->names) : NULL;
     run->release = (fl_release){
         .editor = &run->editor, .keys = run->keys, .heirs = run->heirs, .done = on_released};
+    if (run->task->round) {
+        run->release.condition = run->task->pending->judged_version ? FL_IF_LIVE : FL_IN_ANY_STATE;
+        run->release.is_allowed = may_release_deselected;
+        run->release.amend = mark_released;
+    }
     if (run->keys) {
         fl_release_start(&run->release);
         return;

@@ -174,6 +174,7 @@ void fl_run_settle(fl_run *run, fl_verdict verdict, const char *why)
         return;
     }
     task->pending->verdict = verdict;
+    task->pending->judged_version = task->round ? fl_version_hash(run->editor.seen) : 0;
     task->pending->result = (fl_result){
         .outcome = FINLUA_RELEASED, .message = why, .is_retained = verdict == FL_SUCCEEDED};
     fl_task_advance(task, FL_PHASE_SAVE);

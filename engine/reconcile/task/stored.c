@@ -15,7 +15,7 @@ bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, 
     fl_task *task;
 
     /* A DELETED event still shows the key that was removed last. */
-    if (deleted || !fl_finalizer_is_due(slot->finalizer, object)) {
+    if (deleted || !fl_cleanup_is_due(slot->finalizer, object)) {
         task = fl_task_find(group, fl_meta_string(object, FL_META_uid));
         if (task && !deleted)
             fl_cleanup_note_state(task, object, slot->finalizer);
@@ -24,6 +24,11 @@ bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, 
                            deleted ? FL_END_OBJECT_GONE : fl_ending_of_needless(task, object));
         return true;
     }
+    const int64_t round = fl_deselection_of(slot->finalizer, object).round;
+    task = fl_task_find(group, fl_meta_string(object, FL_META_uid));
+    if (task && task->round != round)
+        fl_task_discard(task, task->ending ? task->ending : fl_ending_of_needless(task, object));
+
     const size_t count = group->by_id.count;
     if (!(task = fl_task_for_object(group, source->kind, object)))
         return false;
@@ -31,9 +36,10 @@ bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, 
     /* Any earlier state of the deleted object would have made the task. */
     task->standing.is_plain = task->standing.is_plain || (is_next && group->by_id.count > count);
     task->source = source;
+    task->round = round;
 
     /* An event may be late, and its journal would then have a step run that is done by now. */
-    if (!task->runs && task->phase == FL_PHASE_READ && slot->finalizer->metadata_only &&
+    if (!task->runs && task->phase == FL_PHASE_READ && slot->finalizer->metadata_only && !round &&
         !source->whole && task->rest != FL_REST_HOLD)
         fl_task_remember(task,
                          fl_journal_may_exist(object, slot->finalizer->names) ? NULL : object);

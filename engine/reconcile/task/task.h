@@ -16,6 +16,7 @@ typedef enum fl_phase {
     FL_PHASE_ADD,
     FL_PHASE_READ,
     FL_PHASE_HISTORY, /* the object's earlier states are read */
+    FL_PHASE_BEGIN,   /* a live object's record is marked as begun */
     FL_PHASE_ATTEMPT,
     FL_PHASE_CHECKPOINT, /* the journal of steps is written, during the attempt or after it */
     FL_PHASE_SAVE,       /* the attempt's changes are */
@@ -71,6 +72,7 @@ typedef struct fl_pending {
     fl_result result; /* its message is `message`, or a constant */
     char *message;
     fl_verdict verdict;
+    uint64_t judged_version; /* of a deselected object whose key goes with no attempt; else 0 */
 } fl_pending;
 
 /* What a task needs only while it runs. */
@@ -95,6 +97,7 @@ typedef struct fl_run {
     fl_timer timer;                                    /* for soft_delete.c */
     void (*on_looked)(struct fl_run *run, bool lives); /* for namesake.c */
     int64_t asked_version;                             /* for history.c */
+    uint64_t judged_version;                           /* for selection.c */
     bool is_rerouted; /* the status goes the other way than discovery says; see save.c */
     bool is_stale;    /* somebody else has changed the journal; see checkpoint.c */
     bool updated, status_updated;
@@ -198,6 +201,7 @@ struct fl_task {
     char *snapshot;      /* JSON from the last event, which spares the first run a read */
     double snapshot_at;
     fl_standing standing;
+    int64_t round;          /* of the one deselection that it is for; 0 for a deletion */
     struct fl_trail *trail; /* for audit.c */
 
     /* For annotation.c */
@@ -241,6 +245,12 @@ static inline const char *fl_task_uid(const fl_task *task)
     return task->has_uid ? task->node.key : "";
 }
 
+/* Never 0. */
+static inline uint64_t fl_version_hash(const fl_json *object)
+{
+    return fl_hash(fl_meta_string(object, FL_META_resource_version)) << 1 | 1;
+}
+
 /* How a cleanup ends once its key is off. */
 static inline fl_ending fl_ending_of(fl_verdict verdict)
 {
@@ -254,11 +264,15 @@ static inline fl_ending fl_ending_of(fl_verdict verdict)
  * its key, and a reload has dropped that alias. */
 static inline fl_ending fl_ending_of_needless(const fl_task *task, const fl_json *object)
 {
-    if (!fl_meta_is_deleting(object))
+    const fl_pending *pending = task->pending;
+
+    if (task->round && pending && pending->verdict && !pending->judged_version)
+        return FL_END_KEY_GONE; /* the key may have been added afresh */
+    if (!task->round && !fl_meta_is_deleting(object))
         return FL_END_REVIVED;
     fl_json_each (name, fl_meta_get(object, FL_META_finalizers))
         if ((uint32_t)fl_hash(fl_json_string(name)) == task->held_as)
-            return FL_END_DISMISSED;
+            return task->round ? FL_END_REVIVED : FL_END_DISMISSED;
     return FL_END_KEY_GONE;
 }
 

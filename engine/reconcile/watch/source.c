@@ -11,6 +11,7 @@
 #include "reconcile/report/report.h"
 #include "reconcile/task/add.h"
 #include "reconcile/task/namesake.h"
+#include "reconcile/task/selection.h"
 #include "reconcile/task/stored.h"
 #include "reconcile/watch/copies.h"
 #include "reconcile/watch/handover.h"
@@ -57,7 +58,9 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
              ok;
         if (may_add && options->duty == FL_REHEARSES)
             slot->counts.added += !reflector->synced && fl_slot_wants(slot, object, &(bool){false});
-        else if (may_add && !wanted && fl_slot_wants(slot, object, &wanted))
+        else if (may_add && !wanted &&
+                 (fl_slot_wants(slot, object, &wanted) ||
+                  fl_slot_wants_record(slot, object, &wanted)))
             wanted = true;
     }
     return fl_add_keys_observe(source, object, wanted, wants_id) && ok;
@@ -78,6 +81,7 @@ static bool matters(void *context, const fl_json *object)
             fl_task_find(&slot->cleanups[FL_STORED], uid) ||
             (!fl_meta_has_finalizer(object, slot->key) &&
              fl_slot_wants(slot, object, &(bool){false})) ||
+            fl_selection_matters(slot->finalizer, object) ||
             (!has_own_id && (fl_slot_wants_id(slot, object) || fl_copies_mind(slot, object))) ||
             (slot->copies.count && fl_copies_mind(slot, object)))
             return true;
@@ -262,9 +266,19 @@ static char *list_settling_keys(const fl_source *source)
         const fl_slot *slot = binding->slot;
 
         keys = fl_json_keep_if(keys, keys && !slot->finalizer->protects && !slot->is_derived &&
+                                         !slot->finalizer->on_deselect &&
                                          fl_json_append(keys, fl_json_new_string(slot->key)));
     }
     return keys ? fl_json_print(keys) : NULL;
+}
+
+/* A deselected object's annotations count as a deleted one's do. */
+static bool minds_deselection(const fl_source *source)
+{
+    fl_list_each_of (fl_binding, in_source, binding, &source->bindings)
+        if (binding->slot->finalizer->on_deselect)
+            return true;
+    return false;
 }
 
 static bool start(fl_source *source)
@@ -289,7 +303,8 @@ static bool start(fl_source *source)
                       .sieve = {matters, source},
                       .settled_by = source->settled_by,
                       .metadata_only = !source->whole,
-                      .detail = source->whole ? FL_FULL : FL_BRIEF_IF_LIVE},
+                      .detail =
+                          source->whole || minds_deselection(source) ? FL_FULL : FL_BRIEF_IF_LIVE},
             .watches_ahead = options->store->is_remote && options->duty == FL_WATCHES,
             .events = &EVENTS,
             .context = source};

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "core/deselection.h"
 #include "core/protects.h"
 #include "core/registry.h"
 #include "script/reload/shared.h"
@@ -136,10 +137,11 @@ static bool check_name(const fl_script_set *set, entry *e, const fl_finalizer *o
 
 bool fl_round_allows_options(const fl_script_set *set, const fl_finalizer *finalizer, fl_error *err)
 {
-    const char *why = finalizer->protects && set->refuses_protects ? FL_PROTECTS_NEEDS_A_WATCH
-                      : finalizer->soft_delete > 0 && set->refuses_soft_delete
-                          ? FL_SOFT_DELETE_NEEDS_A_HOME
-                          : NULL;
+    const char *why =
+        finalizer->protects && set->refuses_protects             ? FL_PROTECTS_NEEDS_A_WATCH
+        : finalizer->on_deselect && set->refuses_protects        ? FL_DESELECTION_NEEDS_A_WATCH
+        : finalizer->soft_delete > 0 && set->refuses_soft_delete ? FL_SOFT_DELETE_NEEDS_A_HOME
+                                                                 : NULL;
 
     return !why || fl_fail(err, FINLUA_ERR_SCRIPT, "%s: key \"%s\": %s", finalizer->origin,
                            finalizer->key, why);

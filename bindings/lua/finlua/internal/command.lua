@@ -15,6 +15,7 @@ local json = require "finlua.json"
 ---@field timeout number
 ---@field retain? boolean The engine releases the key for finlua/retain.
 ---@field soft_delete number 0 for none.
+---@field every_ms? integer Of its inventory, in a running engine.
 ---@field namespaces? string[]
 ---@field protects? string[]
 ---@field uses? { resource: string, subresource: string, verbs: string[], namespaces: string[]? }[]
@@ -25,6 +26,7 @@ local json = require "finlua.json"
 ---@field namespaces string[] Those of `-n`.
 ---@field is_connected boolean
 ---@field is_offline boolean Its cluster is one in memory.
+---@field is_daemon? boolean It runs inside an engine that serves.
 ---@field finalizers finlua.Registration[]
 ---@field scripts table<string, { text: string, is_file: boolean }>
 ---@field secrets table<string, string>

@@ -57,7 +57,7 @@ function ready.register(key, registration, defaults)
   registration = check.merged(defaults or {}, registration)
   if registration.retain then
     registration.finalize = function(obj, ctx)
-      if not ctx.selected then
+      if not ctx.deselected and not ctx.selected then
         return finlua.retained "the object is no longer selected"
       end
       return clean_up(obj, ctx)

@@ -20,6 +20,9 @@ local function are_all(targets, key)
     return other.obj:is_deleting() and other.obj:has_finalizer(key)
   end)
   return #held == #targets
+    and not list.find(targets, function(target)
+      return not target.obj:is_deleting()
+    end)
 end
 
 ---The objects that one command can name together with the step's own.

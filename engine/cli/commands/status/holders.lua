@@ -56,8 +56,24 @@ local function describe_key(obj, records, key)
     holder[field] = held[field]
   end
   holder.steps, holder.journalProblem = steps_of(records, names)
-  holder.ours = (holder.outcome or holder.steps or registration) ~= nil or holder.manager == "finlua"
+  local since = native.deselected_at(obj, names)
+  holder.deselectedSeconds = since and math.max(0, math.floor(native.cluster_now() - since))
+  holder.ours = (holder.outcome or holder.steps or registration or since) ~= nil
+    or holder.manager == "finlua"
   return holder, names
+end
+
+---Whether the object lives, and waits for a key whose selection it has left.
+---@param obj finlua.Object
+---@return boolean
+function holders.is_deselected(obj)
+  local metadata = obj.metadata
+  return metadata.finalizers ~= nil
+    and metadata.annotations ~= nil
+    and list.find(metadata.finalizers, function(key)
+        return native.deselected_at(obj, native.recorded_names(obj, key))
+      end)
+      ~= nil
 end
 
 ---A host may keep a finalizer of its own, and then only its annotation shows a key.
@@ -79,6 +95,9 @@ function holders.describe(obj)
       holder.listed, found[#found + 1] = false, holder.outcome and holder
     end
   end
+  local deselected = list.find(found, function(holder)
+    return holder.deselectedSeconds
+  end)
   return {
     apiVersion = obj.apiVersion,
     kind = obj.kind,
@@ -87,6 +106,7 @@ function holders.describe(obj)
     uid = obj:get_uid(),
     deleting = obj:is_deleting(),
     seconds = obj:is_deleting() and math.floor(time.deletion_age(obj) or 0) or nil,
+    deselectedSeconds = deselected and deselected.deselectedSeconds,
     finalizers = found,
   }
 end

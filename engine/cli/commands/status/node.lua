@@ -13,6 +13,7 @@ local node = {}
 ---@field uid? string
 ---@field target? finlua.Target
 ---@field seconds? integer Since it was deleted.
+---@field deselectedSeconds? integer Since it was deselected, if it lives.
 ---@field reasons finlua.Reason[]
 ---@field is_common? boolean Objects that wait for different ones have different causes.
 ---@field has_parent? boolean

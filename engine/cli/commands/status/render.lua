@@ -78,6 +78,10 @@ function add_node(lines, at, first, rest, namespace)
     .. paint("subject", label)
     .. (at.count > 1 and (" and %d more alike"):format(at.count - 1) or "")
     .. (first == "" and at.seconds and (", deleted %s ago"):format(command.age(at.seconds)) or "")
+    .. (
+      at.deselectedSeconds and (", deselected %s ago"):format(command.age(at.deselectedSeconds))
+      or ""
+    )
   namespace = at.kind == "Namespace" and at.name or at.namespace or namespace
   if #at.reasons == 1 then
     local said = headline(at.reasons[1])
@@ -94,7 +98,7 @@ function add_node(lines, at, first, rest, namespace)
   end
 end
 
----@param report { pauses: table[], engines: table[], tombstones: table[] }
+---@param report { pauses: table[], engines: table[], tombstones: table[], inventories: table[]? }
 ---@param nodes table[]
 ---@return string[] lines
 return function(report, nodes)
@@ -118,6 +122,10 @@ return function(report, nodes)
         command.age(waiting.dueSeconds)
       )
     ) .. paint("command", listing)
+    lines[#lines + 1] = ""
+  end
+  for _, entry in ipairs(report.inventories or {}) do
+    lines[#lines + 1] = paint("warning", entry.message)
     lines[#lines + 1] = ""
   end
   for i, entry in ipairs(report.engines) do

@@ -5,6 +5,7 @@ local advise = require "commands.status.advice"
 local check = require "finlua.internal.check"
 local command = require "finlua.internal.command"
 local json = require "finlua.json"
+local list = require "finlua.internal.list"
 local node = require "commands.status.node"
 local storage = require "commands.status.storage"
 local world = require "commands.status.world"
@@ -53,10 +54,14 @@ function world.follow(target)
   local found = node.of(target)
   found.seconds, open[entry.uid] = entry.seconds, {}
   command.progress("following %s", check.label(target.obj))
-  for _, general in ipairs(GENERAL) do
+  found.deselectedSeconds = entry.deselectedSeconds
+  for _, general in ipairs(entry.deselectedSeconds and {} or GENERAL) do
     found.reasons[#found.reasons + 1] = rule(general)(target, {}) or nil
   end
-  for _, holder in ipairs(entry.finalizers) do
+  local due = list.filter(entry.finalizers, function(holder)
+    return holder.deselectedSeconds or not entry.deselectedSeconds
+  end)
+  for _, holder in ipairs(due) do
     open[entry.uid].key = holder.key
     local chosen = rule(
       BY_KEY[holder.key]
@@ -164,6 +169,7 @@ local function shape(nodes)
       name = at.name,
       uid = at.uid,
       seconds = at.seconds,
+      deselectedSeconds = at.deselectedSeconds,
       count = #alike,
       reasons = reasons,
     }

@@ -34,7 +34,9 @@ local known_kinds = {}
 local function kinds_of(finalizer)
   known_kinds[finalizer] = known_kinds[finalizer]
     or kinds.of(finalizer.resources, function(_, why)
-      command.fail("%s: %s", finalizer.key, why)
+      local advice = "If its CRD has been deleted, apply that again and then sweep: a missing kind "
+        .. "does not prove that its objects are gone"
+      command.fail("%s: %s. %s", finalizer.key, why, advice)
     end)
   return known_kinds[finalizer]
 end
@@ -218,7 +220,7 @@ function entries.of_sources()
         and is_selected(entry, "labels")
       then
         missed[#missed + 1] = entry
-      elseif entry then
+      elseif entry and not document.deselected then -- its object may have got the key again
         settled[entry.key .. " " .. entry.object:get_uid()] = true
       end
     elseif not (document.level and document.message) then -- a Pod's log has both

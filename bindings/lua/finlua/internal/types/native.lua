@@ -157,6 +157,10 @@
 ---@field mark fun(obj: table, names: string[], mark: finlua.Mark): table<string, string>
 ---@field marked fun(obj: table, names: string[], kind: string): finlua.Mark?
 ---@field held fun(obj: table, names: string[]): table?
+---@field inventory_annotation fun(who: string): string
+---@field inventory_text fun(record: finlua.InventoryRecord): string
+---@field inventories fun(lease: table): table<string, finlua.InventoryRecord>
+---@field pauses_lease string
 ---@field has_begun fun(obj: table, names: string[]): boolean
 ---@field revived fun(obj: table, id: string, origins: table): table
 ---@field origins fun(obj: table): { from: string[], tombstones: string[] }?

@@ -67,7 +67,12 @@ local function explain_hold(target, holder, reason)
     or not homes[2] and world.leases():record_homes()[2] and homes[1]
     or world.leases().given
   for _, name in ipairs(check.sorted_keys(steps)) do
-    reason:suggest(name, { target = target, key = key, to = steps[name], also = also, home = home })
+    if name ~= "restore" or not holder.deselectedSeconds then
+      reason:suggest(
+        name,
+        { target = target, key = key, to = steps[name], also = also, home = home }
+      )
+    end
   end
   reason.cause = hold or "pause"
   if pause then

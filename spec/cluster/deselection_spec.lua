@@ -1,0 +1,182 @@
+-- on_deselect, on a real API server.
+local Installation = require "spec.support.installation"
+local Stage = require "spec.support.stage"
+local cluster = require "spec.support.cluster"
+local json = require "finlua.json"
+local support = require "spec.support.init"
+
+local K, contains, eventually = Stage.KEY, support.contains, support.eventually
+local FINALIZE = 'on_deselect = "finalize", brake = { max = 1000, per = 60 }'
+local TYPO = { select = 'selector = "managed=yse"', extra = FINALIZE }
+
+cluster.suite(describe, pending)("a deselection", function()
+  local stage
+
+  local function command(name, ...)
+    local args = { name, ... }
+    args[#args + 1] = "--own-namespace=" .. stage.namespace
+    local result = stage:finlua(args)
+    assert.equal(0, result.status, result.stderr)
+    return result.stdout
+  end
+
+  local function label(name, value)
+    stage.objects:patch(name, { metadata = { labels = { managed = value or json.null } } })
+  end
+
+  -- Waits until that many objects have this text in that annotation of the key's.
+  local function counts(wanted, prefix, text)
+    eventually(function()
+      local count = 0
+      for _, obj in ipairs(stage.objects:list()) do
+        count = count + ((obj:get_annotations()[prefix .. K] or ""):find(text, 1, true) and 1 or 0)
+      end
+      return count == wanted
+    end, 120)
+  end
+
+  local function are(wanted, state)
+    counts(wanted, "selection.finlua.", ('"state":"%s"'):format(state))
+  end
+
+  local function are_under(wanted, hold)
+    counts(wanted, "finlua.", ('"hold":"%s"'):format(hold))
+  end
+
+  before_each(function()
+    stage = Stage.new()
+  end)
+  after_each(support.cleanup)
+
+  it(
+    "cleans up after 500 Services through five kills, and a typo in the selector after none",
+    function()
+      stage = Stage.new "services"
+      local records, cleaned = {}, 0
+      stage.service:answer(function(request)
+        local name = request.path:sub(2)
+        records[name], cleaned = nil, cleaned + (records[name] and 1 or 0)
+        request:reply(204)
+      end)
+      local body = "time.sleep(math.random() / 5) " .. Stage.CALL .. "return true"
+      local engine = stage:start { extra = FINALIZE, body = body }
+      for i = 1, 550 do
+        records["s" .. i] = true
+        stage:create("s" .. i, nil, { spec = { type = "ExternalName", externalName = "a.test" } })
+      end
+      are(550, "selected")
+      for round = 0, 4 do
+        for i = 1, 100 do
+          label("s" .. 100 * round + i)
+        end
+        eventually(function()
+          return cleaned > 100 * round
+        end, 60)
+        engine.kill()
+        engine = stage:launch()
+      end
+      are(500, "released")
+      assert.same({ 500, 550 }, { cleaned, #stage.objects:list() })
+      assert.same({ {}, { K } }, { stage:keys "s500", stage:keys "s501" })
+
+      local calls = #stage.service.requests
+      stage:save("main.lua", TYPO)
+      engine:logs "its selection has changed"
+      are_under(50, "pause")
+      engine.kill()
+      stage:launch():logs "waiting: the key is paused"
+      contains(command("resume", K), "no; deselected")
+      stage:save("main.lua", { extra = FINALIZE })
+      are(50, "selected")
+      command("resume", K, "--yes")
+      label "s501"
+      are(501, "released")
+      assert.same({ 501, calls + 1 }, { cleaned, #stage.service.requests })
+    end
+  )
+
+  for what, edit in pairs {
+    selector = TYPO,
+    namespaces = { extra = FINALIZE .. ', namespaces = { "typo" }' },
+    when = { select = "when = function() return false end", extra = FINALIZE },
+    release = { select = TYPO.select, extra = 'on_deselect = "release"' },
+  } do
+    it("pauses the key after an edit across a restart, until a resume: " .. what, function()
+      local engine = stage:start { extra = FINALIZE }
+      stage:create "a"
+      are(1, "selected")
+      engine.kill()
+      stage:start(edit)
+      are_under(1, "pause")
+      assert.same({ 0, { K } }, { #stage.service.requests, stage:keys "a" })
+      command("resume", K, "--yes")
+      stage:has_keys("a", {})
+      assert.equal(what == "release" and 0 or 1, #stage.service.requests)
+    end)
+  end
+
+  it("pauses the key when a setting of its when has changed", function()
+    local when = "when = function(obj) return obj:get_labels().managed == finlua.config.word end"
+    local engine = stage:start({ select = when, extra = FINALIZE }, nil, "--set=word=yes")
+    stage:create "a"
+    are(1, "selected")
+    engine.kill()
+    stage:launch(nil, "--set=word=yse")
+    are_under(1, "pause")
+    assert.equal(0, #stage.service.requests)
+  end)
+
+  it("is shown, approved, retried and retired by the commands", function()
+    local slow = FINALIZE .. ", approval = true, retry = { min = 600 }"
+    local engine = stage:start { extra = slow }
+    stage:create "a"
+    stage:create "b"
+    are(2, "selected")
+    label "a"
+    label "b"
+    are_under(2, "approval")
+    for _, shown in ipairs { command "status", command("status", "configmap/a") } do
+      contains(shown, "deselected")
+      contains(shown, "it needs an approval")
+      support.lacks(shown, "finlua restore")
+    end
+
+    stage.service:answer(500)
+    command("approve", K, "configmap/a")
+    engine:logs "attempt 1 failed"
+    stage.service:answer(204)
+    command("retry", K, "configmap/a")
+    stage:has_keys("a", {})
+    command("retire", K, "configmap/b", "--yes")
+    engine:logs "finlua retire has taken the key"
+  end)
+
+  it("leaves no record once the key goes back to keep", function()
+    local engine = stage:start { extra = FINALIZE .. ", approval = true" }
+    stage:create "a"
+    are(1, "selected")
+    label "a"
+    are_under(1, "approval")
+    engine.kill()
+    stage:start {}
+    eventually(function()
+      return not next(Stage.annotations(stage.objects:get "a"))
+    end)
+    assert.same({ K }, stage:keys "a")
+  end)
+
+  cluster.since(30, it, pending)("leaves an object guarded that is selected again", function()
+    stage = Stage.new(cluster.crd())
+    stage:save("main.lua", { extra = FINALIZE })
+    local installed = Installation.new(stage)
+    installed:arm()
+    local engine = installed:launch()
+    are(1, "selected")
+    label "keyless"
+    are(1, "released")
+    engine.kill()
+    assert.is_nil(Installation.refusal(stage.objects, "keyless"))
+    label("keyless", "yes")
+    contains(Installation.refusal(stage.objects, "keyless"), "has yet to add")
+  end)
+end)
