@@ -9,6 +9,8 @@
 #include "cli/cli.h"
 #include "cli/natives.h"
 
+enum { GC_PAUSE_PERCENT = 400 };
+
 static bool is_terminal(int descriptor)
 {
     const char *term = getenv("TERM");
@@ -20,6 +22,8 @@ static void extend(lua_State *L)
 {
     const char *no_colour = getenv("NO_COLOR");
 
+    /* A command keeps most of what it makes until it ends, so frequent collections find little. */
+    lua_gc(L, LUA_GCINC, GC_PAUSE_PERCENT, 0, 0);
     fl_add_natives(L, program_natives);
     fl_add_natives(L, record_natives);
     fl_preload(L, command_modules);

@@ -14,7 +14,7 @@ static uint64_t mix(uint64_t hash, const char *text)
 }
 
 /* A stored format. What was judged for a release must not be cleaned up, so the option counts. */
-static int64_t hash_selection(const fl_finalizer *finalizer)
+int64_t fl_selection_hash(const fl_finalizer *finalizer)
 {
     fl_runner *runner = finalizer->runner;
     uint64_t hash = fl_hash(finalizer->on_deselect == FL_DESELECT_RELEASE ? "release" : "finalize");
@@ -33,9 +33,33 @@ fl_selection fl_deselection_of(const fl_finalizer *finalizer, const fl_json *obj
         return (fl_selection){0};
     const fl_selection record = fl_selection_read(object, finalizer->names);
     const bool waits = record.state == FL_SELECTION_DESELECTED && !fl_meta_is_deleting(object) &&
-                       record.hash == hash_selection(finalizer);
+                       record.hash == fl_selection_hash(finalizer);
 
     return waits || record.state == FL_SELECTION_BEGUN ? record : (fl_selection){0};
+}
+
+/* An object gets a later hold, or an attempt, only after a resume that has counted. */
+int64_t fl_awaits_resume(const fl_finalizer *finalizer, const fl_json *object)
+{
+    const fl_selection record = fl_deselection_of(finalizer, object);
+
+    return record.state == FL_SELECTION_DESELECTED && !fl_held_is_delayed(object, finalizer->names)
+               ? record.resume_after_ms
+               : 0;
+}
+
+bool fl_selection_is_spent(const fl_finalizer *finalizer, fl_keys keys, const fl_json *object)
+{
+    if (!finalizer->on_deselect || fl_meta_is_deleting(object) ||
+        fl_selection_read(object, finalizer->names).state != FL_SELECTION_RELEASED)
+        return false;
+    fl_json_each (name, fl_meta_get(object, FL_META_finalizers)) {
+        const fl_finalizer *other = keys.find(keys.context, fl_json_string(name));
+
+        if (other && other != finalizer && !other->is_derived)
+            return true;
+    }
+    return false;
 }
 
 bool fl_cleanup_is_due(const fl_finalizer *finalizer, const fl_json *object)
@@ -54,7 +78,7 @@ bool fl_selection_matters(const fl_finalizer *finalizer, const fl_json *object)
 static bool has_left_by_itself(const fl_finalizer *finalizer, const fl_json *object,
                                fl_selection last, const fl_selection_facts *facts)
 {
-    return last.state == FL_SELECTION_SELECTED && last.hash == hash_selection(finalizer) &&
+    return last.state == FL_SELECTION_SELECTED && last.hash == fl_selection_hash(finalizer) &&
            fl_finalizer_reaches(finalizer, object, facts->own_namespace);
 }
 
@@ -71,7 +95,7 @@ bool fl_decide_selection(const fl_finalizer *finalizer, const fl_json *object,
         return last.state != FL_SELECTION_NONE;
     if (last.state == FL_SELECTION_BEGUN && fl_finalizer_holds(finalizer, object))
         return false;
-    next->hash = hash_selection(finalizer);
+    next->hash = fl_selection_hash(finalizer);
     next->state = facts->is_selected ? FL_SELECTION_SELECTED : FL_SELECTION_DESELECTED;
     if (next->state == last.state && next->hash == last.hash)
         return false;

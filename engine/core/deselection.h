@@ -3,15 +3,27 @@
 #ifndef FL_CORE_DESELECTION_H
 #define FL_CORE_DESELECTION_H
 
+#include "core/after.h"
 #include "core/pauses.h"
 #include "core/records/selection.h"
 
 #define FL_DESELECTION_NEEDS_A_WATCH                                                               \
     "on_deselect needs an engine that watches the objects, such as finlua run"
 
+/* Never 0. */
+int64_t fl_selection_hash(const fl_finalizer *finalizer);
+
 /* The record of the deselection that has made the key's cleanup due, or a zeroed one. A deletion
  * takes the place of a deselection that has not begun. */
 fl_selection fl_deselection_of(const fl_finalizer *finalizer, const fl_json *object);
+
+/* In milliseconds: the time after which a person must resume the key, since the object may have
+ * fallen out by an edit of the script. 0 if it waits for no resume. */
+int64_t fl_awaits_resume(const fl_finalizer *finalizer, const fl_json *object);
+
+/* A record of a release says why an object has none of the engine's keys, and so that no mover has
+ * stripped it. This tells whether the object has another of them, so that the record must go. */
+bool fl_selection_is_spent(const fl_finalizer *finalizer, fl_keys keys, const fl_json *object);
 
 /* Whether the object waits for this cleanup, by its deletion or by its deselection. */
 bool fl_cleanup_is_due(const fl_finalizer *finalizer, const fl_json *object);

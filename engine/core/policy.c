@@ -31,7 +31,7 @@ void fl_standing_update(fl_standing *standing, const fl_finalizer *finalizer, co
     fl_meta_deleted_at(object, &standing->due_at);
     if (deselection.round)
         standing->due_at = deselection.at_ms / 1000;
-    standing->resume_after = deselection.resume_after_ms;
+    standing->resume_after = deselection.round ? fl_awaits_resume(finalizer, object) : 0;
     standing->is_deselected = deselection.round;
     standing->is_let_go = lives && finalizer->on_deselect == FL_DESELECT_RELEASE;
     standing->approved_at = time_of_mark(finalizer, object, FL_APPROVED_PREFIX);
@@ -119,8 +119,9 @@ fl_decision fl_decide_hold(const fl_finalizer *finalizer, fl_standing standing,
         return under(FL_HOLD_PAUSE);
     if (facts->pause.reading != FL_READING_DONE)
         return under(FL_HOLD_UNREAD);
-    if (standing.resume_after && facts->pause.resumed_at <= standing.resume_after &&
-        !standing.approved_at)
+    if (standing.resume_after && !standing.approved_at &&
+        (facts->pause.resumed_at <= standing.resume_after ||
+         facts->pause.resumed_at <= facts->edit_seen_at))
         return under(FL_HOLD_PAUSE);
     if (standing.is_retained)
         return (fl_decision){.need = FL_NEEDS_RETAINING};

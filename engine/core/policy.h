@@ -22,6 +22,7 @@ typedef struct fl_facts {
     const char *own_namespace; /* the engine's, or NULL */
     fl_due due;
     fl_pause pause;
+    int64_t edit_seen_at;          /* milliseconds: an earlier resume was for another selection */
     const fl_adoptions *adoptions; /* NULL without a home */
     bool keeps_tombstones;         /* the subject can be saved as one */
     double now;                    /* seconds since 1970, by the clock of the deletion timestamps */
@@ -42,7 +43,7 @@ typedef struct fl_standing {
     /* What the object says */
     int64_t due_at;       /* seconds: when it was deleted, or first seen deselected */
     int64_t approved_at;  /* milliseconds; 0 if it is not approved */
-    int64_t resume_after; /* milliseconds; as in fl_selection */
+    int64_t resume_after; /* as fl_awaits_resume gives it */
     fl_ownership ownership;
     bool is_deselected : 1;
     bool is_let_go : 1; /* it is deselected, and the key has on_deselect = "release" */

@@ -81,6 +81,9 @@ int64_t fl_held_tripped_at(const fl_json *object, const fl_json *names);
 /* Whether the object's annotation says that a pause holds it. */
 bool fl_held_is_paused(const fl_json *object, const fl_json *names);
 
+/* Whether it says that the key's `delay` or `approval` does. */
+bool fl_held_is_delayed(const fl_json *object, const fl_json *names);
+
 /* An approval, a retirement, a restore or a success of one deleted object: {uid, atMs, by, reason}.
  */
 fl_json *fl_mark_new(const fl_json *object, int64_t at_ms, const char *by, const char *reason);

@@ -113,6 +113,8 @@ typedef struct fl_slot {
     int64_t pause_at;     /* of the last pause or resume that the log has told of */
     bool has_seen_pause;  /* on an object, and has yet to compare that with the Lease */
     int64_t resume_after; /* the latest that an object waits for, until that too is compared */
+    int64_t selection;    /* as fl_selection_hash gave it at the last reload */
+    int64_t edit_seen_at; /* when an object was first seen to wait for one, under this selection */
     fl_counts counts;
     fl_complaint complaint;
 } fl_slot;

@@ -121,11 +121,16 @@ static uint64_t version(fl_runner *port)
 {
     const fl_script *script = FL_OWNER(port, runner, port)->script;
     uint64_t hash = script->hash;
+    uint64_t secrets = 0;
 
-    /* A sum, since the order of the settings means nothing. */
+    /* Sums, since the order of the settings means nothing. */
     for (const fl_setting *s = script->options->services.settings; s; s = s->next)
-        hash += fl_hash_bytes(fl_hash(s->name), s->value.data, s->value.size);
-    return hash;
+        *(s->is_secret ? &secrets : &hash) +=
+            fl_hash_bytes(fl_hash(s->name), s->value.data, s->value.size);
+
+    /* This ends up in annotations, where a whole hash would let anybody test guesses of a secret.
+     */
+    return hash + secrets % 65521;
 }
 
 static void free_runner(fl_runner *port)

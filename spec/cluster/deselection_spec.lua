@@ -141,9 +141,13 @@ cluster.suite(describe, pending)("a deselection", function()
       support.lacks(shown, "finlua restore")
     end
 
+    contains(stage:finlua({ "plan", "configmap/a" }).stdout, "it left the key's selection")
+
     stage.service:answer(500)
     command("approve", K, "configmap/a")
     engine:logs "attempt 1 failed"
+    counts(1, "finlua.", '"outcome":"failed"')
+    contains(stage:finlua({ "plan", "configmap/a" }).stdout, "its cleanup has begun")
     stage.service:answer(204)
     command("retry", K, "configmap/a")
     stage:has_keys("a", {})
@@ -163,6 +167,37 @@ cluster.suite(describe, pending)("a deselection", function()
       return not next(Stage.annotations(stage.objects:get "a"))
     end)
     assert.same({ K }, stage:keys "a")
+  end)
+
+  it("keeps a record of its release only while the object has no other key of ours", function()
+    stage:save("other.lua", { key = "example.com/other", select = 'selector = "managed=other"' })
+    stage:start { extra = FINALIZE }
+    stage:create "a"
+    are(1, "selected")
+    label "a"
+    are(1, "released")
+    label("a", "other")
+    stage:has_keys("a", { "example.com/other" })
+    are(0, "released")
+  end)
+
+  it("takes no resume from before a restart for a later typo, but keeps a delay", function()
+    local typo = { select = TYPO.select, extra = FINALIZE .. ", delay = 600" }
+    local engine = stage:start { extra = FINALIZE }
+    stage:create "a"
+    are(1, "selected")
+    stage:save("main.lua", typo)
+    are_under(1, "pause")
+    engine.kill()
+    command("resume", K, "--yes")
+    engine = stage:launch()
+    engine:logs "its selection has changed"
+    command("resume", K, "--yes")
+    are_under(1, "delay")
+    engine.kill()
+    engine = stage:launch()
+    engine:logs "the key has a delay"
+    support.lacks(command "status", "paused")
   end)
 
   cluster.since(30, it, pending)("leaves an object guarded that is selected again", function()

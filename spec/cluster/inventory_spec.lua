@@ -66,6 +66,15 @@ cluster.suite(describe, pending)("the daily inventory", function()
     )
   end)
 
+  it("counts more orphans than it remembers", function()
+    local names = {}
+    for i = 1, 750 do
+      names[i] = "planted-" .. i
+    end
+    lists(table.unpack(names))
+    shows(start(1), ORPHANS .. "750")
+  end)
+
   it("never takes a failure for no orphans", function()
     lists()
     local engine = start(1)

@@ -143,7 +143,7 @@ cluster.suite(describe, pending)("finlua run", function()
       require("finlua.json").encode { groups = { { name = "dashboard", rules = queries } } }
     contains(
       support.run("promtool", { "check", "rules", support.file("rules", file) }).stdout,
-      "SUCCESS: 26 rules"
+      "SUCCESS: 27 rules"
     )
     assert.equal(0, support.run("promtool", { "check", "metrics" }, { stdin = text }).status)
     local rules =

@@ -86,6 +86,36 @@ cluster.suite(describe, pending)("finlua plan", function()
     end
   end)
 
+  it("does not log a dry run as a cleanup", function()
+    stage:create("a", { K })
+    local said = plan(1, "cm/a", "--script", stage:save("other.lua", { body = "return true" }))
+    contains(said, "dry run: it would release the key")
+    lacks(said, "cleaned up")
+  end)
+
+  it("is unsure of a Pod whose Node it may not read", function()
+    local containers = { { name = "a", image = "a" } }
+    api("serviceaccounts"):create { metadata = { name = "runs" } }
+    api("pods"):create {
+      metadata = { name = "p" },
+      spec = { nodeName = "absent", serviceAccountName = "runs", containers = containers },
+    }
+    contains(plan(0, "pod/p"), "Pod " .. stage.namespace .. "/p: goes")
+    api("roles"):create {
+      metadata = { name = "all" },
+      rules = { { apiGroups = { "*" }, resources = { "*" }, verbs = { "*" } } },
+    }
+    api("rolebindings"):create {
+      metadata = { name = "all" },
+      roleRef = { kind = "Role", name = "all" },
+      subjects = { { kind = "User", name = "bob" } },
+    }
+    local kubeconfig = cluster.config(nil, { token = cluster.token "bob" })
+    support.eventually(function()
+      return stage:finlua({ "plan", "pod/p" }, kubeconfig).stdout:find "its Node cannot be read"
+    end)
+  end)
+
   it("says which disk is destroyed, and what a dry run refuses", function()
     local size, once = { storage = "1Gi" }, { "ReadWriteOnce" }
     local claim = api("pvc"):create {

@@ -1,7 +1,7 @@
 /* A run in which labels flap, selections are mistyped and mended, and engines crash.
  *
  * People mean the objects with the label "a". They resume the key only while the script is right
- * and the preview lists none of those, nor any that a wrong script has judged. So nothing may ever
+ * and the preview lists none of those. So nothing may ever
  * begin on an object with the label. */
 #include <stdlib.h>
 
@@ -218,14 +218,11 @@ static void resume(deselecting *d)
     fl_pauses pauses = {0};
     char annotation[FL_PAUSE_NAME_SIZE];
     bool is_safe = d->slip == RIGHT;
-    const fl_reconciler *first = w->engines[0].reconciler;
-    const fl_finalizer *serving = first ? fl_reconciler_find(first, KEY[0]) : NULL;
 
     for (unsigned name = 0; name < NAMES; name++) {
         fl_auto_json *object = world_ask(w, FL_GET, d->kind, NAME[name], NULL);
 
-        if ((is_meant(object) || !serving || !fl_cleanup_is_due(serving, object)) &&
-            !fl_meta_is_deleting(object) &&
+        if (is_meant(object) && !fl_meta_is_deleting(object) &&
             fl_selection_read(object, d->names).state == FL_SELECTION_DESELECTED)
             is_safe = false;
     }

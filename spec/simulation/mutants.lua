@@ -499,6 +499,12 @@ local MUTANTS = {
     "if (!has_left_by_itself(finalizer, object, last, facts))",
     "if (false)",
   },
+  {
+    "deselect: takes a resume for an earlier typo's",
+    "reconcile/reconciler.c",
+    "slot->edit_seen_at = slot->resume_after = 0;",
+    "slot->edit_seen_at = 1;",
+  },
   { "deselect: overlooks a new when", "core/deselection.c", "runner->version(runner)", "0" },
   {
     "deselect: does not ask the selection again",

@@ -86,7 +86,7 @@ static bool write_next(undoing *u, const fl_json *object)
         if (is_replaced ||
             (u->fates[f->successor].exists && u->fates[f->successor].deleted_at == 0))
             return true;
-        if (f->was_tried)
+        if (f->was_tried && !f->is_saved_again)
             judge_fail(u->world, "%u is restored, and its cleanup has begun", uid);
         const unsigned made = undo_create(u, f->name, f->id);
         f->successor = made ? made : f->successor;

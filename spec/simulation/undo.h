@@ -19,6 +19,8 @@ typedef struct fate {
     unsigned successor; /* made by the last restore, or 0 */
     bool exists, has_key, had_key, has_tombstone, had_tombstone, is_retained;
     bool was_tried, was_cleaned;
+    bool is_saved_again; /* a second engine saw the deletion only after the late cleanup of the
+                            first */
     bool may_be_lost;
     double born_at, deleted_at; /* the latter is 0 while it lives */
 } fate;

@@ -35,6 +35,9 @@ static void note_tombstone(undoing *u, fl_event_type type, const fl_json *secret
 
     if (u->world->writer && type == FL_DELETED && !f->was_cleaned && !f->may_be_lost)
         judge_fail(u->world, "the tombstone of %u has gone with no cleanup", uid);
+    f->is_saved_again =
+        f->is_saved_again || (type == FL_ADDED && f->was_cleaned && f->had_tombstone &&
+                              !f->had_key && u->world->engine_count > 1);
     f->has_tombstone = type != FL_DELETED;
     f->had_tombstone = true;
 }

@@ -84,16 +84,18 @@ local function list_objects(result)
   local entries, rows, counts = json.array(), { { "OBJECT", "FATE", "WITH" } }, {}
   for i, target in ipairs(result.targets) do
     local metadata, fate, parent = target.obj.metadata, result.fates[target], result.parents[target]
-    entries[i] = {
-      apiVersion = target.obj.apiVersion,
-      kind = target.kind.kind,
-      namespace = metadata.namespace,
-      name = metadata.name,
-      uid = metadata.uid,
-      fate = fate,
-      later = result.later[target],
-      with = parent and parent.obj.metadata.uid,
-    }
+    entries[i] = command.options.output == "json"
+        and {
+          apiVersion = target.obj.apiVersion,
+          kind = target.kind.kind,
+          namespace = metadata.namespace,
+          name = metadata.name,
+          uid = metadata.uid,
+          fate = fate,
+          later = result.later[target],
+          with = parent and parent.obj.metadata.uid,
+        }
+      or nil
     rows[i + 1] = command.options.output == "table"
         and { check.label(target.obj), fate, parent and check.label(parent.obj) or "" }
       or nil
@@ -108,8 +110,8 @@ return function()
     command.refuse("--cascade must be background, foreground or orphan, and not %q", how)
   end
   world.begin()
+  cluster.note_hidden_kinds() -- while discovery is fresh, and need not be waited for again
   local named = find_named()
-  cluster.note_hidden_kinds()
   local result = outcome.of(named, how --[[@as finlua.Cascade]])
   local tree, entries, rows, counts = shape_tree(make_nodes(result)), list_objects(result)
   local problems = check.merged(cluster.problems)

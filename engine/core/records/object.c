@@ -204,7 +204,13 @@ bool fl_held_is_paused(const fl_json *object, const fl_json *names)
     return annotation && strstr(fl_json_string(annotation), "\"hold\":\"pause\"");
 }
 
-/* This too searches the text. A time that no clock could show is no trip. */
+bool fl_held_is_delayed(const fl_json *object, const fl_json *names)
+{
+    const char *text = fl_json_string(fl_annotation_find(object, FL_HELD_PREFIX, names));
+
+    return strstr(text, "\"hold\":\"delay\"") || strstr(text, "\"hold\":\"approval\"");
+}
+
 bool fl_held_is_plain(const fl_json *object, const fl_json *names)
 {
     fl_auto_json *held = fl_held_read(object, names);
@@ -213,6 +219,7 @@ bool fl_held_is_plain(const fl_json *object, const fl_json *names)
     return fl_json_is(orphaned, FL_JSON_BOOL) && !fl_json_is_true(orphaned);
 }
 
+/* This too searches the text. A time that no clock could show is no trip. */
 int64_t fl_held_tripped_at(const fl_json *object, const fl_json *names)
 {
     static const char field[] = "\"trippedAtMs\":";

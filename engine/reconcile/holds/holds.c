@@ -132,18 +132,27 @@ static bool pause_for_edit(fl_slot *slot)
         fl_pause_lease_sync(reconciler->pause_lease);
         fl_holds_review(slot);
     }
-    slot->resume_after = 0;
+
+    /* The resume that ends a pause may have been given before the edit. */
+    if (pause.resumed_at > slot->resume_after)
+        slot->resume_after = 0;
     return true;
 }
 
-/* Nothing waits for a resume once a person has approved it. */
+/* Nothing waits for a resume once a person has approved it. The record may be from an earlier time
+ * with the same typo, so a resume counts only if this engine has seen the edit before it. */
 static void note_edit(fl_slot *slot, const fl_json *object)
 {
-    const int64_t after = fl_deselection_of(slot->finalizer, object).resume_after_ms;
+    int64_t after = fl_awaits_resume(slot->finalizer, object);
     fl_auto_json *approval =
         after ? fl_mark_read(object, FL_APPROVED_PREFIX, slot->finalizer->names) : NULL;
 
-    if (after > slot->resume_after && !approval) {
+    if (!after || approval)
+        return;
+    if (!slot->edit_seen_at)
+        slot->edit_seen_at = (int64_t)(fl_reconciler_now(slot->reconciler) * 1000);
+    after = after > slot->edit_seen_at ? after : slot->edit_seen_at;
+    if (after > slot->resume_after) {
         slot->resume_after = after;
         fl_holds_review(slot);
     }

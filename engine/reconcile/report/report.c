@@ -187,6 +187,10 @@ static void report_success(const fl_task *task)
                       : task->group->subject->is_gone ? ", tombstone removed"
                                                       : ", key released";
 
+    if (task->group->subject->is_imagined) {
+        fl_task_log(task, FINLUA_INFO, "dry run: it would release the key");
+        return;
+    }
     if (task->pending->result.is_retained) {
         fl_task_slot(task)->counts.retained++;
         fl_task_log(task, FINLUA_INFO, "its data is retained%s: %s", key,

@@ -90,6 +90,7 @@ fl_facts fl_cleanup_facts(const fl_tasks *group, const fl_finalizer *finalizer)
     fl_facts facts = fl_facts_for(group->reconciler, finalizer);
 
     facts.due = group->subject->due;
+    facts.edit_seen_at = group->slot->edit_seen_at;
     facts.keeps_tombstones = group->subject->keeps_tombstones;
     return facts;
 }

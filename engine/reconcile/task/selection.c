@@ -4,6 +4,12 @@
 #include "reconcile/report/report.h"
 #include "reconcile/task/retry.h"
 
+bool fl_slot_has_spent_record(const fl_slot *slot, const fl_json *object)
+{
+    return fl_selection_is_spent(slot->finalizer, (fl_keys){fl_reconciler_find, slot->reconciler},
+                                 object);
+}
+
 /* A `when` that raises changes no record, and so deselects nothing. */
 static bool decide(fl_slot *slot, const fl_json *object, bool gets_key, fl_selection *next,
                    bool *later)
@@ -11,6 +17,9 @@ static bool decide(fl_slot *slot, const fl_json *object, bool gets_key, fl_selec
     const fl_finalizer *finalizer = slot->finalizer;
     fl_error err;
 
+    *next = (fl_selection){0};
+    if (!gets_key && fl_slot_has_spent_record(slot, object))
+        return true;
     if (gets_key ? !finalizer->on_deselect && !fl_selection_is_on(object)
                  : !fl_selection_matters(finalizer, object))
         return false;

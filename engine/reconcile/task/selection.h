@@ -5,6 +5,9 @@
 
 #include "reconcile/task/task.h"
 
+/* See fl_selection_is_spent. */
+bool fl_slot_has_spent_record(const fl_slot *slot, const fl_json *object);
+
 /* Whether the key's record on the object must change. Sets `*later` if that cannot be told yet. */
 bool fl_slot_wants_record(fl_slot *slot, const fl_json *object, bool *later);
 

@@ -336,6 +336,7 @@ static void keep_rehearsed(fl_task *task, fl_note *note)
 }
 
 static const fl_subject_type REHEARSED_SUBJECT = {.due = FL_DUE_SWEEP,
+                                                  .is_imagined = true,
                                                   .read = read_rehearsed,
                                                   .begin_attempt = begin_rehearsal,
                                                   .save_journal = write_journal,

@@ -150,8 +150,9 @@ static inline finlua_outcome fl_note_outcome(const fl_note *note)
  * differs between them. */
 typedef struct fl_subject_type {
     fl_due due;
-    bool is_watched; /* a watch shows the object, so the engine sees its key come off */
-    bool is_gone;    /* no store has the object, so a script's changes to it are dropped */
+    bool is_watched;  /* a watch shows the object, so the engine sees its key come off */
+    bool is_gone;     /* no store has the object, so a script's changes to it are dropped */
+    bool is_imagined; /* nobody has deleted the object, so its ending is only foretold */
     bool keeps_tombstones;
 
     /* Optional: the tombstone cannot be saved. True if the task goes on in another way. */

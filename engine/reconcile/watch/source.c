@@ -82,6 +82,7 @@ static bool matters(void *context, const fl_json *object)
             (!fl_meta_has_finalizer(object, slot->key) &&
              fl_slot_wants(slot, object, &(bool){false})) ||
             fl_selection_matters(slot->finalizer, object) ||
+            fl_slot_has_spent_record(slot, object) ||
             (!has_own_id && (fl_slot_wants_id(slot, object) || fl_copies_mind(slot, object))) ||
             (slot->copies.count && fl_copies_mind(slot, object)))
             return true;

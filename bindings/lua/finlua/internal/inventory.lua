@@ -10,6 +10,7 @@ local crypto = require "finlua.crypto"
 local entries = require "finlua.internal.sweep.entries"
 local json = require "finlua.json"
 local kube = require "finlua.kube"
+local list = require "finlua.internal.list"
 
 -- The Lease also has the pauses, which must always find room.
 local MOST_SUSPECTS, MOST_NAMES, MOST_PROBLEM_BYTES = 200, 3, 300
@@ -96,10 +97,16 @@ local function look(last)
     again[#again + 1] = was_suspect[hash] and labels[hash] or nil
   end
   table.sort(again)
+
+  -- A full record is a fair sample: it has every hash up to its last.
+  local bound = last.suspects[MOST_SUSPECTS]
+  local sampled = #list.filter(hashes, function(hash)
+    return not bound or hash <= bound
+  end)
   return {
     problem = "",
     dueMs = last.atMs + every,
-    count = #again,
+    count = again[1] and math.floor(#again * #hashes / sampled) or 0,
     names = table.move(again, 1, MOST_NAMES, 1, json.array()),
     suspects = table.move(hashes, 1, MOST_SUSPECTS, 1, json.array()),
   }

@@ -41,15 +41,15 @@ local IS_ANNOTATED = '$NAME in variables.annotations && variables.annotations[$N
 
 -- The id comes with the first key. If a mover's delete were refused until the key is back, its next try
 -- would start the cleanup of what it has moved. Other controllers may have put theirs back by then. But
--- where some engine's key is there, that has brought the id, and this key is still to come. A key
--- that went by on_deselect was not stripped.
+-- where some engine's key is there, that has brought the id, and this key is still to come. Nor
+-- was an object stripped whose last key went by on_deselect.
 local IS_STRIPPED = [[
   $ID + request.kind.kind in variables.annotations && (!has(oldObject.metadata.finalizers)
   || !oldObject.metadata.finalizers.exists(name, name in $KEYS || has(oldObject.metadata.managedFields)
   && oldObject.metadata.managedFields.exists(entry, has(entry.manager) && entry.manager == "finlua"
   && "f:metadata" in entry.fieldsV1 && "f:finalizers" in entry.fieldsV1["f:metadata"]
   && "v:\"" + name + "\"" in entry.fieldsV1["f:metadata"]["f:finalizers"])))
-  && !$NAMES.exists(key, "selection.finlua." + key in variables.annotations
+  && !$KEYS.exists(key, "selection.finlua." + key in variables.annotations
   && variables.annotations["selection.finlua." + key].contains('"state":"released"'))]]
 
 -- The names of the entries that say that the key is added here: one for each shard that does.

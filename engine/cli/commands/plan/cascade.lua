@@ -18,6 +18,9 @@ local list = require "finlua.internal.list"
 ---@class finlua.Play
 ---@field doomed table<finlua.Target, finlua.Doomed>
 ---@field order finlua.Doomed[]
+---@field left finlua.Doomed[] Those of them that are not gone.
+---@field owners finlua.Doomed[] Those that have dependents, and are not refused.
+---@field containers finlua.Doomed[] Those that have contents, and are not refused.
 ---@field dropped table<finlua.Target, table<string, true>> The references that the collector has taken off.
 ---@field kept table<finlua.Target, finlua.Target> A dependent that stays, and the owner that it has lost.
 ---@field way finlua.Way
@@ -46,7 +49,7 @@ local CRDS = "customresourcedefinitions.apiextensions.k8s.io"
 function cascade.contents(target)
   local index = target.kind.name == "namespaces" and "namespace"
     or target.kind.name == CRDS and "kind"
-  return index and census.by(index, target.obj:get_name()) or {}
+  return index and census.by(index, target.obj:get_name()) or census.NONE
 end
 
 ---@param target finlua.Target
@@ -78,7 +81,12 @@ local function delete(play, target, how, parent)
       and parent.kind.name == CRDS
       and parent.obj:get_name() == target.kind.name
     ) and play.facts.is_refused(target)
-  play.doomed[target], play.order[#play.order + 1] = doomed, doomed
+  play.doomed[target], play.order[#play.order + 1], play.left[#play.left + 1] =
+    doomed, doomed, doomed
+  if not doomed.is_refused then
+    play.owners[#play.owners + 1] = census.by("owner", target.obj.metadata.uid)[1] and doomed
+    play.containers[#play.containers + 1] = cascade.contents(target)[1] and doomed
+  end
 end
 
 ---A Namespace deletes its contents in the background, whatever their earlier deletes have asked for.
@@ -151,9 +159,12 @@ end
 ---@param play finlua.Play
 ---@return boolean has_changed
 local function let_go(play)
-  local going = list.filter(play.order, function(doomed)
-    return not doomed.is_gone and can_go(play, doomed)
-  end)
+  local going, left = {}, {}
+  for _, doomed in ipairs(play.left) do
+    local part = can_go(play, doomed) and going or left
+    part[#part + 1] = doomed
+  end
+  play.left = left
   for _, doomed in ipairs(going) do
     local volume = play.facts.reclaimed(doomed.target)
     doomed.is_gone = true
@@ -217,11 +228,9 @@ end
 ---@return boolean has_changed
 local function sweep(play, may_drop)
   local work = {}
-  for _, doomed in ipairs(play.order) do
+  for _, doomed in ipairs(play.owners) do
     local owner = doomed.target
-    for _, dependent in
-      ipairs(not doomed.is_refused and census.by("owner", owner.obj.metadata.uid) or {})
-    do
+    for _, dependent in ipairs(census.by("owner", owner.obj.metadata.uid)) do
       local is_open = reference_to(play, dependent, owner) and not cascade.is_gone(play, dependent)
       if is_open and doomed.cascade == "orphan" then
         work[#work + 1] = not play.facts.is_frozen(dependent)
@@ -251,9 +260,8 @@ end
 ---@return boolean has_changed
 local function empty_all(play)
   local has_changed = false
-  for _, doomed in ipairs(play.order) do
-    local is_container = not doomed.target.kind.namespaced and not doomed.is_refused
-    has_changed = is_container and empty(play, doomed.target) or has_changed
+  for _, doomed in ipairs(play.containers) do
+    has_changed = empty(play, doomed.target) or has_changed
   end
   return has_changed
 end
@@ -265,6 +273,7 @@ end
 ---@return finlua.Play
 function cascade.play(named, how, facts, way)
   local play = { doomed = {}, order = {}, dropped = {}, kept = {}, way = way, facts = facts }
+  play.left, play.owners, play.containers = {}, {}, {}
   for _, target in ipairs(named) do
     delete(play, target, how)
   end

@@ -1,5 +1,7 @@
 -- For finlua plan: the objects that a deletion could reach. Each namespace is read at most once.
 
+---@type finlua.native
+local native = ...
 local batch = require "finlua.internal.batch"
 local cluster = require "finlua.internal.cluster"
 local kinds = require "finlua.internal.kinds"
@@ -7,13 +9,16 @@ local list = require "finlua.internal.list"
 
 local census = {}
 
+local FIRST_PAGE = 200 -- objects
+
 ---@type table<string, finlua.Target>
 local by_uid = {}
 
 ---@type table<string, table<string, finlua.Target[]>>
 local indexes = { owner = {}, namespace = {}, kind = {} }
 
-local NONE = {}
+---The empty list, which nobody may change.
+census.NONE = {}
 
 local is_read = {} -- by namespace; "" is the whole cluster
 
@@ -46,33 +51,34 @@ function census.add(target)
   return by_uid[metadata.uid]
 end
 
----Most kinds have no objects, so all are asked side by side before any is read page by page.
+---Most kinds have few objects or none, so all are asked side by side for a first page.
 ---@param all finlua.Kind[]
 ---@param namespace string
----@return finlua.Kind[]
-local function not_empty(all, namespace)
-  local found = {}
+---@return finlua.Kind[] # those that have more, or could not be read
+local function read_small(all, namespace)
+  local large = {}
   batch.each(all, function(kind)
     return {
-      limit = 1,
+      limit = FIRST_PAGE,
       resource = kinds.full_name(kind),
       namespace = namespace,
       metadata_only = true,
     }
   end, function(kind, page)
-    local has_items = not page
-      or type(page.items) == "table" and page.items[1]
-      or (page.metadata.continue or "") ~= ""
-    found[#found + 1] = has_items and kind or nil
+    local is_all = page and (page.metadata.continue or "") == ""
+    for _, item in ipairs(is_all and type(page.items) == "table" and page.items or census.NONE) do
+      census.add { obj = setmetatable(item, native.object_metatable), kind = kind }
+    end
+    large[#large + 1] = not is_all and kind or nil
   end)
-  return found
+  return large
 end
 
 ---What is in a namespace can own only what is there too, while any other object can own anything.
 ---@param namespace string
 function census.read(namespace)
   if not is_read[""] and not is_read[namespace] then
-    local wanted = not_empty(cluster.kinds(namespace ~= "" or nil), namespace)
+    local wanted = read_small(cluster.kinds(namespace ~= "" or nil), namespace)
     is_read[namespace] = true
     list.include(
       census.unread,
@@ -92,7 +98,7 @@ end
 ---@param name string
 ---@return finlua.Target[]
 function census.by(index, name)
-  return indexes[index][name] or NONE
+  return indexes[index][name] or census.NONE
 end
 
 return census

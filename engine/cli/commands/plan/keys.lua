@@ -7,19 +7,11 @@ local census = require "commands.plan.census"
 local command = require "finlua.internal.command"
 local controllers = require "commands.status.controllers"
 local evidence = require "commands.status.evidence"
+local forecast = require "commands.plan.forecast"
 local foresee_own = require "commands.plan.own"
 local list = require "finlua.internal.list"
 local storage = require "commands.status.storage"
 local world = require "commands.status.world"
-
----@class finlua.Forecast
----@field fate "goes"|"hangs"|"unsure"
----@field reason finlua.Reason
----@field needs_gone? finlua.Target[] It hangs for as long as one of these exists.
----@field may_need_gone? finlua.Target[]
----@field needs_alive? finlua.Target[] If one of these is deleted too, it may hang.
----@field brake? { key: string, max: integer, stops_all: boolean, is_soft: boolean } That which counts the deletion.
----@field id? string That under which a script would clean up.
 
 local keys = {}
 
@@ -34,14 +26,6 @@ local OF_KUBERNETES = {
   ["batch.kubernetes.io/job-tracking"] = "the Job controller counts it",
   ["service.kubernetes.io/load-balancer-cleanup"] = "the cloud's controller destroys its load balancer",
 }
-
----@param fate "goes"|"hangs"|"unsure"
----@param cause string
----@param message string
----@return finlua.Forecast
-local function forecast(fate, cause, message)
-  return { fate = fate, reason = Reason.new(cause, message) }
-end
 
 ---@param target finlua.Target
 ---@param key string Or the name of a driver.
@@ -114,18 +98,22 @@ end
 ---@param pod finlua.Target
 ---@return finlua.Forecast?
 local function foresee_kubelet(pod)
-  local whole = world.once("whole pods " .. pod.obj:get_namespace(), function()
-    local by_name = {}
-    for _, other in ipairs(world.list("pods", pod.obj:get_namespace(), true) or {}) do
-      by_name[other.obj:get_name()] = world.whole(other)
-    end
-    return by_name
-  end)[pod.obj:get_name()] or { spec = {}, status = {} }
+  local whole = world.whole_pod(pod)
   local is_over = whole.spec.terminationGracePeriodSeconds == 0
     or list.has({ "Succeeded", "Failed" }, whole.status.phase)
-  local machine = not is_over and world.get("nodes", nil, whole.spec.nodeName)
-  if not machine or evidence.condition(world.whole(machine).status, "Ready").status == "True" then
+  if not whole.spec.containers then
+    return forecast("unsure", "kubelet", "it cannot be read, so its Node is not known")
+  elseif is_over or not whole.spec.nodeName then
     return nil
+  end
+  local machine, is_absent = world.get("nodes", nil, whole.spec.nodeName)
+  if
+    is_absent
+    or machine and evidence.condition(world.whole(machine).status, "Ready").status == "True"
+  then
+    return nil
+  elseif not machine then
+    return forecast("unsure", "kubelet", "its Node cannot be read, and may not be ready")
   end
   local result = forecast("hangs", "kubelet", "no kubelet would stop it")
   result.reason:seen("the Node %s is not ready", machine.obj:get_name())
@@ -157,9 +145,12 @@ end
 ---@param target finlua.Target
 ---@return finlua.Forecast[]
 local function foresee(target)
-  local found = target.kind.name == "namespaces" and foresee_namespace(target)
-    or { target.kind.name == "pods" and foresee_kubelet(target) or nil }
-  if not target.obj.metadata.finalizers then
+  local name, has_keys = target.kind.name, target.obj.metadata.finalizers
+  local found = name == "namespaces" and foresee_namespace(target)
+    or name == "pods" and { foresee_kubelet(target) }
+    or has_keys and {}
+    or census.NONE
+  if not has_keys then
     return found
   end
   for _, holder in ipairs(world.entry(target).finalizers) do
@@ -172,10 +163,10 @@ local function foresee(target)
   if dead[1] or doubtful[1] then
     local reason = Reason.new("writes-fail", "no key could be taken off it", dead)
     found[#found + 1] = { fate = dead[1] and "hangs" or "unsure", reason = reason }
-    for _, name in ipairs(doubtful) do
+    for _, webhook in ipairs(doubtful) do
       reason:guess(
         "the webhook %s cannot be called, and its matchConditions may take the write",
-        name
+        webhook
       )
     end
   end

@@ -3,6 +3,7 @@
 local Reason = require "commands.status.reason"
 local add_call = require "commands.plan.calls"
 local cascade = require "commands.plan.cascade"
+local census = require "commands.plan.census"
 local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
 local keys = require "commands.plan.keys"
@@ -63,9 +64,9 @@ end
 ---@param target finlua.Target
 ---@return string?
 local function outside(target)
-  if target.obj:get_labels()["finlua/record"] == "tombstone" then
+  if target.kind.name == "secrets" and target.obj:get_labels()["finlua/record"] == "tombstone" then
     return "that destroys a tombstone, so its object is neither cleaned up nor can be restored"
-  elseif not target.kind.name:find "volume" then
+  elseif not target.kind.name:find("volume", 1, true) then
     return nil
   end
   local name, volume = target.kind.name, storage.volume_of(target)
@@ -126,8 +127,8 @@ local function explain_fate(target, result)
     end
   end
   local effect = (fate ~= "stays" or result.later[target]) and outside(target)
-  reason.message = reason.message .. (effect and "; " .. effect or "")
-  local destroys = (effect or ""):find "destroys" ~= nil
+  reason.message = effect and reason.message .. "; " .. effect or reason.message
+  local destroys = effect and effect:find "destroys"
   reason.is_calm = (fate == "goes" or fate == "stays") and not destroys
   result.destroyed = result.destroyed + (destroys and 1 or 0)
   return reason
@@ -136,12 +137,23 @@ end
 ---@param result finlua.Prospect
 ---@return finlua.Node[] # the roots
 return function(result)
-  local nodes, roots = {}, {}
+  local nodes, roots, has_children = {}, {}, {}
+  for _, parent in pairs(result.parents) do
+    has_children[parent] = true
+  end
+
+  -- Most objects have nothing more to say, and share this reason.
+  local just_goes = Reason.new("goes", WORDS.goes)
+  just_goes.is_calm, just_goes.is_shared = true, true
   for _, target in ipairs(result.targets) do
+    local is_simple = result.fates[target] == "goes"
+      and not outside(target)
+      and not has_children[target]
     local at, above =
-      node.of(target, explain_fate(target, result)), nodes[result.parents[target] or false]
+      node.of(target, is_simple and just_goes or explain_fate(target, result)),
+      nodes[result.parents[target] or false]
     local is_deleted = result.fates[target] ~= "stays" and result.fates[target] ~= "refused"
-    for _, forecast in ipairs(is_deleted and keys.of(target) or {}) do
+    for _, forecast in ipairs(is_deleted and keys.of(target) or census.NONE) do
       local is_plain = forecast.needs_gone
         and result.fates[target] == "goes"
         and forecast.reason.cause ~= "disk"

@@ -29,7 +29,10 @@ local outcome = {}
 ---@param is_doomed boolean?
 ---@return finlua.Target[]
 function outcome.among(play, targets, is_doomed)
-  return list.filter(targets or {}, function(target)
+  if not targets or not targets[1] then
+    return census.NONE
+  end
+  return list.filter(targets, function(target)
     local own = census.get(target.obj.metadata.uid) or target
     return is_doomed and play.doomed[own] and not play.doomed[own].is_refused
       or not is_doomed and not cascade.is_gone(play, own)
@@ -60,19 +63,21 @@ function outcome.fate_of_key(forecast, play, tripped, doomed_before)
 end
 
 ---@param play finlua.Play
----@return table<string, integer>
-local function find_tripped(play)
-  local counts, tripped = {}, {}
+---@return table<string, integer> tripped
+---@return boolean has_news A brake trips, or a key's controller is deleted, which the play did not know.
+local function look_back(play)
+  local counts, tripped, loses_helper = {}, {}, false
   for _, doomed in ipairs(play.order) do
     for _, forecast in ipairs(not doomed.is_refused and keys.of(doomed.target) or {}) do
       local brake = forecast.brake
+      loses_helper = loses_helper or outcome.among(play, forecast.needs_alive, true)[1] ~= nil
       if brake then
         counts[brake.key] = (counts[brake.key] or 0) + 1
         tripped[brake.key] = counts[brake.key] > brake.max and counts[brake.key] or nil
       end
     end
   end
-  return tripped
+  return tripped, loses_helper or next(tripped) ~= nil
 end
 
 ---Since Kubernetes 1.33 a Namespace deletes nothing else until its Pods have gone. Discovery tells that
@@ -114,14 +119,25 @@ local function merge(plays, result)
       add(doomed.target, doomed.parent)
     end
   end
-  for _, doomed in ipairs(plays[1].order) do
-    local target = doomed.target
-    for _, other in
-      ipairs(not doomed.is_refused and census.by("owner", target.obj.metadata.uid) or {})
-    do
-      add(other, target)
+  for _, doomed in ipairs(plays[1].owners) do
+    for _, other in ipairs(census.by("owner", doomed.target.obj.metadata.uid)) do
+      add(other, doomed.target)
     end
   end
+end
+
+---Whether more might be deleted once this has gone.
+---@param play finlua.Play
+---@param target finlua.Target
+---@return boolean
+local function holds_up_more(play, target)
+  return (
+    census.by("owner", target.obj.metadata.uid)[1]
+    or keys.reclaimed(target)
+    or list.find(cascade.contents(target), function(content)
+      return not play.doomed[content]
+    end)
+  ) ~= nil
 end
 
 ---Somebody will see to what hangs, and then the deletion goes on.
@@ -130,9 +146,11 @@ end
 ---@param how finlua.Cascade
 ---@param facts finlua.PlayFacts
 local function add_later(result, named, how, facts)
-  if not list.find(result.worst.order, function(doomed)
-    return not doomed.is_gone
-  end) then
+  if
+    not list.find(result.worst.left, function(doomed)
+      return holds_up_more(result.worst, doomed.target)
+    end)
+  then
     return
   end
   local unhindered = check.merged(facts, {
@@ -183,7 +201,8 @@ function outcome.of(named, how)
   repeat
     first = cascade.play(named, how, facts, widest)
   until not refusals.ask(first)
-  tripped = find_tripped(first)
+  local has_news
+  tripped, has_news = look_back(first)
 
   -- The order matters only where an owner waits, or lets go of its dependents.
   local plays = {}
@@ -193,7 +212,8 @@ function outcome.of(named, how)
   for number = 0, has_order and 7 or 1 do
     local way =
       { is_hopeful = number % 2 == 0, deletes_first = number % 4 < 2, drops_late = number < 4 }
-    plays[number + 1] = (way.is_hopeful or has_doubt) and cascade.play(named, how, facts, way)
+    plays[number + 1] = number == 0 and not has_news and first
+      or (way.is_hopeful or has_doubt) and cascade.play(named, how, facts, way)
       or plays[number]
   end
   local result = {

@@ -4,21 +4,13 @@
 local native = ...
 local Home = require "finlua.internal.home"
 local Leases = require "commands.leases"
-local Reason = require "commands.status.reason"
 local census = require "commands.plan.census"
 local command = require "finlua.internal.command"
+local forecast = require "commands.plan.forecast"
 local list = require "finlua.internal.list"
 local world = require "commands.status.world"
 
 local PROTECTED = "protected."
-
----@param fate "goes"|"hangs"|"unsure"
----@param cause string
----@param message string
----@return finlua.Forecast
-local function forecast(fate, cause, message)
-  return { fate = fate, reason = Reason.new(cause, message) }
-end
 
 ---nil if the adoptions cannot be read.
 ---@param target finlua.Target
@@ -129,6 +121,9 @@ return function(target, holder)
       ("the engine %s is not running"):format(Leases.label(stopped))
     )
     result.reason:seen "its Lease is not being renewed"
+  elseif holder.deselectedSeconds and holder.outcome and not holder.hold then
+    result = forecast("unsure", "deselected", "its cleanup has begun, and has not finished")
+    result.reason:seen("its last attempt says: %s", holder.message or holder.outcome)
   else
     result = is_derived and by_users(target, key) or by_options(target, key, shards[1])
     result.needs_alive = { (world.get("namespaces", nil, shards[1].namespace)), nil }
@@ -139,6 +134,10 @@ return function(target, holder)
     if result.fate ~= "goes" then
       result.reason:seen("the engine %s says so", Leases.label(shards[1]))
     end
+  end
+  if holder.deselectedSeconds then
+    local text = "it left the key's selection %s ago, and gets one cleanup at most"
+    result.reason:seen(text, command.age(holder.deselectedSeconds))
   end
   return result
 end

@@ -20,15 +20,18 @@ local unwritable = {}
 ---Whether some dry run was not allowed.
 refusals.lacks_right = false
 
+---Equal labels nearly always come in the same order. Where they do not, that costs one more request.
 ---@param target finlua.Target
 ---@return string
 local function likeness(target)
   local metadata = target.obj.metadata
-  local parts = list.extend({ target.kind.name, metadata.namespace }, metadata.finalizers or {})
-  for name, value in pairs(metadata.labels or {}) do
+  local parts = { target.kind.name, metadata.namespace }
+  for name, value in pairs(metadata.labels or census.NONE) do
     parts[#parts + 1] = name .. "=" .. value
   end
-  table.sort(parts)
+  if metadata.finalizers then
+    list.extend(parts, metadata.finalizers)
+  end
   return table.concat(parts, " ")
 end
 
@@ -112,7 +115,9 @@ function refusals.ask(play)
   for i, doomed in ipairs(play.order) do
     local metadata = doomed.target.obj.metadata
     deleted[i], written[#written + 1] = doomed.target, metadata.finalizers and doomed.target
-    list.extend(written, doomed.cascade == "orphan" and census.by("owner", metadata.uid) or {})
+    if doomed.cascade == "orphan" then
+      list.extend(written, census.by("owner", metadata.uid))
+    end
   end
   local is_refused = try(deleted, known, function(target)
     local policy = play.doomed[target].cascade:gsub("^.", string.upper)

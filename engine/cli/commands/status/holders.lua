@@ -15,10 +15,11 @@ local OVERDUE_SECONDS = 120
 ---@param key string
 ---@return string?
 function holders.manager_of(obj, key)
-  local found = list.find(obj:get_managed_fields(), function(entry)
+  local field = "v:" .. json.encode(key)
+  local found = list.find(obj.metadata.managedFields, function(entry)
     local metadata = type(entry.fieldsV1) == "table" and entry.fieldsV1["f:metadata"]
     local keys = metadata and metadata["f:finalizers"]
-    return keys and keys["v:" .. json.encode(key)]
+    return keys and keys[field]
   end)
   return found and found.manager
 end
@@ -42,6 +43,18 @@ local function steps_of(records, names)
   return steps[1] and steps
 end
 
+---Whether there may be any record of a key. Their names all have "finlua", and the id is none of them.
+---@param annotations table<string, string>?
+---@return boolean
+local function has_records(annotations)
+  for name in pairs(annotations or {}) do
+    if name:find("finlua", 1, true) and not name:find "^id%.finlua" then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param obj finlua.Object
 ---@param records table As much of the object as its records need.
 ---@param key string
@@ -49,9 +62,15 @@ end
 ---@return string[] names
 local function describe_key(obj, records, key)
   local registration = command.registrations[key]
+  local manager = holders.manager_of(obj, key)
+  if not has_records(records.metadata.annotations) then
+    return { key = key, manager = manager, ours = registration ~= nil or manager == "finlua" }, {
+      key,
+    }
+  end
   local names = native.recorded_names(records, registration and registration.key or key)
   local held = native.held(records, list.extend(names, { key })) or {}
-  local holder = { key = key, manager = holders.manager_of(obj, key) }
+  local holder = { key = key, manager = manager }
   for _, field in ipairs { "outcome", "cause", "hold", "message", "attempts", "at", "next" } do
     holder[field] = held[field]
   end

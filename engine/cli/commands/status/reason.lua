@@ -16,6 +16,7 @@ local json = require "finlua.json"
 ---@field next finlua.NextStep[]
 ---@field blockers finlua.Node[]
 ---@field is_calm? boolean It is no trouble.
+---@field is_shared? boolean Many nodes have this very table, so it says nothing of any one.
 ---@field look? fun() Adds what costs requests. It is called only for a reason that is shown.
 local Reason = {}
 Reason.__index = Reason

@@ -81,30 +81,57 @@ function world.follow(target)
   return found
 end
 
+local signature
+
+---@param reason finlua.Reason
+---@return string
+local function of_blockers(reason)
+  local below, seen = {}, {}
+  for _, blocker in ipairs(reason.blockers) do
+    local text = signature(blocker)
+    below[#below + 1], seen[text] = not seen[text] and text or nil, true
+  end
+  table.sort(below)
+  return "(" .. table.concat(below, ";") .. ")"
+end
+
+---@param digits string
+---@return string?
+local function drop_unless_status(digits)
+  return #digits ~= 3 and "" or nil
+end
+
+---@param message string
+---@param word string?
+---@return string
+local function without(message, word)
+  return word
+      and message:find(word, 1, true)
+      and message:gsub("%f[%w]" .. word:gsub("%p", "%%%0") .. "%f[%W]", "")
+    or message
+end
+
+---@param at finlua.Node
+---@param message string
+---@return string
+local function gist(at, message)
+  message = without(without(without(message, at.name), at.namespace), at.uid)
+  return (message:gsub("%d+", drop_unless_status))
+end
+
 ---The same for nodes with one cause, whatever names and times their messages hold. A number of three digits
 ---is most likely a status.
 ---@param at finlua.Node
 ---@return string
-local function signature(at)
-  if not at.signature then
+function signature(at)
+  local only = not at.is_common and not at.reasons[2] and at.reasons[1]
+  if only and only.is_shared then
+    return at.kind .. only.cause
+  elseif not at.signature then
     local parts = { at.kind, at.is_common and ("%s/%s"):format(at.namespace, at.name) or "" }
     for _, reason in ipairs(at.reasons) do
-      local message, below, seen = reason.message, {}, {}
-      for _, own in ipairs { at.name, at.namespace or at.name, at.uid } do
-        if message:find(own, 1, true) then
-          message = message:gsub("%f[%w]" .. own:gsub("%p", "%%%0") .. "%f[%W]", "")
-        end
-      end
-      message = message:gsub("%d+", function(digits)
-        return #digits ~= 3 and "" or nil
-      end)
-      for _, blocker in ipairs(reason.blockers) do
-        local text = signature(blocker)
-        below[#below + 1], seen[text] = not seen[text] and text or nil, true
-      end
-      table.sort(below)
-      local detail = below[1] and "(" .. table.concat(below, ";") .. ")" or message
-      parts[#parts + 1] = ("%s %s %s"):format(reason.cause, reason.key, detail)
+      local detail = reason.blockers[1] and of_blockers(reason) or gist(at, reason.message)
+      parts[#parts + 1] = reason.cause .. " " .. (reason.key or "") .. " " .. detail
     end
     at.signature = table.concat(parts, "|")
   end
@@ -139,7 +166,7 @@ local function group(nodes)
       by_signature[text] = {}
       groups[#groups + 1] = by_signature[text]
     end
-    local id = ("%s %s/%s"):format(text, at.namespace, at.name)
+    local id = at.uid and text .. at.uid or ("%s %s/%s"):format(text, at.namespace, at.name)
     by_signature[text][#by_signature[text] + 1], seen[id] = not seen[id] and at or nil, true
   end
   return groups

@@ -10,6 +10,7 @@ local kinds = require "finlua.internal.kinds"
 local list = require "finlua.internal.list"
 
 local MOST_SCANS = 10 -- of every kind in one namespace
+local MOST_GETS = 10 -- of Pods in one namespace, before they are listed
 
 ---What a scan has kept: the objects that are being deleted or have a finalizer or an owner.
 ---@class finlua.Contents
@@ -103,6 +104,21 @@ function world.list(resource, namespace, is_whole, options)
     end
     return ok and found or nil
   end)
+end
+
+---As `world.whole`, but many Pods of a namespace cost one list.
+---@param pod finlua.Target
+---@return table
+function world.whole_pod(pod)
+  local namespace = pod.obj:get_namespace()
+  local asked = world.once("pods asked " .. namespace, function()
+    return { count = 0, by_uid = {} }
+  end)
+  asked.count = asked.count + 1
+  for _, other in ipairs(asked.count == MOST_GETS and world.list("pods", namespace, true) or {}) do
+    asked.by_uid[other.obj:get_uid()] = other
+  end
+  return world.whole(asked.by_uid[pod.obj:get_uid()] or pod)
 end
 
 ---The kind that an owner reference or a message names.

@@ -30,31 +30,13 @@ local function dead_node(pod, name)
   return node.of(machine, reason, true)
 end
 
----Of each Pod in a namespace, so that many Pods cost one list.
----@param pod finlua.Target
----@return string?
-local function node_of(pod)
-  local namespace = pod.obj:get_namespace()
-  local asked = world.once("pods asked " .. namespace, function()
-    return { count = 0 }
-  end)
-  asked.count = asked.count + 1
-  if asked.count == 10 then
-    asked.nodes = {}
-    for _, other in ipairs(world.list("pods", namespace, true) or {}) do
-      asked.nodes[other.obj:get_uid()] = world.whole(other).spec.nodeName
-    end
-  end
-  return asked.nodes and asked.nodes[pod.obj:get_uid()] or world.whole(pod).spec.nodeName
-end
-
 ---@type finlua.StatusRule
 return function(pod)
   local grace = pod.kind.name == "pods" and pod.obj:get_deletion_grace_period_seconds() or 0
   if grace == 0 then
     return nil
   end
-  local name, left = node_of(pod), grace - world.entry(pod).seconds
+  local name, left = world.whole_pod(pod).spec.nodeName, grace - world.entry(pod).seconds
   local reason = Reason.new("kubelet", "waits for its kubelet", { name and dead_node(pod, name) })
   if reason.blockers[1] then
     return reason
