@@ -40,6 +40,15 @@ finlua_status go_define(finlua_engine *engine, const char *name, uintptr_t handl
     return finlua_engine_define(engine, name, on_call, on_cancel, (void *)handle, error);
 }
 
+finlua_status go_use_database(finlua_engine *engine, const char *tables, double poll,
+                              uintptr_t handle, finlua_error *error)
+{
+    const finlua_database database = {sizeof database, (void *)handle, tables,
+                                      on_call,         on_cancel,      poll};
+
+    return finlua_engine_use_database(engine, &database, error);
+}
+
 finlua_status go_submit(finlua_engine *engine, const char *json, size_t length, const char *key,
                         finlua_keying keying, uintptr_t handle, uint64_t *ticket,
                         finlua_error *error)

@@ -6,6 +6,8 @@ finlua_status go_new(finlua_options *options, uintptr_t handle, finlua_engine **
                      finlua_error *error);
 finlua_status go_define(finlua_engine *engine, const char *name, uintptr_t handle,
                         finlua_error *error);
+finlua_status go_use_database(finlua_engine *engine, const char *tables, double poll,
+                              uintptr_t handle, finlua_error *error);
 finlua_status go_submit(finlua_engine *engine, const char *json, size_t length, const char *key,
                         finlua_keying keying, uintptr_t handle, uint64_t *ticket,
                         finlua_error *error);

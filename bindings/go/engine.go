@@ -9,6 +9,7 @@ import "C"
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"runtime/cgo"
@@ -20,6 +21,9 @@ import (
 // ErrClosed is what a closed Engine answers.
 var ErrClosed = errors.New("finlua: the engine is closed")
 
+// ErrInsideFunction is what Close, Shutdown and Wait answer in a Function, for which they would wait.
+var ErrInsideFunction = errors.New("finlua: a Function cannot wait for its engine to end; do that in a new goroutine")
+
 // Options are those of `finlua run`, by similar names. Zero values mean the defaults.
 type Options struct {
 	Scripts     []string            // files, folders or builtin:NAME
@@ -30,21 +34,37 @@ type Options struct {
 	AllowHosts  []string
 
 	ScriptMemory   int // bytes
+	ScriptCPU      time.Duration
 	AttemptTimeout time.Duration
 	Logger         *slog.Logger // slog.Default(); its handler may not call the Engine
+	Audit          string       // a file, or "-" for standard output
+	Listen         string       // [IP]:PORT, for /metrics, /healthz and /readyz
 
 	// With a Cluster, scripts have finlua.kube, and `finlua pause` works.
-	Cluster *Cluster
+	Cluster  *Cluster
+	Database *Database // in place of a Cluster
+
+	// These are for an Engine with a Database, or that watches a Cluster. See Wait.
+	Once              bool
+	Timeout           time.Duration // of Once
+	Shard, ShardCount uint
 }
 
 // Cluster says how to reach Kubernetes. With no Kubeconfig it is the one that kubectl would use.
 type Cluster struct {
 	Kubeconfig, Context string
-	OwnNamespace        string // where its pauses are kept
+	QPS                 float64
+	Burst               uint
+	Name                string // of the Engine's Lease
+	ScriptsFrom         string // a selector of ConfigMaps in the OwnNamespace
+
+	// Where its pauses are kept. Objects there get a key only if its script's namespaces names it.
+	OwnNamespace string
 
 	// With Watch the Engine does all the work by itself, as `finlua run` does.
-	Watch      bool
-	Namespaces []string
+	Watch               bool
+	Namespaces          []string
+	LeaderElect, DryRun bool
 }
 
 // Engine is safe for many goroutines.
@@ -52,7 +72,8 @@ type Engine struct {
 	logger  *slog.Logger
 	handles []cgo.Handle
 	stopped chan struct{}
-	calls   sync.WaitGroup // of Functions
+	verdict error // once it has stopped
+	calls   calls
 
 	life   sync.RWMutex // held for writing only to free the engine
 	turn   sync.Mutex   // for all but submitting and cancelling
@@ -86,6 +107,9 @@ func failure(err *C.finlua_error) error {
 
 // New loads the scripts and starts the Engine. Close it when it is no longer needed.
 func New(options Options) (*Engine, error) {
+	if options.Database != nil && options.Database.DB == nil {
+		return nil, errors.New("finlua: the Database has no DB")
+	}
 	e := &Engine{logger: options.Logger, stopped: make(chan struct{})}
 	if e.logger == nil {
 		e.logger = slog.Default()
@@ -111,6 +135,7 @@ func (e *Engine) configure(o Options, err *C.finlua_error) bool {
 	options := C.finlua_options{
 		size:            C.sizeof_finlua_options,
 		script_memory:   C.size_t(max(0, o.ScriptMemory)),
+		script_cpu:      C.double(o.ScriptCPU.Seconds()),
 		attempt_timeout: C.double(o.AttemptTimeout.Seconds()),
 	}
 	if e.logger.Enabled(context.Background(), slog.LevelDebug) {
@@ -137,12 +162,29 @@ func (e *Engine) configure(o Options, err *C.finlua_error) bool {
 	for _, path := range o.Scripts {
 		ok = ok && C.finlua_engine_load(engine, t.of(path), err) == 0
 	}
-	how := C.finlua_operation{size: C.sizeof_finlua_operation, on_demand: true}
+	how := C.finlua_operation{
+		size:        C.sizeof_finlua_operation,
+		on_demand:   o.Database == nil,
+		audit:       t.orNull(o.Audit),
+		listen:      t.orNull(o.Listen),
+		once:        C.bool(o.Once),
+		timeout:     C.double(o.Timeout.Seconds()),
+		shard:       C.size_t(o.Shard),
+		shard_count: C.size_t(o.ShardCount),
+	}
+	if d := o.Database; d != nil {
+		tables, _ := json.Marshal(d.Tables)
+		query := e.handle(&definition{function: d.query, calls: &e.calls})
+		ok = ok && C.go_use_database(engine, t.of(string(tables)), C.double(d.Poll.Seconds()), query, err) == 0
+	}
 	if c := o.Cluster; c != nil {
 		for _, name := range c.Namespaces {
 			ok = ok && C.finlua_engine_add_namespace(engine, t.of(name), err) == 0
 		}
 		cluster := C.finlua_cluster{size: C.sizeof_finlua_cluster, kubeconfig: t.orNull(c.Kubeconfig), context: t.orNull(c.Context)}
+		cluster.qps, cluster.burst = C.double(c.QPS), C.size_t(c.Burst)
+		how.name, how.scripts_from = t.orNull(c.Name), t.orNull(c.ScriptsFrom)
+		how.leader_elect, how.dry_run = C.bool(c.LeaderElect), C.bool(c.DryRun)
 		how.on_demand, how.own_namespace = C.bool(!c.Watch), t.orNull(c.OwnNamespace)
 		ok = ok && C.finlua_engine_connect(engine, &cluster, err) == 0
 	}
@@ -151,9 +193,13 @@ func (e *Engine) configure(o Options, err *C.finlua_error) bool {
 
 func (e *Engine) run(descriptor C.int) {
 	defer close(e.stopped)
+	defer e.free()
+	var err C.finlua_error
 	for running := C.bool(true); running; {
 		e.turn.Lock()
-		C.finlua_engine_step(e.engine, &running, nil)
+		if C.finlua_engine_step(e.engine, &running, &err) != 0 {
+			e.verdict = failure(&err)
+		}
 		due := C.finlua_engine_deadline(e.engine)
 		e.turn.Unlock()
 		if running {
@@ -179,25 +225,11 @@ func (e *Engine) between(call func(*texts, *C.finlua_error) C.finlua_status) err
 		defer t.free()
 		e.turn.Lock()
 		defer e.turn.Unlock()
+		defer C.finlua_engine_cancel(e.engine, 0) // its next step may be due sooner now
 		if call(&t, &err) != 0 {
 			return failure(&err)
 		}
-		C.finlua_engine_cancel(e.engine, 0) // its next step may be due sooner now
 		return nil
-	})
-}
-
-// Pause keeps any further attempt or step of the key from starting.
-func (e *Engine) Pause(key, reason string) error {
-	return e.between(func(t *texts, err *C.finlua_error) C.finlua_status {
-		return C.finlua_engine_pause(e.engine, t.of(key), t.of(reason), err)
-	})
-}
-
-// Resume lifts the key's pause, whoever made it.
-func (e *Engine) Resume(key string) error {
-	return e.between(func(t *texts, err *C.finlua_error) C.finlua_status {
-		return C.finlua_engine_resume(e.engine, t.of(key), err)
 	})
 }
 
@@ -208,21 +240,44 @@ func (e *Engine) stop() {
 	})
 }
 
-// Shutdown lets the running attempts finish, and cancels them if ctx ends first. It then frees the
-// Engine, and waits for the Functions that are still running.
-func (e *Engine) Shutdown(ctx context.Context) {
+// Wait returns once the Engine has ended. With Once, it is an error if a key is still held.
+func (e *Engine) Wait() error {
+	if e.calls.hasCaller() {
+		return ErrInsideFunction
+	}
+	<-e.stopped
+	return e.verdict
+}
+
+// Shutdown lets the running attempts finish, frees the Engine, and waits for the Functions that are
+// still running. If ctx ends first, it cancels the attempts, waits for no Function, and gives the
+// cause.
+func (e *Engine) Shutdown(ctx context.Context) error {
+	if e.calls.hasCaller() {
+		return ErrInsideFunction
+	}
 	e.stop()
 	defer context.AfterFunc(ctx, e.stop)()
 	<-e.stopped
-	e.free()
-	e.calls.Wait()
+	returned := make(chan struct{})
+	go func() {
+		e.calls.Wait()
+		close(returned)
+	}()
+	select {
+	case <-returned:
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
 }
 
-// Close is Shutdown without the waiting for attempts.
+// Close cancels the running attempts, frees the Engine, and waits for the Functions.
 func (e *Engine) Close() error {
+	if e.calls.hasCaller() {
+		return ErrInsideFunction
+	}
 	e.stop()
-	e.Shutdown(context.Background())
-	return nil
+	return e.Shutdown(context.Background())
 }
 
 func (e *Engine) free() {

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -182,5 +185,100 @@ func TestLogsAreMaskedAndMistakesNamed(t *testing.T) {
 	if text := lines.String(); strings.Contains(text, "hunter2") || !strings.Contains(text, "failed: [secret] (next try") ||
 		!strings.Contains(text, `s)" key=example.com/k object="ConfigMap o1" uid=u1`) {
 		t.Error(text)
+	}
+}
+
+func TestAFunctionCannotWaitForItsEngine(t *testing.T) {
+	var engine *finlua.Engine
+	other, _ := start(t, "", "return true", nil)
+	engine, _ = start(t, "timeout = 20,", "host.f()", func(ctx context.Context, _ finlua.Call) (any, error) {
+		if other.Close() != nil || engine.Shutdown(ctx) != finlua.ErrInsideFunction || engine.Wait() != finlua.ErrInsideFunction {
+			return nil, errors.New("a wrong answer")
+		}
+		return nil, engine.Close()
+	})
+	expect(t, engine, 1, finlua.Failed, finlua.ErrInsideFunction.Error())
+}
+
+func TestNoFailureOfAFunctionPassesForASuccess(t *testing.T) {
+	engine, _ := start(t, "timeout = 20,", "host.f() return true", func(_ context.Context, call finlua.Call) (any, error) {
+		if call.UID == "u1" {
+			runtime.Goexit()
+		}
+		return errors.New("as the value"), nil
+	})
+	expect(t, engine, 1, finlua.Failed, "its goroutine has exited")
+	expect(t, engine, 2, finlua.Failed, "as the value")
+}
+
+func TestAFunctionThatIgnoresItsContextHoldsItsPlaceButNoShutdown(t *testing.T) {
+	var began atomic.Int32
+	mayEnd := make(chan bool)
+	engine, _ := start(t, "concurrency = 1, timeout = 0.1,", "host.f()", func(context.Context, finlua.Call) (any, error) {
+		began.Add(1)
+		return <-mayEnd, nil
+	})
+	defer close(mayEnd)
+	for i := range 8 {
+		expect(t, engine, i, finlua.Failed, "")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if err := engine.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) || began.Load() != 1 {
+		t.Errorf("%v, with %d at once", err, began.Load())
+	}
+}
+
+func TestAnApprovalPassesAPauseAndIsAudited(t *testing.T) {
+	folder := t.TempDir()
+	options := finlua.Options{Scripts: []string{filepath.Join(folder, "s.lua")}, Audit: filepath.Join(folder, "audit"),
+		ScriptCPU: 50 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
+	write(t, options.Scripts[0], "", `while obj:get_name() == "o2" do end return true`)
+	engine, err := finlua.New(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer engine.Close()
+	expect(t, engine, 2, finlua.Failed, "0.05")
+	if pause, err := engine.Paused(key); pause != nil || err != nil || engine.Pause(key, "why") != nil {
+		t.Fatal(pause, err)
+	}
+	if pause, err := engine.Paused(key); err != nil || pause.By != "the host" || pause.Reason != "why" || time.Since(pause.Since).Abs() > time.Minute {
+		t.Fatal(pause, err)
+	}
+	approved, err := engine.Approve(key, doomed(1), "it is junk")
+	if err != nil || !bytes.Contains(approved, []byte("it is junk")) {
+		t.Fatal(err)
+	}
+	if result, err := engine.Finalize(t.Context(), approved); err != nil || result.Keys[0].Outcome != finlua.Released {
+		t.Fatal(result, err)
+	}
+	if err := engine.ApproveStored(key, "cm", "a/b", ""); err == nil || !strings.Contains(err.Error(), "no cluster") {
+		t.Error(err)
+	}
+	engine.Close()
+	if audit, _ := os.ReadFile(options.Audit); !bytes.Contains(audit, []byte(`"outcome":"cleaned"`)) {
+		t.Errorf("the audit is %s", audit)
+	}
+}
+
+func TestItSaysThatItsOwnNamespaceGetsNoKeys(t *testing.T) {
+	var lines bytes.Buffer
+	folder := t.TempDir()
+	cluster := finlua.Cluster{Kubeconfig: filepath.Join(folder, "config"), OwnNamespace: "default"}
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	config := `{clusters: [{name: a, cluster: {server: "` + server.URL + `"}}], contexts: [{name: a, context: {cluster: a}}], current-context: a}`
+	if err := os.WriteFile(cluster.Kubeconfig, []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	write(t, filepath.Join(folder, "s.lua"), "", "return true")
+	engine, err := finlua.New(finlua.Options{Scripts: []string{folder}, Cluster: &cluster, Logger: slog.New(slog.NewTextHandler(&lines, nil))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	engine.Close()
+	if !strings.Contains(lines.String(), `level=WARN msg="default is the engine's own namespace`) {
+		t.Error(lines.String())
 	}
 }

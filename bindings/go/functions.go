@@ -6,8 +6,11 @@ import "C"
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"runtime"
 	"runtime/cgo"
+	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -22,22 +25,46 @@ type Call struct {
 }
 
 // Function runs in a goroutine of its own. Its value goes to the script as JSON, and its error or
-// panic is raised there. ctx has the attempt's deadline, and ends when the attempt does.
+// panic is raised there. ctx has the attempt's deadline, and ends when the attempt does. Until it
+// returns, it counts toward its key's concurrency.
 type Function func(ctx context.Context, call Call) (any, error)
+
+// calls are the running Functions of one Engine.
+type calls struct {
+	sync.WaitGroup
+	goroutines sync.Map
+}
+
+// goroutine gives the caller's number. Close has no context that could tell who calls it.
+func goroutine() string {
+	var stack [40]byte
+	return strings.Fields(string(stack[:runtime.Stack(stack[:], false)]))[1]
+}
+
+func (c *calls) hasCaller() bool {
+	_, found := c.goroutines.Load(goroutine())
+	return found
+}
 
 type definition struct {
 	function Function
-	calls    *sync.WaitGroup
+	calls    *calls
 	cancels  sync.Map // by the address of the call
 }
 
 func (d *definition) invoke(ctx context.Context, call Call) (text []byte, err error) {
+	own := goroutine()
+	d.calls.goroutines.Store(own, nil)
+	defer d.calls.goroutines.Delete(own)
 	defer func() {
 		if reason := recover(); reason != nil {
 			err = fmt.Errorf("panic: %v", reason)
 		}
 	}()
 	value, err := d.function(ctx, call)
+	if misplaced, isError := value.(error); isError && err == nil {
+		err = misplaced // its JSON would be {}, and pass for a success
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -60,17 +87,21 @@ func finluaCall(handle C.uintptr_t, pending *C.finlua_call, argument *C.char) {
 	d.cancels.Store(address, cancel)
 	d.calls.Add(1)
 	go func() {
-		var t texts
-		defer d.calls.Done()
-		defer t.free()
-		text, err := d.invoke(ctx, call)
-		d.cancels.Delete(address) // first, since the answer frees the address for another call
-		cancel()
-		if err != nil {
-			C.finlua_call_fail(pending, t.of(err.Error()))
-		} else {
-			C.finlua_call_return(pending, t.of(string(text)))
-		}
+		var text []byte
+		err := errors.New("its goroutine has exited")
+		defer func() {
+			var t texts
+			defer d.calls.Done()
+			defer t.free()
+			d.cancels.Delete(address) // first, since the answer frees the address for another call
+			cancel()
+			if err != nil {
+				C.finlua_call_fail(pending, t.of(err.Error()))
+			} else {
+				C.finlua_call_return(pending, t.of(string(text)))
+			}
+		}()
+		text, err = d.invoke(ctx, call)
 	}()
 }
 

@@ -94,6 +94,8 @@ fl_store *const *fl_check_request(lua_State *L, fl_request *request)
     request->screen.hides_records =
         own && !platform->turn && (!services->command || platform->scope->about.key);
     request->screen.hides_secrets_in = platform->add_own_settings ? &services->home : NULL;
+    if (own && services->store && services->store->is_polled)
+        fl_raise(L, "finlua.kube cannot read the host's tables; ask one of the host's functions");
     return own ? &services->store : fl_cluster_check(L, CLUSTER_ARGUMENT);
 }
 

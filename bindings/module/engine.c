@@ -103,17 +103,34 @@ static int close_engine(lua_State *L)
     return fl_raise(L, "an engine cannot be closed from inside one of its callbacks");
 }
 
-/* new(log bridge, outcome bridge, follow_scripts) -> engine */
+static double number_of(const fl_json *options, const char *name)
+{
+    double value = 0;
+
+    fl_json_to_double(fl_json_get(options, name), &value);
+    return value;
+}
+
+static bool flag_of(const fl_json *options, const char *name)
+{
+    return fl_json_is_true(fl_json_get(options, name));
+}
+
+/* new(log bridge, outcome bridge, fields of finlua_options) -> engine */
 static int new_engine(lua_State *L)
 {
-    const bool follows = lua_toboolean(L, 3);
+    const fl_json *given = fl_check_json(L, 3, "options")->json;
     handle *h = fl_userdata_new(L, ENGINE, sizeof *h, 0, close_engine);
     const finlua_options options = {.size = sizeof options,
                                     .log = on_log,
                                     .log_context = h,
                                     .outcome = on_outcome,
                                     .outcome_context = h,
-                                    .follow_scripts = follows};
+                                    .log_level = (finlua_level)number_of(given, "log_level"),
+                                    .script_memory = (size_t)number_of(given, "script_memory"),
+                                    .script_cpu = number_of(given, "script_cpu"),
+                                    .attempt_timeout = number_of(given, "attempt_timeout"),
+                                    .follow_scripts = flag_of(given, "follow_scripts")};
     fl_error err;
 
     h->log = lua_tothread(L, 1);
@@ -129,6 +146,42 @@ static int set(lua_State *L)
 
     FL_RETURN_STATUS(
         L, !finlua_engine_set(check_engine(L), name, value, size, lua_toboolean(L, 4), &err));
+}
+
+/* set_file(engine, name, path) */
+static int set_file(lua_State *L)
+{
+    const char *name = check_name(L), *path = fl_check_text(L, 3, "a path");
+
+    FL_RETURN_STATUS(L, !finlua_engine_set_file(check_engine(L), name, path, &err));
+}
+
+/* allow_host(engine, pattern) */
+static int allow_host(lua_State *L)
+{
+    FL_RETURN_STATUS(L, !finlua_engine_allow_host(check_engine(L), check_name(L), &err));
+}
+
+/* operate(engine, fields of finlua_operation) */
+static int operate(lua_State *L)
+{
+    finlua_engine *engine = check_engine(L);
+    const fl_json *given = fl_check_json(L, 2, "options")->json;
+    const finlua_operation operation = {
+        .size = sizeof operation,
+        .listen = fl_json_get_optional(given, "listen"),
+        .name = fl_json_get_optional(given, "name"),
+        .own_namespace = fl_json_get_optional(given, "own_namespace"),
+        .shard = (size_t)number_of(given, "shard"),
+        .shard_count = (size_t)number_of(given, "shard_count"),
+        .timeout = number_of(given, "timeout"),
+        .leader_elect = flag_of(given, "leader_elect"),
+        .once = flag_of(given, "once"),
+        .dry_run = flag_of(given, "dry_run"),
+        .audit = fl_json_get_optional(given, "audit"),
+        .scripts_from = fl_json_get_optional(given, "scripts_from")};
+
+    FL_RETURN_STATUS(L, !finlua_engine_operate(engine, &operation, &err));
 }
 
 /* add_namespace(engine, name) */
@@ -261,6 +314,52 @@ static int resume_key(lua_State *L)
     FL_RETURN_STATUS(L, !finlua_engine_resume(check_engine(L), check_name(L), &err));
 }
 
+/* The text is NULL after an error. */
+static int return_text(lua_State *L, const fl_buf *text, const fl_error *err)
+{
+    if (!text->data)
+        return fl_raise_error(L, err);
+    lua_pushstring(L, text->data);
+    return 1;
+}
+
+/* read_pause(engine, key) -> JSON */
+static int read_pause(lua_State *L)
+{
+    finlua_engine *engine = check_engine(L);
+    const char *key = fl_check_text(L, 2, "the key");
+    fl_buf *text = &fl_box_new(L)->buf;
+    fl_error err;
+
+    finlua_engine_read_pause(engine, key, &text->data, &err);
+    return return_text(L, text, &err);
+}
+
+/* approve(engine, key, json, reason) -> JSON */
+static int approve(lua_State *L)
+{
+    finlua_engine *engine = check_engine(L);
+    const char *key = fl_check_text(L, 2, "the key"), *json = luaL_checkstring(L, 3);
+    const char *reason = fl_optional_text(L, 4, "the reason");
+    fl_buf *text = &fl_box_new(L)->buf;
+    fl_error err;
+
+    finlua_engine_approve(engine, key, json, reason, &text->data, &err);
+    return return_text(L, text, &err);
+}
+
+/* approve_stored(engine, key, resource, name, reason) */
+static int approve_stored(lua_State *L)
+{
+    const char *key = fl_check_text(L, 2, "the key");
+    const char *resource = fl_check_text(L, 3, "the resource");
+    const char *name = fl_check_text(L, 4, "the name");
+    const char *reason = fl_optional_text(L, 5, "the reason");
+
+    FL_RETURN_STATUS(
+        L, !finlua_engine_approve_stored(check_engine(L), key, resource, name, reason, &err));
+}
+
 void fl_bind_engine(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"new", new_engine},
@@ -276,6 +375,12 @@ void fl_bind_engine(lua_State *L)
                                          {"stop", stop},
                                          {"pause", pause_key},
                                          {"resume", resume_key},
+                                         {"read_pause", read_pause},
+                                         {"approve", approve},
+                                         {"approve_stored", approve_stored},
+                                         {"set_file", set_file},
+                                         {"allow_host", allow_host},
+                                         {"operate", operate},
                                          {"start", start},
                                          {"step", step},
                                          {"reload", reload},

@@ -193,7 +193,7 @@ static int approval(lua_State *L)
 
     if (!finalizer || !fl_cleanup_is_due(finalizer, object))
         return 0;
-    box->json = fl_trial_approvals(engine, object, key, "the test");
+    box->json = fl_engine_approvals(engine, object, key, "the test", "");
     return fl_return_json(L, box->json, &FL_NO_MEMORY);
 }
 

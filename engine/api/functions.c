@@ -38,6 +38,10 @@ static void ask(const void *callee, finlua_call *call, const fl_json *text)
 static fl_call *start(fl_functions *port, const fl_function_call *given, fl_handler handler)
 {
     const definition *d = find(port, given->name);
+    fl_runtime *runtime = FL_OWNER(port, definition, port)->runtime;
+    const fl_keys keys = fl_script_set_keys(&FL_OWNER(runtime, finlua_engine, runtime)->scripts);
+    const fl_finalizer *finalizer =
+        given->about.key ? keys.find(keys.context, given->about.key) : NULL;
     char *text = fl_json_print(given->argument);
     const fl_question question = {.ask = ask,
                                   .callee = d,
@@ -46,10 +50,11 @@ static fl_call *start(fl_functions *port, const fl_function_call *given, fl_hand
                                   .arguments = text ? fl_json_new_string(text) : NULL,
                                   .about = given->about,
                                   .id = given->id,
-                                  .deadline = given->deadline};
+                                  .deadline = given->deadline,
+                                  .limit = finalizer ? finalizer->concurrency : 0};
 
     free(text);
-    return fl_mailbox_ask(FL_OWNER(port, definition, port)->runtime, question, handler);
+    return fl_mailbox_ask(runtime, question, handler);
 }
 
 void fl_functions_close(fl_runtime *runtime)

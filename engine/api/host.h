@@ -11,6 +11,9 @@ fl_store *fl_host_async_store(fl_runtime *runtime, const finlua_async_store *giv
 /* After the scripts are freed, and before the runtime is. */
 void fl_functions_close(fl_runtime *runtime);
 
+/* Before the mailbox is closed. The store frees the rest. NULL is fine. */
+void fl_database_close(struct fl_database *database);
+
 void fl_submissions_open(finlua_engine *engine);
 
 /* Takes no more, and halts the engine, which ends them all. */

@@ -58,6 +58,7 @@ finlua_status finlua_engine_free(finlua_engine *engine)
     fl_script_set_clear(&engine->scripts);
     fl_functions_close(&engine->runtime);
     fl_brakes_free(&engine->brakes);
+    fl_database_close(engine->database);
     fl_mailbox_close(engine->runtime.post);
     fl_runtime_close(&engine->runtime);
     fl_json_free(engine->namespaces);

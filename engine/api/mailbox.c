@@ -6,23 +6,29 @@
 
 #include "base/text.h"
 
+#define TURN_POLL_SECONDS 0.02
+
 typedef struct fl_post {
-    pthread_mutex_t lock; /* for these, and for the calls' `link` and `references` */
+    pthread_mutex_t lock; /* for these, and for the calls' links, `references` and `is_overdue` */
     unsigned references;
     fl_loop *loop; /* NULL once the engine has gone */
     fl_link answered;
+    fl_link limited; /* the calls with a limit that the host has not answered */
+    size_t overdue;  /* how many of those are given up */
 
     /* The engine's thread alone */
     fl_clock *clock;
+    fl_log *log;
+    fl_complaint complaint;
     fl_timer timer;
 } mailbox;
 
 struct finlua_call {
     fl_call call;
-    fl_link link;
+    fl_link link, in_limited;
     mailbox *box;
     unsigned references;
-    bool is_answered, is_awaited;
+    bool is_answered, is_awaited, is_overdue;
     finlua_call_info info;
 
     /* The host's until it answers */
@@ -32,7 +38,7 @@ struct finlua_call {
     /* The engine's thread alone */
     fl_timer timer;
     fl_question question; /* it has its arguments until the host is called */
-    bool is_given_up;
+    bool is_given_up, has_waited;
     fl_handler handler;
     char text[]; /* the strings of `info` */
 };
@@ -61,6 +67,8 @@ static void answer(finlua_call *call)
 
     pthread_mutex_lock(&box->lock);
     call->is_answered = true;
+    box->overdue -= call->is_overdue;
+    fl_list_remove(&call->in_limited);
     if (call->is_awaited && box->loop) {
         fl_list_append(&box->answered, &call->link);
         fl_loop_wake(box->loop);
@@ -127,6 +135,10 @@ bool fl_mailbox_give_up(fl_call *port_call)
 
     pthread_mutex_lock(&call->box->lock);
     const bool is_under_way = !question->arguments && !call->is_answered;
+    if (call->in_limited.next && !call->is_overdue) {
+        call->is_overdue = true;
+        call->box->overdue++;
+    }
     pthread_mutex_unlock(&call->box->lock);
     if (is_under_way && !call->is_given_up && question->cancel)
         question->cancel(question->cancel_context, call);
@@ -165,10 +177,43 @@ static void deliver(fl_timer *timer)
     }
 }
 
+/* False while calls that have outlived their attempts keep the key at its limit. */
+static bool take_turn(finlua_call *call)
+{
+    mailbox *box = call->box;
+    unsigned running = 0;
+    bool is_any_overdue = false;
+
+    pthread_mutex_lock(&box->lock);
+    if (box->overdue) {
+        fl_list_each_of (finlua_call, in_limited, other, &box->limited) {
+            const bool counts = strcmp(other->info.key, call->info.key) == 0;
+
+            running += counts;
+            is_any_overdue = is_any_overdue || (counts && other->is_overdue);
+        }
+    }
+    const bool has_turn = !is_any_overdue || running < call->question.limit;
+    if (has_turn)
+        fl_list_append(&box->limited, &call->in_limited);
+    pthread_mutex_unlock(&box->lock);
+    return has_turn;
+}
+
 static void call_host(fl_timer *timer)
 {
     finlua_call *call = FL_OWNER(timer, finlua_call, timer);
     mailbox *box = call->box;
+
+    if (call->question.limit && !take_turn(call)) {
+        if (call->has_waited && fl_complaint_is_due(&box->complaint, box->clock, call->info.key))
+            fl_logf(box->log, FINLUA_WARN, (fl_subject){.key = call->info.key},
+                    "a function of the host has outlived its attempt, and counts toward the key's "
+                    "concurrency until it returns");
+        call->has_waited = true;
+        fl_timer_start(box->clock, timer, TURN_POLL_SECONDS, call_host);
+        return;
+    }
     fl_auto_json *arguments = call->question.arguments;
 
     call->question.arguments = NULL;
@@ -189,8 +234,10 @@ static mailbox *open_box(fl_runtime *runtime)
                      .references = 1,
                      .loop = runtime->loop,
                      .clock = &runtime->clock,
+                     .log = &runtime->log,
                      .timer.fire = deliver};
     fl_list_init(&box->answered);
+    fl_list_init(&box->limited);
     fl_loop_on_wake(runtime->loop, &box->timer);
     return runtime->post = box;
 }

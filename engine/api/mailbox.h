@@ -17,6 +17,10 @@ typedef struct fl_question {
     fl_subject about;
     const char *id;  /* may be NULL */
     double deadline; /* seconds since 1970; 0 for none */
+
+    /* While a call for the same key is given up and not answered, the host gets this one only if it
+     * has fewer than so many for that key. 0 for no limit. */
+    unsigned limit;
 } fl_question;
 
 /* The handler's `done` gets the answer: the host's value or, if it has added rows, a list of their

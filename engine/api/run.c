@@ -66,7 +66,8 @@ finlua_status finlua_engine_operate(finlua_engine *engine, const finlua_operatio
         own.once = own.once || own.dry_run;
         own.timeout = own.timeout > 0 ? own.timeout : ONCE_SECONDS;
         service->how = own;
-        engine->scripts.refuses_protects = engine->scripts.refuses_soft_delete = own.on_demand;
+        engine->scripts.refuses_protects = own.on_demand || engine->database;
+        engine->scripts.refuses_soft_delete = own.on_demand;
         engine->runtime.scripts.services.dry_run = own.dry_run;
     }
     return FL_LEAVE(ok);

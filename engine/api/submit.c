@@ -10,6 +10,15 @@
 #include "reconcile/task/call.h"
 #include "store/memory.h"
 
+/* The built-in kinds and a guess at one more, which the submissions of that kind share. */
+typedef struct guess {
+    fl_link link;
+    size_t references;
+    fl_store *kinds;
+    const fl_kind *kind;
+    bool has_namespace;
+} guess;
+
 typedef struct submission {
     /* Under the inbox's lock */
     fl_link link, in_news;
@@ -20,16 +29,51 @@ typedef struct submission {
     finlua_engine *engine;
     fl_host_call call;
     fl_pass pass;
-    fl_store *kinds; /* knows the built-in ones, and guesses at the object's */
+    guess *guess;
     char *key;
     finlua_done_fn done;
     void *context;
 } submission;
 
+static void release_guess(guess *g)
+{
+    if (!g || --g->references)
+        return;
+    fl_list_remove(&g->link);
+    if (g->kinds)
+        g->kinds->free(g->kinds);
+    free(g);
+}
+
+static guess *guess_kind(finlua_engine *engine, const fl_json *object, fl_error *err)
+{
+    const bool has_namespace = *fl_meta_string(object, FL_META_namespace);
+
+    fl_list_each_of (guess, link, g, &engine->guesses) {
+        if (g->has_namespace == has_namespace &&
+            fl_text_equal(g->kind->kind, fl_meta_string(object, FL_META_kind)) &&
+            fl_text_equal(g->kind->api_version, fl_meta_string(object, FL_META_api_version))) {
+            g->references++;
+            return g;
+        }
+    }
+    guess *g = malloc(sizeof *g);
+    if (!g)
+        return fl_error_no_memory(err);
+    *g = (guess){.references = 1,
+                 .kinds = fl_memory_new(&engine->runtime.clock),
+                 .has_namespace = has_namespace};
+    if (!(g->kinds || fl_no_memory(err)) || !(g->kind = fl_memory_guess(g->kinds, object, err))) {
+        release_guess(g);
+        return NULL;
+    }
+    fl_list_append(&engine->guesses, &g->link);
+    return g;
+}
+
 static void discard(submission *s)
 {
-    if (s->kinds)
-        s->kinds->free(s->kinds);
+    release_guess(s->guess);
     fl_pass_free(&s->pass);
     free(s->key);
     free(s);
@@ -59,7 +103,7 @@ static void on_done(fl_host_call *call)
 
 static bool names_kind(fl_host_call *call, const char *resource)
 {
-    return fl_memory_names(FL_OWNER(call, submission, call)->kinds, resource, call->kind);
+    return fl_memory_names(FL_OWNER(call, submission, call)->guess->kinds, resource, call->kind);
 }
 
 static bool choose_keys(submission *s, fl_error *err)
@@ -86,9 +130,10 @@ static bool begin(submission *s)
     fl_reconciler *reconciler = NULL;
     fl_error err;
 
-    if (choose_keys(s, &err) && (reconciler = fl_engine_reconciler(engine, &err)) &&
-        ((s->kinds = fl_memory_new(&engine->runtime.clock)) || fl_no_memory(&err)) &&
-        (s->call.kind = fl_memory_guess(s->kinds, s->pass.object, &err))) {
+    if (choose_keys(s, &err) && fl_engine_open_audit(engine, &err) &&
+        (reconciler = fl_engine_reconciler(engine, &err)) &&
+        (s->guess = guess_kind(engine, s->pass.object, &err))) {
+        s->call.kind = s->guess->kind;
         s->call.is_served = engine->service.is_running;
         fl_host_call_start(reconciler, &s->call);
         return true;
@@ -220,6 +265,7 @@ void fl_submissions_open(finlua_engine *engine)
 {
     engine->inbox = (fl_inbox){.lock = PTHREAD_MUTEX_INITIALIZER};
     engine->heed_inbox = heed;
+    fl_list_init(&engine->guesses);
     fl_list_init(&engine->inbox.all);
     fl_list_init(&engine->inbox.news);
 }
@@ -269,8 +315,10 @@ static void await(finlua_engine *engine, uint64_t ticket)
             fl_engine_heed_lost_lease(engine);
         }
     }
-    if (!engine->service.is_running)
+    if (!engine->service.is_running) {
         engine->stops = 0;
+        fl_appender_check(engine->service.audit);
+    }
 }
 
 finlua_status finlua_engine_await(finlua_engine *engine, uint64_t ticket, finlua_error *error)

@@ -160,7 +160,8 @@ struct fl_store {
 
     /* Its watches can go silent, so they must be renewed. */
     bool is_remote;
-    bool is_hosts; /* its rows are a host's, which may not expect Events among them */
+    bool is_hosts;  /* its rows are a host's, which may not expect Events among them */
+    bool is_polled; /* it shows only deleted objects, and its watches show them late */
 
     const struct fl_sighting *time; /* NULL if its clock is ours */
 };

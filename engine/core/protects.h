@@ -8,7 +8,7 @@
 #define FL_PROTECTED_PREFIX "protected."
 #define FL_PROTECTS_NEEDS_A_WATCH                                                                  \
     "protects needs an engine that watches its resources, and this one only works on the objects " \
-    "that it is given; have it watch, or take protects out"
+    "that it is given; have it watch a cluster, or take protects out"
 
 /* Whether the key's options agree with its `protects`. `built_ins` knows Kubernetes' own kinds. */
 bool fl_protects_check(const fl_finalizer *finalizer, const fl_catalog *built_ins, fl_error *err);

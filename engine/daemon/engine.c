@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "object/meta.h"
+#include "object/names.h"
 
 void fl_engine_report(void *context, const fl_report *report)
 {
@@ -69,6 +71,32 @@ const char *fl_engine_records_home(const finlua_engine *engine)
                    !fl_json_has_string(engine->namespaces, own)
                ? own
                : NULL;
+}
+
+fl_json *fl_engine_approvals(finlua_engine *engine, const fl_json *object, const char *key,
+                             const char *by, const char *reason)
+{
+    const fl_keys keys = fl_script_set_keys(&engine->scripts);
+    const fl_pauses *pauses = &engine->brakes.pauses;
+    const fl_services *services = &engine->runtime.scripts.services;
+    const int64_t now = (int64_t)(fl_store_now(services->store, services->clock) * 1000);
+    fl_json *patch = fl_json_new_object();
+    fl_json *annotations = fl_json_ensure(fl_json_ensure(patch, "metadata", FL_JSON_OBJECT),
+                                          "annotations", FL_JSON_OBJECT);
+    char name[FL_ANNOTATION_NAME_SIZE];
+    bool ok = annotations != NULL;
+
+    fl_json_each (held, fl_meta_get(object, FL_META_finalizers)) {
+        const fl_finalizer *finalizer = keys.find(keys.context, fl_json_string(held));
+
+        if (!finalizer || (key && !fl_json_has_string(finalizer->names, key)) ||
+            !fl_annotation_name(name, FL_APPROVED_PREFIX, finalizer->key))
+            continue;
+        const int64_t paused_at = fl_pause_of(pauses, finalizer->names).at;
+        const int64_t at = now > paused_at ? now : paused_at + 1;
+        ok = ok && fl_record_store(annotations, name, fl_mark_new(object, at, by, reason));
+    }
+    return fl_json_keep_if(patch, ok);
 }
 
 /* The default name is a stored format: engines of different releases must share one Lease. */

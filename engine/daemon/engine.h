@@ -56,6 +56,8 @@ struct finlua_engine {
     double looked_at; /* when a blocking call last did that */
     fl_brakes brakes;
     atomic_int stops, reloads;
+    struct fl_database *database; /* may be NULL */
+    fl_link guesses;              /* at the kinds of the submitted objects */
     bool has_host_store;
     bool busy;  /* inside a call, so any caller is inside a callback */
     bool tried; /* finlua_engine_try has replaced its store and clock */
@@ -76,6 +78,11 @@ const char *fl_engine_lease_home(const finlua_engine *engine);
 /* The namespace of its tombstones and adoptions, or NULL. Tenants may write in "default" and in the
  * only namespace that an engine watches, so the second is its home only if it was named as that. */
 const char *fl_engine_records_home(const finlua_engine *engine);
+
+/* The merge patch that approves the object for that key, or with NULL for each that it has. It has
+ * no annotations if the object has no such key. */
+fl_json *fl_engine_approvals(finlua_engine *engine, const fl_json *object, const char *key,
+                             const char *by, const char *reason);
 
 /* The name of its Lease and manifests. */
 void fl_engine_write_name(const finlua_engine *engine, fl_buf *out);

@@ -66,7 +66,7 @@ static bool take_up_work(finlua_engine *engine, fl_error *err)
     return (engine->serving = fl_script_set_serve(&engine->scripts, options, !how->dry_run, err));
 }
 
-static bool open_audit(finlua_engine *engine, fl_error *err)
+bool fl_engine_open_audit(finlua_engine *engine, fl_error *err)
 {
     fl_service *service = &engine->service;
 
@@ -81,7 +81,7 @@ fl_reconciler *fl_engine_sweeper(const fl_services *services, fl_error *err)
 
     if (!services->store->is_remote)
         return engine->scripts.reconciler;
-    if (!open_audit(engine, err))
+    if (!fl_engine_open_audit(engine, err))
         return NULL;
     fl_reconciler_options options = fl_engine_options(engine);
     options.duty = FL_ON_DEMAND;
@@ -146,6 +146,20 @@ static void look(fl_timer *timer)
     fl_timer_start(&engine->runtime.clock, timer, LOOK_SECONDS, look);
 }
 
+/* A host names a namespace for its Leases, and does not expect that to cost it any keys. */
+static void tell_of_own_namespace(finlua_engine *engine)
+{
+    const char *own = engine->runtime.own_namespace;
+    const bool is_default = fl_text_equal(own, "default");
+
+    if (fl_text_given(own) && !fl_json_first(engine->namespaces) &&
+        (is_default || engine->service.how.on_demand))
+        fl_logf(&engine->runtime.log, is_default ? FINLUA_WARN : FINLUA_INFO, FL_NO_SUBJECT,
+                "%s is the engine's own namespace, so objects there get a key only if its script's "
+                "namespaces option names it",
+                own);
+}
+
 bool fl_engine_begin_run(finlua_engine *engine, fl_error *err)
 {
     fl_runtime *runtime = &engine->runtime;
@@ -173,7 +187,7 @@ bool fl_engine_begin_run(finlua_engine *engine, fl_error *err)
          !((service->configmaps =
                 fl_configmaps_new(engine, fl_engine_lease_home(engine), service->scripts_from)) ||
            fl_no_memory(err))) ||
-        !fl_script_set_check(&engine->scripts, err) || !open_audit(engine, err) ||
+        !fl_script_set_check(&engine->scripts, err) || !fl_engine_open_audit(engine, err) ||
         (service->listen &&
          !(service->listener =
                fl_listener_new(runtime->loop, service->listen, fl_engine_answer, engine, err))) ||
@@ -186,6 +200,7 @@ bool fl_engine_begin_run(finlua_engine *engine, fl_error *err)
     if (service->listener)
         fl_logf(&runtime->log, FINLUA_INFO, FL_NO_SUBJECT, "listening on port %d",
                 fl_listener_port(service->listener));
+    tell_of_own_namespace(engine);
     service->verdict.status = FINLUA_OK;
     fl_timer_start(&runtime->clock, &service->timer, LOOK_SECONDS, look);
     return true;

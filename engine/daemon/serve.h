@@ -24,4 +24,7 @@ fl_reconciler *fl_engine_sweeper(const fl_services *services, fl_error *err);
 /* Ends a run at once. */
 void fl_engine_halt(finlua_engine *engine);
 
+/* Does nothing if it has none, or that is open. */
+bool fl_engine_open_audit(finlua_engine *engine, fl_error *err);
+
 #endif

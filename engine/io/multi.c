@@ -1,8 +1,10 @@
 #include "io/multi.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 typedef struct watched {
     fl_watch *watch;
@@ -151,10 +153,31 @@ bool fl_multi_shut_if_silent(fl_multi *multi, long port, double since)
     return false;
 }
 
+/* libcurl 7.88 gives each multi handle a pair of sockets that a host's child processes would
+ * inherit, and does not tell which. They get the lowest numbers that are free. */
+static CURLM *new_handle(void)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return curl_multi_init();
+    close(ends[0]);
+    close(ends[1]);
+    CURLM *handle = curl_multi_init();
+    for (int i = 0; i < 2; i++) {
+        struct ucred peer = {0};
+
+        if (getsockopt(ends[i], SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+            peer.pid == getpid())
+            fcntl(ends[i], F_SETFD, FD_CLOEXEC);
+    }
+    return handle;
+}
+
 bool fl_multi_open(fl_multi *multi, fl_loop *loop, void (*acted)(fl_multi *multi))
 {
     *multi = (fl_multi){
-        .curl = curl_multi_init(), .loop = loop, .clock = fl_loop_clock(loop), .acted = acted};
+        .curl = new_handle(), .loop = loop, .clock = fl_loop_clock(loop), .acted = acted};
     fl_list_init(&multi->sockets);
     if (!multi->curl)
         return false;

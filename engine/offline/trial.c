@@ -113,31 +113,6 @@ static void on_written(void *context, const fl_error *err, fl_json *body)
         report->out_of_memory = true;
 }
 
-fl_json *fl_trial_approvals(finlua_engine *engine, const fl_json *object, const char *key,
-                            const char *by)
-{
-    const fl_keys keys = fl_script_set_keys(&engine->scripts);
-    const fl_pauses *pauses = &engine->brakes.pauses;
-    const int64_t now = (int64_t)(fl_clock_wall(fl_services_of(engine)->clock) * 1000);
-    fl_json *patch = fl_json_new_object();
-    fl_json *annotations = fl_json_ensure(fl_json_ensure(patch, "metadata", FL_JSON_OBJECT),
-                                          "annotations", FL_JSON_OBJECT);
-    char name[FL_ANNOTATION_NAME_SIZE];
-    bool ok = annotations != NULL;
-
-    fl_json_each (held, fl_meta_get(object, FL_META_finalizers)) {
-        const fl_finalizer *finalizer = keys.find(keys.context, fl_json_string(held));
-
-        if (!finalizer || (key && !fl_json_has_string(finalizer->names, key)) ||
-            !fl_annotation_name(name, FL_APPROVED_PREFIX, finalizer->key))
-            continue;
-        const int64_t paused_at = fl_pause_of(pauses, finalizer->names).at;
-        const int64_t at = now > paused_at ? now : paused_at + 1;
-        ok = ok && fl_record_store(annotations, name, fl_mark_new(object, at, by, ""));
-    }
-    return fl_json_keep_if(patch, ok);
-}
-
 fl_json *fl_trial_tombstones(finlua_engine *engine)
 {
     fl_store *store = fl_services_of(engine)->store;
@@ -175,7 +150,7 @@ bool fl_trial_approve_tombstones(finlua_engine *engine, const char *uid, const c
     fl_json_each (tombstone, all) {
         const fl_json *view = fl_json_get(tombstone, "view");
         fl_auto_json *patch = !uid || strcmp(uid, fl_meta_string(view, FL_META_uid)) == 0
-                                  ? fl_trial_approvals(engine, view, key, by)
+                                  ? fl_engine_approvals(engine, view, key, by, "")
                                   : NULL;
 
         if (!fl_json_first(fl_meta_get(patch, FL_META_annotations)))
@@ -199,7 +174,7 @@ static fl_json *patch_for(const fl_try_report *report, const fl_case *c, act wha
 {
     if (what == DESELECT)
         return fl_json_map(FL_MAP("metadata", FL_VALUE("labels", fl_json_new_null())));
-    return what == APPROVE ? fl_trial_approvals(report->engine, c->object, NULL, "finlua try")
+    return what == APPROVE ? fl_engine_approvals(report->engine, c->object, NULL, "finlua try", "")
                            : NULL;
 }
 

@@ -26,11 +26,6 @@ void fl_trial_free(fl_trial *trial);
 /* Ends the reconciler as a kill would. */
 void fl_offline_stop(finlua_engine *engine);
 
-/* A patch with the marks of `finlua approve`: for the key if it holds the object, or with NULL for
- * each that does. */
-fl_json *fl_trial_approvals(finlua_engine *engine, const fl_json *object, const char *key,
-                            const char *by);
-
 /* The tombstones in the engine's store, each as {header, view, name}. NULL when out of memory. */
 fl_json *fl_trial_tombstones(finlua_engine *engine);
 

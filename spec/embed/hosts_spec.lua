@@ -138,6 +138,51 @@ describe("the host #installed", function()
     support.contains(plain_lua(), "keys left\t0")
   end)
 
+  on_cluster("in plain Lua reads the cluster's pause, and approves an object past it", function()
+    local stage = Stage.new()
+    local function host()
+      local engine = require("finlua.engine").new {
+        namespaces = { stage.namespace },
+        own_namespace = stage.namespace,
+      }
+      support.defer(function()
+        engine:close()
+      end)
+      engine:load(stage:save("s.lua", { body = "return true" }))
+      engine:connect { kubeconfig = cluster.kubeconfig }
+      return engine
+    end
+    local first, second = host(), host()
+    first:start()
+    assert.is_nil(first:paused(Stage.KEY))
+    first:pause(Stage.KEY, "why")
+    for _, name in ipairs { "a", "b" } do
+      stage:create(name, { Stage.KEY })
+      stage.objects:delete(name)
+    end
+    stage:create("live", { Stage.KEY })
+    local resource = stage.objects:get("a").kind
+    local function approve(name)
+      first:approve_stored(Stage.KEY, resource, name)
+    end
+    support.raises("must be NAMESPACE/NAME", approve, "a")
+    support.raises("not being deleted", approve, stage.namespace .. "/live")
+    approve(stage.namespace .. "/a")
+    support.eventually(function()
+      first:step(0.01)
+      return not stage:keys "a"
+    end)
+    assert.same({ Stage.KEY }, stage:keys "b")
+    first:stop()
+    support.eventually(function()
+      return not first:step(0.01)
+    end)
+
+    support.raises("has not read the cluster's pauses", second.paused, second, Stage.KEY)
+    second:start()
+    assert.equal("why", assert(second:paused(Stage.KEY)).reason)
+  end)
+
   on_cluster("in plain Lua runs a cluster", function()
     local stage = Stage.new()
     support.contains(plain_lua(cluster.kubeconfig, stage.namespace), "world\tadded")

@@ -57,6 +57,60 @@ describe("finlua.engine", function()
     return engine
   end
 
+  it("raises in the script when a function gives nil or false and a reason", function()
+    local engine = new {
+      functions = {
+        remove = os.remove,
+        refuse = function()
+          return false, "why not"
+        end,
+      },
+    }
+    local path = support.file("a", "")
+    local function finalize(call)
+      engine:load("s.lua", script(call:format(path) .. " return true"))
+      return engine:finalize(doomed "a").outcomes["example.com/a"]
+    end
+    assert.equal("released", finalize("host.remove(%q)").outcome)
+    support.contains(finalize("host.remove(%q)").message, "No such file")
+    support.contains(finalize("host.refuse(%q)").message, "host.refuse: why not")
+    raises("config.port must be a string", new, { config = { port = {} } })
+  end)
+
+  it("reads a pause, approves past it, and audits without running", function()
+    local audit = support.file("audit.jsonl", "")
+    local engine = new { audit = audit }
+    engine:load("s.lua", script "return true")
+    assert.is_nil(engine:paused "example.com/a")
+    engine:pause("example.com/a", "why")
+    local pause = assert(engine:paused "example.com/a")
+    assert.same({ "the host", "why", false }, { pause.by, pause.reason, pause.brake })
+    assert.near(os.time(), pause.since, 60)
+    assert.equal("waiting", engine:finalize(doomed "a").outcomes["example.com/a"].outcome)
+    local approved = engine:approve("example.com/a", doomed "a", "it is junk")
+    assert.equal("released", engine:finalize(approved).outcomes["example.com/a"].outcome)
+    raises("not being deleted and held", engine.approve, engine, "example.com/a", doomed("b", {}))
+    raises("metadata.uid", engine.approve, engine, "example.com/a", DOOMED)
+    engine:close()
+    support.contains(approved.metadata.annotations["approved.finlua.example.com/a"], "it is junk")
+    support.contains(support.read(audit), '"outcome":"cleaned"')
+  end)
+
+  it("keeps the limits that it is given", function()
+    local url = require("spec.support.server").dead_url()
+    for _, case in ipairs {
+      { { script_cpu = 0.05 }, "while true do end", "0.05" },
+      { { script_memory = 4 * 1024 * 1024 }, 'return #("x"):rep(8 << 20) > 0', "memory" },
+      { { attempt_timeout = 0.05 }, "time.sleep(30)", "0.05" },
+      { { allow_hosts = { "localhost:1" } }, ("http.get(%q)"):format(url), "allow" },
+      { { secret_files = { a = support.file("a", "hunter2") } }, "error(finlua.config.a)", "[secret]" },
+    } do
+      local engine = new(case[1])
+      engine:load("s.lua", script(case[2]))
+      support.contains(engine:finalize(doomed "a").outcomes["example.com/a"].message, case[3])
+    end
+  end)
+
   it("remembers an orphan deletion, also in the object that it hands back", function()
     local body = "return finlua.wait(1, tostring(ctx.orphaned))"
     local engine = engine_with("", body)

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
 # For ./dev: the linters, type checkers and formatters.
 
-GO_FOLDERS=(spec/reference examples/embed/go bindings/go bench)
+GO_FOLDERS=(spec/reference examples/embed/go examples/embed/sqlite/go bindings/go bench)
 LUA_FOLDERS=(bench bindings engine scripts examples spec)
-PYTHON_FILES=(bindings/python examples/embed/*.py bench/kopf_peer.py spec/support/botocore_check.py spec/doors/with_kopf.py)
+PYTHON_FILES=(bindings/python examples/embed/*.py examples/embed/sqlite/*.py bench/kopf_peer.py spec/support/botocore_check.py spec/doors/with_kopf.py)
 
 sources() { find engine bindings spec examples -type f -name "$1" | sort; }
 
@@ -27,7 +27,7 @@ compiles_with_musl() {
     -Iengine/include "${folders[@]}" -idirafter /usr/include -idirafter "/usr/include/$(gcc -print-multiarch)"
 }
 
-vet() { [[ ! $(gofmt -l "$1") ]] && with_cgo go vet -C "$1" ./...; }
+vet() { [[ ! $(gofmt -l "$1") ]] && with_cgo go vet -C "$1" -tags libsqlite3 ./...; }
 
 vet_doors() { [[ ! $(gofmt -l spec/doors) ]] && with_cgo go vet -C examples/embed/go "$PWD/spec/doors/operator.go"; }
 
@@ -69,7 +69,7 @@ lint() {
     check ruff ruff check --no-cache "${PYTHON_FILES[@]}"
     check "ruff format" ruff format --no-cache --check --line-length 100 "${PYTHON_FILES[@]}"
     check mypy mypy --strict --cache-dir /dev/null --python-executable "$TOOLS/kopf/bin/python" \
-      bindings/python/finlua examples/embed/*.py bench/kopf_peer.py
+      bindings/python/finlua examples/embed/*.py examples/embed/sqlite/*.py bench/kopf_peer.py
   else
     skip "ruff and mypy: put them on the PATH, or install micromamba or conda"
   fi

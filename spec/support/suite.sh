@@ -60,7 +60,7 @@ install_python_package() {
   mkdir "$scratch/source" && cp -r --parents "${parts[@]}" "$scratch/source" && rm -rf "$at/wheels" &&
     git -C "$scratch/source" init -q && git -C "$scratch/source" add . &&
     git -C "$scratch/source" -c user.name=test -c user.email=test@example.com commit -qm source &&
-    python3 -m venv "$at/venv" && "$at/venv/bin/pip" install -q --disable-pip-version-check kopf==1.45.2 &&
+    python3 -m venv "$at/venv" && "$at/venv/bin/pip" install -q --disable-pip-version-check kopf==1.45.2 psycopg==3.2.10 &&
     CMAKE_BUILD_PARALLEL_LEVEL=$JOBS "$at/venv/bin/pip" wheel -q --disable-pip-version-check -w "$at/wheels" \
       "git+file://$scratch/source#subdirectory=bindings/python" &&
     "$at/venv/bin/pip" install -q --disable-pip-version-check --force-reinstall "$at"/wheels/*.whl &&
@@ -100,7 +100,7 @@ prepare_python_tests() {
 }
 
 prepare_go_tests() {
-  specs_use 'FINLUA_TEST_(REFERENCE|GO_HOST)|doors\.doors' || return 0
+  specs_use 'FINLUA_TEST_(REFERENCE|GO_HOST|GO_SERVICE)|doors\.doors' || return 0
   if ! need_go; then
     skip "the comparison with client-go, and the Go host: install Go 1.26 or later"
     return
@@ -115,6 +115,11 @@ prepare_go_tests() {
     build_go_host
     export FINLUA_TEST_GO_HOST=$PWD/build/go-host
   fi
+  if specs_use FINLUA_TEST_GO_SERVICE; then
+    say "building the Go service on SQLite"
+    export FINLUA_TEST_GO_SERVICE=$PWD/build/go-service
+    with_cgo go build -C examples/embed/sqlite/go -tags libsqlite3 -buildvcs=false -o "$FINLUA_TEST_GO_SERVICE" .
+  fi
   if specs_use 'doors\.doors'; then
     say "building the Go operator of the doors' table"
     export FINLUA_TEST_GO_OPERATOR=$PWD/build/go-operator
@@ -123,7 +128,7 @@ prepare_go_tests() {
 }
 
 prepare_cluster_tests() {
-  unset FINLUA_TEST_CLUSTER FINLUA_TEST_REFERENCE FINLUA_TEST_GO_HOST FINLUA_TEST_GO_OPERATOR FINLUA_TEST_S3
+  unset FINLUA_TEST_CLUSTER FINLUA_TEST_REFERENCE FINLUA_TEST_GO_HOST FINLUA_TEST_GO_SERVICE FINLUA_TEST_GO_OPERATOR FINLUA_TEST_S3
   if specs_use 'support\.(databases|postgres_host)'; then
     need_databases || skip "the tests on real databases: put PostgreSQL's and Redis's programs on the PATH"
   fi

@@ -8,7 +8,7 @@ local embedding = require "finlua.internal.embedding"
 local core, expect = embedding.core, embedding.expect
 
 ---@class finlua.LogLine
----@field level "info"|"warn"|"error"
+---@field level "debug"|"info"|"warn"|"error"
 ---@field key string
 ---@field object string
 ---@field message string
@@ -21,6 +21,23 @@ local core, expect = embedding.core, embedding.expect
 
 ---@class finlua.EngineOptions: finlua.HostOptions
 ---@field namespaces? string[] As with `-n`.
+---@field allow_hosts? string[]
+---@field secret_files? table<string, string> As with `--set-file`.
+---@field script_memory? integer Bytes.
+---@field script_cpu? number
+---@field attempt_timeout? number
+---@field log_level? "debug"|"info"|"warn"|"error"
+---@field audit? string
+---@field listen? string
+---@field name? string
+---@field own_namespace? string
+---@field scripts_from? string
+---@field leader_elect? boolean
+---@field shard? integer From 0.
+---@field shard_count? integer
+---@field once? boolean
+---@field dry_run? boolean
+---@field timeout? number
 ---@field follow_scripts? boolean `finalize` first loads the script files that have changed.
 ---@field on_log? fun(line: finlua.LogLine)
 ---@field on_outcome? fun(record: finlua.OutcomeRecord)
@@ -107,6 +124,34 @@ Engine.pause = method "pause"
 ---@type fun(self: finlua.Engine, key: string)
 Engine.resume = method "resume"
 
+---@class finlua.Pause
+---@field by string
+---@field reason string
+---@field since number Seconds since 1970.
+---@field brake boolean Whether the key's brake has tripped.
+
+---@param key string
+---@return finlua.Pause? pause Whether a person, this program or the key's brake has made it.
+function Engine:paused(key)
+  local it = native.decode(core.read_pause(self.handle, key))
+  return it.paused and { by = it.by, reason = it.reason, since = it.atMs / 1000, brake = it.brake }
+    or nil
+end
+
+---As `finlua approve`.
+---@param key string
+---@param obj table|string A deleted object, which is not changed.
+---@param reason? string
+---@return finlua.Object approved To be saved and finalized.
+function Engine:approve(key, obj, reason)
+  local text = core.approve(self.handle, key, native.encode(native.object(obj)), reason)
+  return native.object(native.decode(text))
+end
+
+---The same for NAME or NAMESPACE/NAME in the cluster. It blocks until the approval is saved.
+---@type fun(self: finlua.Engine, key: string, resource: string, name: string, reason?: string)
+Engine.approve_stored = method "approve_stored"
+
 function Engine:stop()
   core.stop(self.handle)
 end
@@ -119,24 +164,59 @@ Engine.__close = Engine.close
 
 local engine = {}
 
+local LEVELS = { debug = -1, info = 0, warn = 1, error = 2 }
+
+-- The options that are fields of the C structs.
+local FIELDS = {
+  attempt_timeout = "seconds",
+  audit = "text",
+  dry_run = "boolean",
+  follow_scripts = "boolean",
+  leader_elect = "boolean",
+  listen = "text",
+  name = "text",
+  once = "boolean",
+  own_namespace = "text",
+  script_cpu = "seconds",
+  script_memory = "positive",
+  scripts_from = "text",
+  shard = "count",
+  shard_count = "positive",
+  timeout = "seconds",
+}
+
+local RULES = check.merged(check.merged(embedding.RULES, FIELDS), {
+  allow_hosts = "table",
+  log_level = { "debug", "info", "warn", "error" },
+  namespaces = "table",
+  on_log = "function",
+  on_outcome = "function",
+  secret_files = "table",
+})
+
 ---@param options? finlua.EngineOptions
 ---@return finlua.Engine
 function engine.new(options)
-  local rules = {
-    namespaces = "table",
-    on_log = "function",
-    on_outcome = "function",
-    follow_scripts = "boolean",
-  }
-  local given = check.options(options, check.merged(embedding.RULES, rules))
+  local given = check.options(options, RULES)
+  local fields = { log_level = LEVELS[given.log_level or "info"] }
+  for name in pairs(FIELDS) do
+    fields[name] = given[name]
+  end
   local log = given.on_log and native.bridge(given.on_log)
   local outcome = given.on_outcome and native.bridge(given.on_outcome)
-  local handle = core.new(log, outcome, given.follow_scripts)
+  local handle = core.new(log, outcome, fields)
   embedding.anchor(handle, log, outcome)
   embedding.configure(handle, given)
   for _, name in ipairs(check.list("namespaces", given.namespaces or {})) do
     expect(core.add_namespace(handle, name))
   end
+  for _, pattern in ipairs(check.list("allow_hosts", given.allow_hosts or {})) do
+    expect(core.allow_host(handle, pattern))
+  end
+  for name, path in pairs(given.secret_files or {}) do
+    expect(core.set_file(handle, name, path))
+  end
+  expect(core.operate(handle, fields))
   return setmetatable({ handle = handle }, Engine)
 end
 

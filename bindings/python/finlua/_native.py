@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from ctypes import (
     CDLL,
     CFUNCTYPE,
@@ -17,6 +18,7 @@ from ctypes import (
     c_uint64,
     c_void_p,
     sizeof,
+    string_at,
 )
 from pathlib import Path
 from typing import Any
@@ -112,6 +114,17 @@ class Operation(Sized):
     )
 
 
+class Database(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("context", c_void_p),
+        ("tables", c_char_p),
+        ("query", OnCall),
+        ("cancel", OnCancel),
+        ("poll", c_double),
+    )
+
+
 class Submission(Sized):
     _fields_ = (
         ("size", c_size_t),
@@ -144,3 +157,13 @@ def call(name: str, *arguments: object) -> None:
     given = (byref(it) if isinstance(it, Sized) else it for it in arguments)
     if getattr(lib, "finlua_engine_" + name)(*given, byref(failure)):
         raise failure.exception()
+
+
+def call_for_json(name: str, *arguments: object) -> Any:
+    """The same for a function whose last argument before the error gets JSON."""
+    answer = c_void_p()
+    call(name, *arguments, byref(answer))
+    try:
+        return json.loads(string_at(answer))
+    finally:
+        lib.finlua_free(answer)

@@ -1,10 +1,11 @@
-"""What finalizing an object gives."""
+"""What an engine answers."""
 
 from __future__ import annotations
 
 import json
 from ctypes import string_at
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
 
 from ._native import lib
@@ -28,6 +29,17 @@ class Result:
     retry_after: float | None
     """Seconds until the next call is due."""
     keys: dict[str, KeyResult]
+
+
+@dataclass(frozen=True)
+class Pause:
+    """Why a key starts no attempt."""
+
+    by: str
+    reason: str
+    since: datetime
+    brake: bool
+    """Whether the key's brake has tripped."""
 
 
 def decode(result: int) -> Result:

@@ -3,7 +3,7 @@
  * Make one, configure it and load scripts. Then hand it objects, or connect and run it, or try it
  * offline. One thread at a time may use an engine. finlua_engine_submit, _cancel, _stop and _reload
  * may come from any other and from its callbacks, and the last two from a signal handler. Its
- * callbacks may call nothing else of it.
+ * callbacks may call nothing else of it. After a fork, only one of the two processes may use it.
  */
 #ifndef FINLUA_ENGINE_H
 #define FINLUA_ENGINE_H
@@ -197,8 +197,8 @@ typedef struct finlua_operation {
      * not a host's store, and goes with neither `leader_elect` nor `audit`. */
     bool dry_run;
 
-    /* A file, or "-" for standard output. While the engine runs, a thread appends a line of JSON to
-     * it whenever a key's work on an object ends. */
+    /* A file, or "-" for standard output. A thread appends a line of JSON to it whenever a key's
+     * work on an object ends. */
     const char *audit;
 
     /* A label selector. While the engine runs, it also serves the *.lua entries of the matching
@@ -257,6 +257,25 @@ FINLUA_API finlua_status finlua_engine_pause(finlua_engine *engine, const char *
 /* Lifts the key's pause, whoever made it. Its brake does not count the deletions so far again. */
 FINLUA_API finlua_status finlua_engine_resume(finlua_engine *engine, const char *key,
                                               finlua_error *error);
+
+/* The key's pause as {"paused", "by", "reason", "atMs", "brake"}; `brake` says whether the key's
+ * brake has made it. An engine on a cluster first waits until it has read the pauses there, and
+ * fails if it cannot. */
+FINLUA_API finlua_status finlua_engine_read_pause(finlua_engine *engine, const char *key,
+                                                  char **json, finlua_error *error);
+
+/* As `finlua approve`, on an object that the host saves itself. It must be deleted and have the
+ * key. `approved` gets the object with its approval, to be saved and finalized. `reason` is as for
+ * a pause. */
+FINLUA_API finlua_status finlua_engine_approve(finlua_engine *engine, const char *key,
+                                               const char *json, const char *reason,
+                                               char **approved, finlua_error *error);
+
+/* The same on an object in the engine's cluster or store, whose name is "NAME" or "NAMESPACE/NAME".
+ * It blocks until the approval is saved, so a store must not need this thread to answer. */
+FINLUA_API finlua_status finlua_engine_approve_stored(finlua_engine *engine, const char *key,
+                                                      const char *resource, const char *name,
+                                                      const char *reason, finlua_error *error);
 
 /* Runs a piece of Lua with the modules, against the cluster if there is one. Each line that it
  * prints and each value that it returns goes to `output`, without a line end. If it raises, the

@@ -33,7 +33,8 @@ typedef void (*finlua_function_fn)(void *context, finlua_call *call, const char 
 typedef void (*finlua_cancel_fn)(void *context, finlua_call *call);
 
 /* Makes require("finlua.host").NAME(value) call `function`, in every script and across reloads. A
- * name is a Lua identifier, and is defined once. `cancel` may be NULL. */
+ * name is a Lua identifier, and is defined once. `cancel` may be NULL. A call that is cancelled
+ * counts toward its key's `concurrency` until it is answered. */
 FINLUA_API finlua_status finlua_engine_define(finlua_engine *engine, const char *name,
                                               finlua_function_fn function, finlua_cancel_fn cancel,
                                               void *context, finlua_error *error);
@@ -146,6 +147,34 @@ FINLUA_API finlua_status finlua_call_conflict(finlua_call *call);
  * are read again. A store of the second form is read later. */
 FINLUA_API finlua_status finlua_engine_notify(finlua_engine *engine, const char *resource,
                                               const char *key, finlua_error *error);
+
+/* SQL tables
+ *
+ * A store that the engine builds itself, on SQLite or PostgreSQL. The host only runs transactions,
+ * one at a time, and need not notify. docs/embedding.md says what a table must have. */
+typedef struct finlua_database {
+    size_t size;
+    void *context;
+
+    /* A JSON or YAML list. Only `name` is required, and these are the defaults:
+     * [{name: NAME, resource: NAME, key_column: name, deleted_column: deleted_at,
+     *   state_column: finlua, columns: []}] */
+    const char *tables;
+
+    /* Runs one transaction, and is called and answered as a host function. It gets
+     * {"writes": BOOLEAN, "statements": [{"sql": TEXT, "values": [TEXT]}]}; the values are for $1,
+     * $2 and so on. It commits all of the statements or none, and answers with a list of their
+     * results. With `writes`, each is a count of changed rows. Otherwise each is a list of rows,
+     * and a row is a list of values, with {} for one that JSON cannot hold. */
+    finlua_function_fn query;
+    finlua_cancel_fn cancel; /* may be NULL */
+    double poll;             /* seconds between two looks for deleted rows; 1 */
+} finlua_database;
+
+/* In the place of finlua_engine_connect. */
+FINLUA_API finlua_status finlua_engine_use_database(finlua_engine *engine,
+                                                    const finlua_database *database,
+                                                    finlua_error *error);
 
 #ifdef __cplusplus
 }

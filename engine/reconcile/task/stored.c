@@ -40,7 +40,7 @@ bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, 
 
     /* An event may be late, and its journal would then have a step run that is done by now. */
     if (!task->runs && task->phase == FL_PHASE_READ && slot->finalizer->metadata_only && !round &&
-        !source->whole && task->rest != FL_REST_HOLD)
+        !source->whole && task->rest != FL_REST_HOLD && !fl_task_options(task)->store->is_polled)
         fl_task_remember(task,
                          fl_journal_may_exist(object, slot->finalizer->names) ? NULL : object);
     fl_cleanup_see(task, object);

@@ -7,7 +7,7 @@ local check = require "finlua.internal.check"
 ---@class finlua.HostOptions
 ---@field config? table<string, string|number|boolean> As with `--set`.
 ---@field secrets? table<string, string> As with `--set-file`.
----@field functions? table<string, fun(argument: any): any> What scripts find in `finlua.host`.
+---@field functions? table<string, function> What scripts find in `finlua.host`. One fails by raising, or by giving nil or false and a reason.
 
 local embedding = {
   core = native.engine or error("this module is for plain Lua programs, and not for scripts", 0),
@@ -36,6 +36,9 @@ end
 function embedding.configure(engine, options)
   for _, group in ipairs { "config", "secrets" } do
     for name, value in pairs(options[group] or {}) do
+      if type(value) ~= "number" and type(value) ~= "boolean" then
+        check.value(group .. "." .. name, value, "string")
+      end
       embedding.expect(embedding.core.set(engine, name, tostring(value), group == "secrets"))
     end
   end
@@ -43,7 +46,10 @@ function embedding.configure(engine, options)
     check.value(name, callback, "function")
     local bridge = native.bridge(function(text)
       local argument = native.decode(text)
-      local answer = callback((argument ~= native.null or nil) and argument)
+      local answer, why = callback((argument ~= native.null or nil) and argument)
+      if not answer and why ~= nil then
+        error(why, 0)
+      end
       return answer ~= nil and native.encode(answer) or nil
     end)
     embedding.anchor(engine, bridge)

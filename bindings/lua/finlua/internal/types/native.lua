@@ -30,9 +30,15 @@
 ---@field approval fun(harness: userdata, obj: table, key: string): table
 
 ---@class finlua.embedded
----@field new fun(log: thread?, outcome: thread?, follow_scripts: boolean?): userdata
+---@field new fun(log: thread?, outcome: thread?, options: table): userdata
 ---@field close fun(engine: userdata)
 ---@field set fun(engine: userdata, name: string, value: string, is_secret: boolean): boolean, string?
+---@field set_file fun(engine: userdata, name: string, path: string): boolean, string?
+---@field allow_host fun(engine: userdata, pattern: string): boolean, string?
+---@field operate fun(engine: userdata, options: table): boolean, string?
+---@field read_pause fun(engine: userdata, key: string): string
+---@field approve fun(engine: userdata, key: string, json: string, reason: string?): string
+---@field approve_stored fun(engine: userdata, key: string, resource: string, name: string, reason: string?): boolean, string?
 ---@field add_namespace fun(engine: userdata, name: string): boolean, string?
 ---@field load fun(engine: userdata, path: string, text: string?): boolean, string?
 ---@field unload fun(engine: userdata, name: string): boolean, string?
