@@ -4,6 +4,7 @@
 
 #include "api/engine.h"
 #include "base/text.h"
+#include "core/deselection.h"
 #include "daemon/serve.h"
 #include "object/meta.h"
 #include "object/patch.h"

@@ -103,7 +103,11 @@ describe("finlua.engine", function()
       { { script_memory = 4 * 1024 * 1024 }, 'return #("x"):rep(8 << 20) > 0', "memory" },
       { { attempt_timeout = 0.05 }, "time.sleep(30)", "0.05" },
       { { allow_hosts = { "localhost:1" } }, ("http.get(%q)"):format(url), "allow" },
-      { { secret_files = { a = support.file("a", "hunter2") } }, "error(finlua.config.a)", "[secret]" },
+      {
+        { secret_files = { a = support.file("a", "hunter2") } },
+        "error(finlua.config.a)",
+        "[secret]",
+      },
     } do
       local engine = new(case[1])
       engine:load("s.lua", script(case[2]))
