@@ -124,14 +124,14 @@ Engine.pause = method "pause"
 ---@type fun(self: finlua.Engine, key: string)
 Engine.resume = method "resume"
 
----@class finlua.Pause
+---@class finlua.EnginePause
 ---@field by string
 ---@field reason string
 ---@field since number Seconds since 1970.
 ---@field brake boolean Whether the key's brake has tripped.
 
 ---@param key string
----@return finlua.Pause? pause Whether a person, this program or the key's brake has made it.
+---@return finlua.EnginePause? pause Whether a person, this program or the key's brake has made it.
 function Engine:paused(key)
   local it = native.decode(core.read_pause(self.handle, key))
   return it.paused and { by = it.by, reason = it.reason, since = it.atMs / 1000, brake = it.brake }

@@ -196,6 +196,9 @@ assert engine.finalize({doomed(1)}).updated
         async def leave_in_a_task(_):
             await asyncio.create_task(leave(None))
 
+        def close_in_a_thread(_):
+            engine.close()
+
         async def close(_):
             engine.close()
 
@@ -204,7 +207,7 @@ assert engine.finalize({doomed(1)}).updated
             (leave_in_a_task, "SystemExit(3)"),
             (sys.exit, "SystemExit"),
             (close, "close would block"),
-            (lambda _: engine.close(), "close would wait"),
+            (close_in_a_thread, "close would wait"),
         ):
             engine = self.start("host.f()", function=function)
             with self.assertLogs("finlua"):
@@ -216,13 +219,17 @@ assert engine.finalize({doomed(1)}).updated
         self.assertEqual("released", engine.finalize(doomed(0), timeout=30).keys[KEY].outcome)
 
     def test_a_function_that_outlives_its_attempt_counts_toward_the_concurrency(self):
+        def plain(value):
+            calls.append(value)
+            may_end.wait(60)
+
         async def stubborn(value):
             calls.append(value)
             while not may_end.is_set():
                 with contextlib.suppress(asyncio.CancelledError):
                     await asyncio.sleep(0.01)
 
-        for function in (lambda value: calls.append(value) or may_end.wait(60), stubborn):
+        for function in (plain, stubborn):
             calls, may_end = [], threading.Event()
             self.addCleanup(may_end.set)
             engine = self.start("host.f() return true", "concurrency = 1,", function)
