@@ -137,6 +137,11 @@ if(FINLUA_INSTALL)
 endif()
 if(SKBUILD) # pip is building bindings/python
   install(FILES $<TARGET_FILE:finlua_shared> DESTINATION finlua RENAME libfinlua.so)
+  install(TARGETS finlua_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(FILES LICENSE DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+  if(FINLUA_LICENCES) # a folder with those of the libraries that are linked in
+    install(DIRECTORY ${FINLUA_LICENCES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+  endif()
 endif()
 if(FINLUA_TESTS)
   add_subdirectory(spec)

@@ -2,7 +2,7 @@
 FROM debian:12-slim AS build
 WORKDIR /source
 COPY . .
-RUN rm -rf build && ./dev dist
+RUN rm -rf build && ./dev dist --image
 
 FROM scratch
 COPY --from=build /source/build/dist/root /

@@ -12,6 +12,11 @@
 #define SCRIPT_OPTIONS                                                                             \
     (OPTION(SET) | OPTION(SET_FILE) | OPTION(SCRIPT_MEMORY) | OPTION(LOG_LEVEL) | OPTION(HELP))
 #define ATTEMPT_OPTIONS (OPTION(ALLOW_HOST) | OPTION(SCRIPT_CPU) | OPTION(ATTEMPT_TIMEOUT))
+#define INSTALL_OPTIONS                                                                            \
+    (OPTION(IMAGE) | OPTION(SCRIPTS_FROM) | OPTION(ACCOUNT_ANNOTATION) | OPTION(SET_SECRET) |      \
+     OPTION(NAME) | OPTION(OWN_NAMESPACE) | OPTION(SHARDS) | OPTION(ADMISSION_POLICY) |            \
+     OPTION(ADMISSION_API) | OPTION(NO_GUARD) | OPTION(NO_RIGHTS_POLICY) | OPTION(AUDIT) |         \
+     CLUSTER_OPTIONS | SCRIPT_OPTIONS | ATTEMPT_OPTIONS)
 #define KEY_OPTIONS (OPTION(OUTPUT) | CLUSTER_OPTIONS | OPTION(LOG_LEVEL) | OPTION(HELP))
 
 static int check(finlua_engine *engine, const arguments *args)
@@ -261,6 +266,21 @@ const command COMMANDS[] = {
      .script_memory = 1024,
      .needs = NEEDS_OPERATION | NEEDS_SCRIPTS | NEEDS_CLUSTER,
      .module = "commands.sweep"},
+    {.name = "install",
+     .operands = "PATH... --image IMAGE",
+     .summary = "leave the scripts running in the cluster",
+     .description =
+         "Applies what finlua manifests prints, and makes the engine's namespace if it is "
+         "missing.\n"
+         "It needs --name. Run it again with the same name to upgrade; it deletes nothing.",
+     .options = INSTALL_OPTIONS,
+     .helps = (const struct help[]){{OPT_AUDIT,
+                                     "only -: the engine writes its audit to standard output"},
+                                    {OPT_NAME, "of the engine, its Deployment and its Lease"},
+                                    {OPT_OWN_NAMESPACE, "where the engine runs (finlua)"},
+                                    {0}},
+     .needs = NEEDS_OPERATION | NEEDS_SCRIPTS | NEEDS_CLUSTER,
+     .module = "commands.install"},
     {.name = "manifests",
      .operands = "PATH... --image IMAGE",
      .summary = "print the YAML that runs the scripts in a cluster",
@@ -270,11 +290,7 @@ const command COMMANDS[] = {
          "and the guard, which needs Kubernetes 1.30.\n"
          "It asks a cluster only if --kubeconfig or --context is given. Without one, a custom\n"
          "resource must be written as PLURAL.GROUP.",
-     .options = OPTION(IMAGE) | OPTION(HELM) | OPTION(SCRIPTS_FOR) | OPTION(SCRIPTS_FROM) |
-                OPTION(ACCOUNT_ANNOTATION) | OPTION(SET_SECRET) | OPTION(NAME) |
-                OPTION(OWN_NAMESPACE) | OPTION(SHARDS) | OPTION(ADMISSION_POLICY) |
-                OPTION(ADMISSION_API) | OPTION(NO_GUARD) | OPTION(NO_RIGHTS_POLICY) |
-                OPTION(AUDIT) | CLUSTER_OPTIONS | SCRIPT_OPTIONS | ATTEMPT_OPTIONS,
+     .options = OPTION(HELM) | OPTION(SCRIPTS_FOR) | INSTALL_OPTIONS,
      .helps =
          (const struct help[]){
              {OPT_AUDIT, "only -: the engine writes its audit to standard output"}, {0}},

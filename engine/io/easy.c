@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "io/authorities.h"
 #include "io/route.h"
 #include "io/sigv4.h"
 
@@ -154,17 +155,15 @@ static bool set_blob(fl_easy *easy, CURLoption option, const char *pem)
     return curl_easy_setopt(easy->curl, option, &blob) == CURLE_OK;
 }
 
-/* A CA that is given replaces the system's. So do the variables that Go reads and libcurl does not.
- */
+/* A CA that is given replaces the system's. SSL_CERT_DIR is read here, since libcurl does not. */
 static bool set_authorities(fl_easy *easy, const char *ca)
 {
-    const char *file = getenv("SSL_CERT_FILE"), *folder = getenv("SSL_CERT_DIR");
+    const char *file = fl_system_authorities(), *folder = getenv("SSL_CERT_DIR");
 
     if (fl_text_given(ca))
         return set_blob(easy, CURLOPT_CAINFO_BLOB, ca) && SET(CAINFO, (char *)NULL) &&
                SET(CAPATH, (char *)NULL);
-    return (!fl_text_given(file) || SET(CAINFO, file)) &&
-           (!fl_text_given(folder) || SET(CAPATH, folder));
+    return SET(CAINFO, file) && (!fl_text_given(folder) || SET(CAPATH, folder));
 }
 
 static bool set_tls(fl_easy *easy, const fl_tls *tls, const fl_route *route)

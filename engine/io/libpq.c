@@ -1,6 +1,5 @@
 #include "io/libpq.h"
 
-#include <curl/curl.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "io/authorities.h"
 #include "io/route.h"
 
 #define NO_FILE "/dev/null/none"
@@ -111,7 +111,6 @@ static bool put_defaults(fl_conninfo *info)
 
 bool fl_conninfo_make(fl_conninfo *info, const fl_endpoint *endpoint, fl_error *err)
 {
-    const char *authorities = getenv("SSL_CERT_FILE");
     const fl_tls *tls = &endpoint->tls;
     fl_origin origin;
 
@@ -131,8 +130,7 @@ bool fl_conninfo_make(fl_conninfo *info, const fl_endpoint *endpoint, fl_error *
         return true;
     }
     put(info, "sslmode", "verify-full");
-    put(info, "sslrootcert",
-        fl_text_given(authorities) ? authorities : curl_version_info(CURLVERSION_NOW)->cainfo);
+    put(info, "sslrootcert", fl_system_authorities());
     return put_pem(info, "sslrootcert", tls->ca, err) &&
            put_pem(info, "sslcert", tls->certificate, err) &&
            put_pem(info, "sslkey", tls->key, err);

@@ -103,12 +103,18 @@ describe("finlua manifests", function()
   local with_helm = support.program_exists "helm" and it or pending
   with_helm("writes a chart that never takes default for a home", function()
     local chart = support.folder() .. "/e"
-    local function render(options, namespace)
-      assert.equal(0, manifests(options, "--helm", chart).status)
-      return support.run(
-        "helm",
-        { "template", "r", chart, "-n", namespace, "--kubeconfig", support.file("none", "") }
-      )
+    local function render(options, namespace, ...)
+      assert.equal(0, manifests(options, "--helm", chart, ...).status)
+      return support.run("helm", {
+        "template",
+        "r",
+        chart,
+        "-n",
+        namespace,
+        "--kubeconfig",
+        support.file("none", ""),
+        "--api-versions=batch/v1/Job",
+      })
     end
     local at_home, homeless = render("soft_delete = 60", "mine").stdout, render("", "default").stdout
     contains(at_home, "- --log-format=json\n        - --own-namespace=mine\n")
@@ -116,6 +122,7 @@ describe("finlua manifests", function()
     assert.equal(1, support.count(homeless, "--own-namespace"), "only the hook has it")
     support.lacks(homeless, "- secrets\n")
     contains(render("soft_delete = 60", "default").stderr, "has soft_delete, which needs a home")
+    contains(render("", "default", "--admission-policy").stderr, "admission policy only in a home")
   end)
 
   it("puts nothing outside a namespace that has the engine too, and warns of deleting it", function()

@@ -29,7 +29,7 @@ describe("./dev dist", function()
       local root, config = kubelet.unpack()
       assert.same({ "65532:65532", { "/usr/bin/finlua" } }, { config.User, config.Entrypoint })
       for package in
-        ("curl libmicrohttpd cjson libssl-dev liblua5.4-dev libc6 libpq5 ca-certificates"):gmatch "%S+"
+        ("curl libmicrohttpd cjson libssl-dev lua5.4 libc6 libpq5 ca-certificates"):gmatch "%S+"
       do
         assert.matches("\nVersion: %d", support.read(root .. "/var/lib/dpkg/status.d/" .. package))
         assert.matches(
@@ -304,7 +304,7 @@ cluster.suite(describe, pending)("the image", function()
   )
 
   local with_policies = cluster.minor >= 34 and with_helm or pending
-  with_policies("has a hook that takes its admission policy out of the way", function()
+  with_policies("has a hook that stops its admission policy, unless it fails", function()
     local chart = support.folder() .. "/e"
     stage:save "main.lua"
     write_chart(chart, "--admission-policy", "-n", stage.namespace)
@@ -322,6 +322,46 @@ cluster.suite(describe, pending)("the image", function()
       return keys_of_a_new_object()[1] == K
     end, 90)
     stage:create "a"
+
+    -- A hook that fails leaves all as it was, although no engine runs to mend it.
+    local engine = start()
+    eventually(function()
+      return mine("secrets"):get "finlua-guard-e"
+    end)
+    stop(engine)
+    stage:doom "held"
+    local function notes()
+      local all = {}
+      for secret in mine("secrets"):each { selector = "finlua/record" } do
+        all[secret:get_name()] = secret:get_annotations()
+      end
+      return all
+    end
+    local before, removal = notes(), spawn_helm("uninstall", "r")
+    local job = eventually(function()
+      return mine("jobs"):get "e-uninstall"
+    end)
+    table.insert(job.spec.template.spec.containers[1].args, "--timeout=1")
+    local hook = kubelet.run(home, job.spec.template.spec)
+    assert.equal(1, hook:wait().status, hook:log())
+    contains(hook:log(), "still holds 1 deleted object")
+    local now = require("finlua.time").format(os.time())
+    local failed =
+      { { type = "FailureTarget", status = "True" }, { type = "Failed", status = "True" } }
+    mine("jobs"):patch(
+      "e-uninstall",
+      { status = { startTime = now, failed = 1, conditions = failed } },
+      { subresource = "status" }
+    )
+    assert.equal(1, removal:wait().status)
+    assert.same(before, notes())
+    eventually(function()
+      return keys_of_a_new_object()[1] == K
+    end)
+    assert.same({ K }, stage:keys "a")
+
+    stage:set_keys("held", {})
+    mine("jobs"):delete("e-uninstall", { propagation = "Background" })
     uninstall(function()
       eventually(function()
         return #keys_of_a_new_object() == 0
@@ -407,6 +447,7 @@ cluster.suite(describe, pending)("the image", function()
         "--set=monitoring.serviceMonitor=true,monitoring.alertRules=true"
       )
       contains(monitored, "kind: ServiceMonitor")
+      support.lacks(monitored:match "kind: ServiceMonitor.-matchLabels:(.-)endpoints", "/instance")
       contains(monitored, '"{{ $labels.key }} has held an object')
       contains(spawn_helm("template", "r", chart, "--set=podlabels.a=b"):wait().stderr, "podlabels")
       contains(

@@ -1,3 +1,4 @@
+local Installation = require "spec.support.installation"
 local Stage = require "spec.support.stage"
 local cluster = require "spec.support.cluster"
 local json = require "finlua.json"
@@ -112,7 +113,21 @@ cluster.suite(describe, pending)("finlua uninstall", function()
     contains(result.stderr, "keeps getting " .. K)
   end)
 
-  cluster.since(34, it, pending)("refuses while an admission policy adds the key", function()
+  local with_policies = cluster.since(34, it, pending)
+
+  local function keys_at_creation()
+    local probe = { metadata = { name = "probe", labels = { managed = "yes" } } }
+    local ok, obj = pcall(stage.objects.create, stage.objects, probe, { dry_run = true })
+    return ok and table.concat(obj:get_finalizers(), " ")
+  end
+
+  local function new_objects_get(keys, seconds)
+    eventually(function()
+      return keys_at_creation() == keys
+    end, seconds)
+  end
+
+  with_policies("refuses while an admission policy that it cannot stop adds the key", function()
     local home, key = cluster.namespace(), "example.com/" .. cluster.unique "k"
     stage:save("main.lua", { key = key })
     stage:create("a", { key })
@@ -121,8 +136,28 @@ cluster.suite(describe, pending)("finlua uninstall", function()
       home,
       { stage.folder, "--admission-policy", "-n", stage.namespace }
     )
+    local bindings = cluster.admin.resource "mutatingadmissionpolicybindings"
+    bindings:patch("1.e." .. home, { spec = { paramRef = json.null } }) -- as 0.2 printed it
     local result = spawn(nil, "--yes"):wait()
     assert.same({ 1, { key } }, { result.status, stage:keys "a" })
     contains(result.stderr, "kubectl delete mutatingadmissionpolicybinding 1.e." .. home)
   end)
+
+  with_policies(
+    "stops the admission policy, which works again once an engine adds the key",
+    function()
+      stage:save "main.lua"
+      local installation = Installation.new(stage, "--admission-policy", "-n", stage.namespace)
+      new_objects_get(K, 90)
+      local engine = installation:launch()
+      installation:announces "v1 "
+      assert.equal(K, keys_at_creation())
+      stage:create "a"
+      local result = spawn(nil, "--yes"):wait()
+      assert.same({ 0, {}, "" }, { result.status, stage:keys "a", keys_at_creation() })
+      engine.stop()
+      installation:launch()
+      new_objects_get(K, 60)
+    end
+  )
 end)

@@ -27,7 +27,12 @@ local function run_command(command, wanted, options)
   local is_daemon = command:find "^finlua run"
   local line = (is_daemon and "exec " or "") .. command
   local process = support.spawn("bash", { "-c", "exec 2>&1; " .. line }, options)
-  if is_daemon then
+  if command:find "^finlua install" then
+    support.defer(function()
+      local printed = command:gsub("install", "manifests --kubeconfig $KUBECONFIG", 1)
+      run_command(printed .. " | kubectl delete --ignore-not-found -f -", "", options)
+    end)
+  elseif is_daemon then
     support.eventually(function()
       return process.status or shows(process:text "stdout", wanted)
     end)

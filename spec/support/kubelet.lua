@@ -18,16 +18,20 @@ local function put(path, text)
   support.write(path, text)
 end
 
--- Gives the folder of the image's files, and its configuration.
-function kubelet.unpack()
+-- Gives the folder of the image's files, and its configuration; by default for this machine.
+function kubelet.unpack(architecture)
   local folder = support.folder()
   local image = "oci-archive:" .. kubelet.ARCHIVE
-  succeeds("skopeo", { "--insecure-policy", "copy", image, "oci:" .. folder .. "/layout:x" })
+  local copy = "oci:" .. folder .. "/layout:x"
+  succeeds(
+    "skopeo",
+    { "--insecure-policy", "copy", image, copy, architecture and "--override-arch=" .. architecture }
+  )
   succeeds(
     "umoci",
     { "raw", "unpack", "--rootless", "--image", folder .. "/layout:x", folder .. "/root" }
   )
-  return folder .. "/root", json.decode(succeeds("skopeo", { "inspect", "--config", image })).config
+  return folder .. "/root", json.decode(succeeds("skopeo", { "inspect", "--config", copy })).config
 end
 
 local function mount(root, namespace, pod)

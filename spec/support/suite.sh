@@ -52,7 +52,7 @@ suite() {
 # The package as a user gets it: a wheel from a git URL, installed beside kopf. It is built again when
 # what it is made of has changed.
 install_python_package() {
-  local at=$PWD/build/python parts=(CMakeLists.txt bindings engine examples/monitoring scripts) stamp
+  local at=$PWD/build/python parts=(CMakeLists.txt bindings engine examples/monitoring scripts LICENSE) stamp
   stamp=$(find "${parts[@]}" -type f -print0 | sort -z | xargs -0 cat | sha256sum)
   [[ $(cat "$at/stamp" 2>/dev/null) == "$stamp" ]] && return
   say "building the Python package in build/python/"
@@ -67,11 +67,13 @@ install_python_package() {
     echo "$stamp" >"$at/stamp"
 }
 
-# As an application of somebody else's would be built.
+# build_go_host PREFIX NAME: as an application of somebody else's would be built. Go's cache does not see that
+# pkg-config gives other flags, so each host has its own copy of the module.
 build_go_host() {
-  cp -r examples/embed/go "$scratch/operator"
-  go mod edit -C "$scratch/operator" -replace "finlua=$PWD/bindings/go"
-  with_cgo go build -C "$scratch/operator" -buildvcs=false -o "$PWD/build/go-host" .
+  cp -r examples/embed/go "$scratch/$2"
+  cp -r bindings/go "$scratch/$2-module"
+  go mod edit -C "$scratch/$2" -replace "finlua=$scratch/$2-module"
+  with_cgo env PKG_CONFIG_PATH="$PWD/$1/lib/pkgconfig" go build -C "$scratch/$2" -buildvcs=false -o "$PWD/build/$2" .
 }
 
 # Whether one of the chosen specs has the pattern. A whole run chooses none, and needs everything.
@@ -100,7 +102,7 @@ prepare_python_tests() {
 }
 
 prepare_go_tests() {
-  specs_use 'FINLUA_TEST_(REFERENCE|GO_HOST|GO_SERVICE)|doors\.doors' || return 0
+  specs_use 'FINLUA_TEST_(REFERENCE|(STATIC_)?GO_HOST|GO_SERVICE)|doors\.doors' || return 0
   if ! need_go; then
     skip "the comparison with client-go, and the Go host: install Go 1.26 or later"
     return
@@ -112,13 +114,18 @@ prepare_go_tests() {
   fi
   if specs_use FINLUA_TEST_GO_HOST; then
     say "building the Go host"
-    build_go_host
+    build_go_host build/prefix go-host
     export FINLUA_TEST_GO_HOST=$PWD/build/go-host
   fi
   if specs_use FINLUA_TEST_GO_SERVICE; then
     say "building the Go service on SQLite"
     export FINLUA_TEST_GO_SERVICE=$PWD/build/go-service
     with_cgo go build -C examples/embed/sqlite/go -tags libsqlite3 -buildvcs=false -o "$FINLUA_TEST_GO_SERVICE" .
+  fi
+  if specs_use FINLUA_TEST_STATIC_GO_HOST; then
+    say "building the Go host with the static library"
+    build_go_host build/dist/static static-go-host
+    export FINLUA_TEST_STATIC_GO_HOST=$PWD/build/static-go-host
   fi
   if specs_use 'doors\.doors'; then
     say "building the Go operator of the doors' table"
@@ -128,7 +135,7 @@ prepare_go_tests() {
 }
 
 prepare_cluster_tests() {
-  unset FINLUA_TEST_CLUSTER FINLUA_TEST_REFERENCE FINLUA_TEST_GO_HOST FINLUA_TEST_GO_SERVICE FINLUA_TEST_GO_OPERATOR FINLUA_TEST_S3
+  unset FINLUA_TEST_CLUSTER FINLUA_TEST_REFERENCE FINLUA_TEST_{,STATIC_}GO_HOST FINLUA_TEST_GO_SERVICE FINLUA_TEST_GO_OPERATOR FINLUA_TEST_S3
   if specs_use 'support\.(databases|postgres_host)'; then
     need_databases || skip "the tests on real databases: put PostgreSQL's and Redis's programs on the PATH"
   fi
@@ -180,7 +187,12 @@ run_specs() {
     need_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
     compile sanitize build-sanitize "$SPEC_TARGETS"
   fi
-  if specs_use 'support\.kubelet'; then dist; fi
+  if specs_use '#portable'; then dist; fi
+  if ((${#chosen[@]})) && specs_use '#arm64'; then
+    need_packages qemu-user-static && dist --arm64
+  elif specs_use 'support\.kubelet'; then
+    dist --image
+  fi
   if specs_use lua-language-server; then need_lua_linters || skip "the type checks: put lua-language-server on the PATH"; fi
   prepare_python_tests
   prepare_cluster_tests
@@ -192,8 +204,8 @@ run_specs() {
 # about what gets installed, or limit its memory or time.
 spec_jobs() {
   printf 'build-sanitize %s\n' spec/cluster/stuck_spec.lua # the longest, so it goes first
-  printf 'build %s\n' spec/cluster/{foretelling,strain,shipping,manifests,limits}_spec.lua spec/{doors,embed,released}/*_spec.lua
-  printf 'build-sanitize %s\n' spec/{cluster,modules,contract,scripts}/*_spec.lua | grep -vE '/(stuck|foretelling|strain|shipping|manifests|limits)_spec'
+  printf 'build %s\n' spec/cluster/{foretelling,strain,shipping,portable,manifests,limits}_spec.lua spec/{doors,embed,released}/*_spec.lua
+  printf 'build-sanitize %s\n' spec/{cluster,modules,contract,scripts}/*_spec.lua | grep -vE '/(stuck|foretelling|strain|shipping|portable|manifests|limits)_spec'
   if [[ ${has_newest:-} ]]; then
     printf 'build-newest spec/%s_spec.lua\n' cluster/{watching,outside,access} cli/{http,signature} scripts/s3 modules/redis
   fi

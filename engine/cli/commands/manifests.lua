@@ -6,8 +6,8 @@ local Bundle = require "commands.manifests.bundle"
 local Workload = require "commands.manifests.workload"
 local check = require "finlua.internal.check"
 local command = require "finlua.internal.command"
+local for_new_engine = require "commands.manifests.engine"
 local homes = require "commands.manifests.home"
-local list = require "finlua.internal.list"
 local rules = require "commands.manifests.rules"
 local scripts = require "commands.manifests.scripts"
 local write_chart = require "commands.manifests.chart"
@@ -43,10 +43,9 @@ local function own_settings()
   return has_any and native.settings(set, references) or {}, check.sorted_keys(secrets)
 end
 
----@param home string
 ---@return finlua.Bundle
-local function for_running_engine(home)
-  local engine = command.options["scripts-for"]
+local function for_running_engine()
+  local home, engine = homes.chosen(), command.options["scripts-for"]
   local bundle, folders, builtins = Bundle.new(command.name, home, engine), scripts.gather()
   for _, argument in ipairs(command.arguments) do
     if argument.name == "set-file" then
@@ -84,46 +83,14 @@ local function for_running_engine(home)
   return bundle
 end
 
----@param home string
----@return finlua.Bundle
-local function for_new_engine(home)
-  local bundle, selector = Bundle.new(command.name, home), command.options["scripts-from"]
-  local workload = Workload.new(bundle)
-  local own, is_home = rules.own(workload.leases), homes.check(home)
-  if is_home then
-    list.extend(own, rules.home(home))
-    workload:name_home()
-  end
-  if selector then
-    list.extend(own, rules.SCRIPTS_FROM)
-    table.insert(workload.args, "--scripts-from=" .. selector)
-    workload.follows_configmaps = true
-  end
-  workload:add_account()
-  bundle:add_rights(own)
-  workload:add_scripts(scripts.content)
-  if next(command.secrets) then
-    workload:add_secret()
-  end
-  workload:mount_existing_secrets()
-  workload:add_deployments()
-  bundle:add_policies()
-  if is_home then
-    bundle:add_guard()
-  end
-  return bundle
-end
-
 return function()
   local options = command.options
-  if not options.image and not options["scripts-for"] then
-    command.refuse "name the engine's image with --image"
-  elseif options.helm and not options["scripts-for"] then
+  if options.helm and not options["scripts-for"] then
     return write_chart()
   end
   local make = options["scripts-for"] and for_running_engine or for_new_engine
   local documents = {}
-  for i, obj in ipairs(make(options["own-namespace"] or "finlua").objects) do
+  for i, obj in ipairs(make().objects) do
     documents[i] = native.encode_yaml(obj)
   end
   print((table.concat(documents):sub(1, -2)))

@@ -8,11 +8,11 @@ local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
 local command = require "finlua.internal.command"
 local find_scope = require "commands.uninstall.scope"
+local guard = require "commands.uninstall.guard"
 local json = require "finlua.json"
 local kinds = require "finlua.internal.kinds"
-local kube = require "finlua.kube"
-local lapse_guard = require "commands.uninstall.guard"
 local list = require "finlua.internal.list"
+local policies = require "commands.uninstall.admission"
 local time = require "finlua.time"
 
 local STOP_SECONDS, RENEW_SECONDS, AFTER_SUCCESS_SECONDS = 30, 5, 600
@@ -36,46 +36,6 @@ local leases ---@type finlua.Leases
 local leaving = {} ---@type finlua.Leaving[]
 local renewed_at = math.huge -- when the stops were last written
 local removals, removed = {}, 0 -- `removals` is by UID and key, for a sample of the objects
-
----The first policy that is bound and adds one of the keys.
----@param keys finlua.Leaving[]
----@return string? binding
----@return string? key
-local function find_policy(keys)
-  local policies = kinds.find "mutatingadmissionpolicies.admissionregistration.k8s.io"
-  if not policies then
-    return nil
-  end
-  local client, names = kube.resource(policies.name), {}
-  for _, key in ipairs(keys) do
-    list.extend(names, key.names)
-  end
-  for binding in kube.resource("mutatingadmissionpolicybindings." .. policies.group):each() do
-    local policy = client:get(binding.spec.policyName)
-    for _, mutation in ipairs(policy and policy.spec.mutations or {}) do
-      local expression = (mutation.jsonPatch or mutation.applyConfiguration or {}).expression or ""
-      for _, name in ipairs(expression:find "finalizers" and names or {}) do
-        if expression:find("[\"']" .. name:gsub("%p", "%%%0") .. "[\"']") then
-          return binding:get_name(), name
-        end
-      end
-    end
-  end
-  return nil
-end
-
----@param keys finlua.Leaving[]
-local function check_policies(keys)
-  local ok, binding, key = pcall(find_policy, keys)
-  if ok and binding then
-    local advice = "first run kubectl delete mutatingadmissionpolicybinding"
-    command.fail("an admission policy adds %s to new objects; %s %s", key, advice, binding)
-  elseif not ok and (type(binding) ~= "table" or binding.code ~= 403) then
-    error(binding, 0)
-  elseif not ok then
-    command.info "the admission policies may not be read, so it is not checked that none adds the keys"
-  end
-end
 
 ---@param has_succeeded boolean?
 local function write_stops(has_succeeded)
@@ -249,10 +209,34 @@ local function preview(keys)
   return problem
 end
 
----@param keys finlua.Leaving[]
-local function lapse_guards(keys)
-  for _, key in ipairs(keys) do
-    lapse_guard(leases, { key = key.names[1], namespaces = key.namespaces })
+---Takes the keys off. A failure leaves the policies as they were.
+---@param own finlua.Leaving[]
+---@param derived finlua.Leaving[]
+---@param policy_homes string[]
+---@param deadline number
+local function uninstall(own, derived, policy_homes, deadline)
+  local changes = {}
+  local function lapse_guards()
+    for _, key in ipairs(own) do
+      guard.lapse(leases, { key = key.names[1], namespaces = key.namespaces }, changes)
+    end
+  end
+  local ok, err = pcall(function()
+    write_stops()
+    for _, key in ipairs(own) do
+      policies.stop(key.names, policy_homes, key.homes, changes)
+    end
+    lapse_guards()
+    clear(own, false, deadline)
+    if derived[1] then
+      clear(derived, true, math.max(deadline, time.now() + 30))
+    end
+    write_stops(true)
+    lapse_guards() -- again, in case the engine wrote before it saw the stop
+  end)
+  if not ok then
+    guard.undo(changes)
+    error(err, 0)
   end
 end
 
@@ -263,7 +247,11 @@ return function()
   local keys = list.extend(list.extend(leaving, own), derived)
 
   problem = preview(keys) or problem
-  check_policies(keys)
+  local names = {}
+  for _, key in ipairs(keys) do
+    list.extend(names, key.names)
+  end
+  local policy_homes = policies.check(names)
   if problem then
     command.fail("%s", problem)
   elseif not command.options.yes then
@@ -271,14 +259,7 @@ return function()
   elseif #keys == 0 then
     return command.info "there are no keys"
   end
-  write_stops()
-  lapse_guards(own)
-  clear(own, false, deadline)
-  if derived[1] then
-    clear(derived, true, math.max(deadline, time.now() + 30))
-  end
-  write_stops(true)
-  lapse_guards(own) -- again, in case the engine wrote before it saw the stop
+  uninstall(own, derived, policy_homes, deadline)
   time.sleep(QUIET_SECONDS) -- so that an engine which starts after this command can tell
   local advice = "remove the engine within ten minutes"
   command.info("removed %s, and no object has one now; %s", command.count(removed, "key"), advice)

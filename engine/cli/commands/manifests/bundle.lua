@@ -1,5 +1,6 @@
 -- The objects of one installation, as they are put together, and those of them that grant its rights.
 
+local admission = require "commands.manifests.admission"
 local check = require "finlua.internal.check"
 local command = require "finlua.internal.command"
 local guard = require "commands.manifests.guard"
@@ -47,6 +48,9 @@ end
 ---@param rest table
 function Bundle:add(api_version, kind, metadata, rest)
   metadata = check.merged({ name = self.name, labels = self:labels() }, metadata)
+  if kind == "ConfigMap" then -- or Flux would take a script's ${NAME} for a variable of its own
+    metadata.annotations = { ["kustomize.toolkit.fluxcd.io/substitute"] = "disabled" }
+  end
   local head = { apiVersion = api_version, kind = kind, metadata = metadata }
   table.insert(self.objects, check.merged(head, rest))
 end
@@ -169,7 +173,8 @@ end
 
 ---With --admission-policy, the policies that add the keys. Their version is the one that was asked for,
 ---or else the cluster's, or else that of Kubernetes 1.34 and 1.35.
-function Bundle:add_policies()
+---@param is_home boolean
+function Bundle:add_policies(is_home)
   local given = command.options["admission-api"]
   if not command.options["admission-policy"] then
     return given and command.refuse "--admission-api is for --admission-policy"
@@ -177,15 +182,7 @@ function Bundle:add_policies()
     command.refuse "--admission-api must be v1 or v1beta1"
   end
   local version = given or has_v1 "mutatingadmissionpolicies" and "v1" or "v1beta1"
-  for number, finalizer in ipairs(command.finalizers) do
-    local spec = rules.policy(finalizer, self.home)
-
-    -- Not by its key, or the policy for a key's old name would outlive a rename.
-    local name = self:policy_name(tostring(number))
-    if spec then
-      self:add_policy(version, "MutatingAdmissionPolicy", name, spec)
-    end
-  end
+  admission.add(self, version, is_home)
 end
 
 return Bundle

@@ -15,6 +15,9 @@ local scripts = require "commands.manifests.scripts"
 
 local HOME = "@FINLUA_NAMESPACE@" -- the templates put the release's in its place
 
+local NO_HOME_FOR_POLICY =
+  "helm uninstall can stop an admission policy only in a home, and default is never one"
+
 -- Helm drops the first from what it renders, and its YAML library refuses the others.
 local UNSAFE = { "<no value>", "[\0\127]", "\194[\128-\159]", "\239\191[\190\191]", "^\239\187\191" }
 
@@ -89,19 +92,20 @@ return function()
     return content
   end)
   workload:add_deployments()
-  bundle:add_policies()
 
   local for_configmaps = Bundle.new(name, HOME)
   for_configmaps:grant(HOME, bundle.role .. ":scripts-from", rules.SCRIPTS_FROM)
   local for_home = Bundle.new(name, HOME)
   for_home:grant(HOME, bundle.role .. ":home", rules.home(HOME))
+  for_home:add_policies(true)
   for_home:add_guard()
+  local refusal = homes.refusal() or command.options["admission-policy"] and NO_HOME_FOR_POLICY
   files["files/finlua.json"] = json.encode({
     name = name,
     labels = bundle:labels(),
     objects = bundle.objects,
     secrets = secrets_of(workload),
-    home = { objects = for_home.objects, refusal = homes.refusal(), warning = homes.WARNING },
+    home = { objects = for_home.objects, refusal = refusal, warning = homes.WARNING },
     scriptsFrom = {
       selector = command.options["scripts-from"] or ("finlua/scripts-for=" .. name),
       objects = for_configmaps.objects,

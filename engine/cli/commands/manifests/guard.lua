@@ -23,6 +23,7 @@ local function cel(template, values)
     return native.encode(values[name])
   end))
 end
+guard.cel = cel
 
 local NAMESPACE = 'has(oldObject.metadata.namespace) ? oldObject.metadata.namespace : ""'
 local ANNOTATIONS = "has(oldObject.metadata.annotations) ? oldObject.metadata.annotations : {}"

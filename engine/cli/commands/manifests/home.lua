@@ -1,4 +1,4 @@
--- For finlua manifests: what an engine lacks in the namespace `default`, which is never a home.
+-- For finlua manifests: the engine's namespace, and what it lacks in `default`, which is never a home.
 
 local command = require "finlua.internal.command"
 local list = require "finlua.internal.list"
@@ -9,6 +9,11 @@ home.NEVER = "default"
 
 home.WARNING = "default is never an engine's home, since tenants may write there. This engine "
   .. "keeps no tombstones, reads no adoptions and has no guard"
+
+---@return string
+function home.chosen()
+  return command.options["own-namespace"] or "finlua"
+end
 
 ---Why these scripts cannot do without a home, if they cannot.
 ---@return string?

@@ -249,39 +249,6 @@ function rules.constraints(finalizer, of, home, operation)
     }
 end
 
----The spec of a MutatingAdmissionPolicy that selects what the key does, or nil if none can.
----@param finalizer finlua.Registration
----@param home string
----@return table?
-function rules.policy(finalizer, home)
-  local of = {}
-  for i, resource in ipairs(finalizer.resources) do
-    of[i] = rules.kind_of(resource)
-  end
-  local constraints = not finalizer.has_when and rules.constraints(finalizer, of, home, "CREATE")
-  if not constraints then
-    command.warn("%s gets no admission policy, which cannot select by when, < or >", finalizer.key)
-    return nil
-  end
-  local key = native.encode(finalizer.key)
-  local patch = 'has(object.metadata.finalizers) ? [JSONPatch{op: "add", path: "/metadata/finalizers/-", value: %s}]'
-    .. ' : [JSONPatch{op: "add", path: "/metadata/finalizers", value: [%s]}]'
-  return {
-    matchConstraints = constraints,
-    matchConditions = {
-      {
-        name = "lacks-the-key",
-        expression = ("!has(object.metadata.finalizers) || !(%s in object.metadata.finalizers)"):format(
-          key
-        ),
-      },
-    },
-    mutations = { { patchType = "JSONPatch", jsonPatch = { expression = patch:format(key, key) } } },
-    failurePolicy = "Ignore",
-    reinvocationPolicy = "IfNeeded",
-  }
-end
-
 local KEEPS_RIGHTS = "finlua keeps its rights here until no finalizer is left"
 
 -- Kubernetes empties a deleted namespace in passes, and notes in its conditions what each has left. It counts

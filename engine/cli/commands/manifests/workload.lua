@@ -36,7 +36,9 @@ Workload.__index = Workload
 function Workload.new(bundle)
   local self = { bundle = bundle, leases = {}, args = {}, run_args = {}, volumes = {}, mounts = {} }
   local shards = math.tointeger(tonumber(command.options.shards or "1"))
-  if not shards or shards < 1 or shards > 1000 then
+  if not command.options.image then
+    return command.refuse "name the engine's image with --image"
+  elseif not shards or shards < 1 or shards > 1000 then
     return command.refuse "--shards must be a whole number from 1 to 1000"
   elseif (command.options.audit or "-") ~= "-" then
     command.refuse "--audit must be - here: the engine's Pod has no file that it may write"

@@ -1,5 +1,7 @@
 {{- $base := include "finlua.base" . | fromJson }}
-{{- $metadata := dict "name" $base.name "namespace" .Release.Namespace "labels" (merge dict $base.labels .Values.monitoring.labels) }}
+{{- /* Not by app.kubernetes.io/instance, which Argo CD overwrites if it tracks by label. */}}
+{{- $selected := dict "app.kubernetes.io/name" "finlua" "app.kubernetes.io/part-of" $base.name }}
+{{- $metadata := dict "name" $base.name "namespace" .Release.Namespace "labels" (merge dict $selected $base.labels .Values.monitoring.labels) }}
 {{- if .Values.monitoring.serviceMonitor }}
 ---
 apiVersion: v1
@@ -9,9 +11,7 @@ spec:
   clusterIP: None
   # An engine that is not ready has the metrics that say why.
   publishNotReadyAddresses: true
-  selector:
-    app.kubernetes.io/name: finlua
-    app.kubernetes.io/part-of: {{ quote $base.name }}
+  selector: {{- toYaml $selected | nindent 4 }}
   ports:
     - { name: http, port: 8080, targetPort: http }
 ---
@@ -20,7 +20,7 @@ kind: ServiceMonitor
 metadata: {{- toYaml $metadata | nindent 2 }}
 spec:
   selector:
-    matchLabels: {{- toYaml $base.labels | nindent 6 }}
+    matchLabels: {{- toYaml $selected | nindent 6 }}
   endpoints:
     - { port: http, path: /metrics }
 {{- end }}

@@ -1,15 +1,10 @@
 {{- $base := include "finlua.base" . | fromJson }}
-{{- $annotations := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- if .Values.uninstall.enabled }}
-{{- /* Helm replaces each binding of a policy that adds keys with one that binds nothing, before the Job runs. */}}
-{{- range $base.objects }}
-{{- if eq .kind "MutatingAdmissionPolicyBinding" }}
-{{- $_ := set .metadata "annotations" (merge (dict "helm.sh/hook-weight" "-1") $annotations) }}
-{{- $_ = set .spec "policyName" (print "none." .metadata.name) }}
----
-{{ toYaml . }}
-{{- end }}
-{{- end }}
+{{- /*
+Applied as an ordinary object, this Job would take the keys off at installation. So only Helm's own install
+and Argo CD render it, which know the cluster's kinds as `helm template` does not; and Kustomize drops it.
+*/}}
+{{- if and .Values.uninstall.enabled (.Capabilities.APIVersions.Has "batch/v1/Job") }}
+{{- $annotations := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" "config.kubernetes.io/local-config" "true" }}
 {{- $name := print $base.name "-uninstall" }}
 {{- $labels := merge (dict "app.kubernetes.io/instance" $name) $base.labels }}
 {{- $template := dict "metadata" (dict "labels" $labels) "spec" (set $base.uninstall "restartPolicy" "Never") }}
