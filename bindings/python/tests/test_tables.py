@@ -166,6 +166,21 @@ class TablesTest(unittest.TestCase):
         self.assertEqual(["old", "old", "new"], [path for path, _ in self.cleaned])
         self.assertEqual(3, len({uid for _, uid in self.cleaned}))
 
+    def test_a_namesake_that_comes_between_a_read_and_its_write_is_cleaned_too(self):
+        waiting = ["new"]
+
+        class Overtaken(sqlite3.Connection):
+            def execute(self, sql, values):
+                if sql.startswith("DELETE") and waiting:
+                    replace = "REPLACE INTO things SELECT name, ?, deleted_at, NULL FROM things"
+                    super().execute(replace, [waiting.pop()])
+                return super().execute(sql, values)
+
+        self.put("a", "old")
+        self.start(database=lambda: sqlite3.connect(self.path, factory=Overtaken))
+        self.leaves()
+        self.assertEqual(["old", "new"], self.cleaned)
+
     def test_no_attempt_starts_on_a_row_that_was_replaced_while_it_waited(self):
         for options in ("", "metadata_only = true,"):
             may_end, self.cleaned = threading.Event(), []
@@ -225,6 +240,10 @@ class TablesTest(unittest.TestCase):
         self.start()
         self.leaves("3")
         self.logs("it is in use")
+        blamed = {
+            line.finlua["object"] for line in self.lines.buffer if "in use" in line.getMessage()
+        }
+        self.assertEqual({"things 3"}, blamed)
         self.assertCountEqual(range(20), self.cleaned)
 
     def test_when_chooses_and_a_selector_or_another_resource_removes_nothing(self):

@@ -15,8 +15,9 @@
 #include "store/memory.h"
 
 enum {
+    LONGEST_REST_SECONDS = 30,
     MOST_CHANGES = 100, /* that are read one by one; past it the store lists again */
-    POLL_SHARE = 10     /* polls take about one part in this many of the time, at most */
+    POLL_SHARE = 10     /* polls take about one part in this many of the time */
 };
 
 /* A poll, or a request of the store. */
@@ -40,7 +41,7 @@ typedef struct table {
     bool is_polling;
     fl_json *objects; /* by the last poll; NULL until one has worked */
     fl_complaint complaint;
-    double took; /* a poll's seconds; it grows slowly, so that a wait for a lock does not count */
+    double took, took_before; /* the seconds that the last two polls took to read their rows */
 } table;
 
 typedef struct fl_database {
@@ -159,9 +160,12 @@ static void on_selected(fl_query *query, const fl_error *failure, const fl_json 
     fl_rows rows = {0};
     fl_error err;
 
-    if (!op->request)
-        op->table->took = fmin(op->table->took * 2 + 0.01, op->database->queries.took);
-    if (failure || !fl_rows_read(&op->table->sql, answer, &rows, &err)) {
+    const bool ok = !failure && fl_rows_read(&op->table->sql, answer, &rows, &err);
+    if (ok && !op->request) {
+        op->table->took_before = op->table->took;
+        op->table->took = fl_clock_now(clock_of(op->database)) - op->database->queries.asked_at;
+    }
+    if (!ok) {
         finish(op, failure ? failure : &err, NULL);
     } else if (!op->repairs && fl_json_first(rows.repairs)) {
         op->repairs = rows.repairs;
@@ -240,7 +244,10 @@ static void on_polled(void *context, const fl_error *err, fl_json *objects)
     fl_error said;
 
     t->is_polling = false;
-    fl_timer_start(clock_of(db), &t->poll.timer, fmax(db->poll, POLL_SHARE * t->took), start_poll);
+
+    /* One slow poll may only have waited for a lock. */
+    const double rest = fmin(POLL_SHARE * fmin(t->took, t->took_before), LONGEST_REST_SECONDS);
+    fl_timer_start(clock_of(db), &t->poll.timer, fmax(db->poll, rest), start_poll);
     if (err) {
         fl_error_set(&said, err->status, "%s, and will keep trying: %s", t->sql.name, err->message);
         complain(t, "cannot poll ", said.message);

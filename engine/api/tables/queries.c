@@ -47,8 +47,7 @@ static void on_answer(void *context, const fl_error *err, fl_json *given)
 
     q->asking = NULL;
     fl_timer_stop(&q->runtime->clock, &q->timer);
-    q->took = fl_clock_now(&q->runtime->clock) - q->asked_at;
-    q->writing += writes ? q->took : 0;
+    q->writing += writes ? fl_clock_now(&q->runtime->clock) - q->asked_at : 0;
     fl_error_set(&short_answer, FINLUA_ERR_REFUSED, "its answer lacks a statement's result");
     fl_list_drain_of (fl_query, link, query, &q->sent) {
         if (err && is_shared) {

@@ -20,10 +20,9 @@ typedef struct fl_queries {
     finlua_database host;
     fl_link waiting, sent;
     fl_call *asking;
-    fl_timer timer; /* starts the next transaction, or ends the wait for this one */
-    double asked_at;
-    double took;    /* seconds of the last transaction */
-    double writing; /* seconds of writing since the last rest */
+    fl_timer timer;  /* starts the next transaction, or ends the wait for this one */
+    double asked_at; /* of the last transaction */
+    double writing;  /* seconds of writing since the last rest */
 } fl_queries;
 
 void fl_queries_open(fl_queries *queries, fl_runtime *runtime, const finlua_database *host);
