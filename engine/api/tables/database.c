@@ -59,16 +59,19 @@ static fl_clock *clock_of(const database *db)
     return &db->engine->runtime.clock;
 }
 
-static void discard(operation *op)
+static void stop(operation *op)
 {
-    fl_list_remove(&op->link);
     fl_query_cancel(&op->query);
     fl_timer_stop(clock_of(op->database), &op->timer);
     fl_json_free(op->repairs);
     op->repairs = NULL;
     op->has_missed = false;
-    if (!op->request)
-        return;
+}
+
+static void discard(operation *op)
+{
+    stop(op);
+    fl_list_remove(&op->link);
     fl_json_free(op->request);
     free(op);
 }
@@ -93,7 +96,10 @@ static void finish(operation *op, const fl_error *err, fl_json *answer)
 {
     const fl_handler handler = op->handler;
 
-    discard(op);
+    if (op->request)
+        discard(op);
+    else
+        stop(op);
     if (handler.done)
         handler.done(handler.context, err || answer ? err : &FL_NO_MEMORY, answer);
     else
@@ -357,7 +363,7 @@ void fl_database_close(database *db)
         if (!op->handler.done) /* the store cancels the others */
             discard(op);
     for (table *t = db->tables; t < db->tables + db->count; t++) {
-        discard(&t->poll);
+        stop(&t->poll);
         fl_json_free(t->objects);
         fl_json_free(t->sql.keys);
     }
