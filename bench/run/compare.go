@@ -57,6 +57,8 @@ func drain() {
 		note(took, contender, time.Since(started).Seconds())
 		note(busy, contender, seconds)
 		note("CPU to drain them, s", contender, p.cpu())
+		note("CPU of the API server and etcd in that, s", contender, serverCPU()-p.server)
+		note("Anonymous memory in that, MiB", contender, p.anonymous)
 		note("Peak RSS in that, MiB", contender, p.memory("VmHWM"))
 	})
 }
@@ -126,6 +128,7 @@ func settled() {
 			}
 			if count == *many {
 				note("Time to key the last of those, s", contender, p.caughtUp.Seconds())
+				note("CPU of the API server and etcd for that start, s", contender, serverCPU()-p.server)
 			}
 		})
 	}

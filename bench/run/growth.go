@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -41,6 +42,31 @@ func scripts() {
 			noteCost(fmt.Sprintf("Start with %d scripts", count), p, 0)
 			p.stop()
 		}
+	}
+}
+
+// The server's count of the requests for single ConfigMaps.
+func objectRequests() (count float64) {
+	for line := range strings.Lines(string(must(typed.RESTClient().Get().AbsPath("/metrics").DoRaw(ctx)))) {
+		if strings.HasPrefix(line, "apiserver_request_total") && strings.Contains(line, `resource="configmaps",scope="resource"`) {
+			count += must(strconv.ParseFloat(strings.Fields(line)[1], 64))
+		}
+	}
+	return count
+}
+
+func threeKeys() {
+	folder := scriptsFor([]string{"configmaps", "configmaps", "configmaps"})
+	for _, mode := range []string{"metadata", "whole"} {
+		s := newSpace(configMaps, *deletions/2)
+		inParallel(s.count, func(i int) { s.create(nameOf(i), key+"-0", key+"-1", key+"-2") })
+		s.doom()
+		resetService()
+		before := objectRequests()
+		p := launchFinlua(folder, s, "--set=mode="+mode)
+		awaitDrained(s, p)
+		p.stop()
+		note("Requests to release an object with three of our keys: "+mode, finlua, (objectRequests()-before)/float64(s.count))
 	}
 }
 

@@ -34,7 +34,7 @@ var works = []struct {
 	name string
 	run  func()
 }{
-	{"status", status}, {"drain", drain}, {"latency", latency}, {"shards", shards}, {"scripts", scripts}, {"kinds", kinds},
+	{"status", status}, {"drain", drain}, {"latency", latency}, {"shards", shards}, {"scripts", scripts}, {"kinds", kinds}, {"keys", threeKeys},
 	{"large", large}, {"strain", strain}, {"audit", audit}, {"pause", pause}, {"restore", restore}, {"ids", ids}, {"steps", steps}, {"events", events}, {"quiet", quiet}, {"settled", settled}, {"protects", protects},
 	{"pending", pending}, {"tombstones", tombstones},
 }

@@ -45,13 +45,14 @@ type process struct {
 	log       string
 	started   time.Time
 	caughtUp  time.Duration // see startAndCatchUp
+	server    float64       // serverCPU at its start
 	anonymous float64       // the most that was seen, in MiB
 }
 
 func launch(program string, args ...string) *process {
 	log := must(os.CreateTemp(scratch, "log-"))
 	defer log.Close()
-	p := &process{Cmd: exec.Command(program, args...), log: log.Name(), started: time.Now()}
+	p := &process{Cmd: exec.Command(program, args...), log: log.Name(), started: time.Now(), server: serverCPU()}
 	p.Env = []string{"KUBECONFIG=" + *kubeconfig, "KEY=" + key, "URL=" + service.url, "PYTHONDONTWRITEBYTECODE=1"}
 	p.Dir, p.Stderr = filepath.Dir(*kubeconfig), log
 	p.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -107,10 +108,22 @@ func (p *process) stop() {
 }
 
 // Seconds of user and system time, of all its threads.
-func (p *process) cpu() float64 {
+func (p *process) cpu() float64 { return cpuOf(p.Process.Pid) }
+
+func cpuOf(pid int) float64 {
 	var spent unix.Timespec
-	check(unix.ClockGettime(int32(^p.Process.Pid<<3|2), &spent))
+	check(unix.ClockGettime(int32(^pid<<3|2), &spent))
 	return float64(spent.Nano()) / 1e9
+}
+
+// The same of the API server and etcd together. Their ids are beside the kubeconfig.
+func serverCPU() (seconds float64) {
+	for _, name := range []string{"kube-apiserver.pid", "etcd.pid"} {
+		var pid int
+		must(fmt.Sscan(string(must(os.ReadFile(filepath.Join(filepath.Dir(*kubeconfig), name)))), &pid))
+		seconds += cpuOf(pid)
+	}
+	return seconds
 }
 
 // In MiB.

@@ -19,7 +19,10 @@ enum {
     LATE_SECONDS = 4,
 
     /* A watch from a version that a restored etcd has not reached is silent, with no error. */
-    RELIST_SECONDS = 3600
+    RELIST_SECONDS = 3600,
+
+    /* The server's cache can be stuck too, so a list in pages comes once a day. */
+    MOST_SHORTCUTS = 24
 };
 
 static void resume(fl_timer *timer);
@@ -32,6 +35,7 @@ static void forget_version(fl_reflector *r)
 
 static void stop_ahead(fl_reflector *r)
 {
+    fl_shortcut_stop(&r->shortcut);
     fl_call_cancel(&r->ahead);
     fl_text_replace(&r->ahead_version, NULL);
     fl_json_free(r->newer);
@@ -53,6 +57,7 @@ static void fail(fl_reflector *r, const fl_error *err)
     if (expired || err->status == FINLUA_ERR_MEMORY || err->status == FINLUA_ERR_INPUT)
         forget_version(r);
     r->synced = false;
+    r->needs_pages = r->needs_pages || r->listed_at > 0;
     r->is_forbidden = err->code == 403;
     retry(r);
     if (expired && r->failures <= 3)
@@ -72,10 +77,17 @@ static void on_event(void *context, fl_event_type type, const fl_json *object)
 {
     fl_reflector *r = context;
     const char *version = fl_meta_string(object, FL_META_resource_version);
+    const int64_t number = r->reported_version ? fl_version_number(version) : 0;
 
+    if (type != FL_BOOKMARK && number && number <= r->listed_version) {
+        r->needs_pages = true;
+        fl_reflector_start(r);
+        return;
+    }
     r->failures = 0;
     r->is_new = type == FL_ADDED;
-    if ((type != FL_BOOKMARK && !r->events->object(r, object, type == FL_DELETED)) ||
+    if ((type != FL_BOOKMARK && !(number && number <= r->reported_version) &&
+         !r->events->object(r, object, type == FL_DELETED)) ||
         (*version && !fl_text_replace(&r->version, version)))
         fail(r, &FL_NO_MEMORY);
 }
@@ -116,14 +128,16 @@ static void on_watch_end(void *context, const fl_error *err, fl_json *body)
         r->failures = 0;
     if (now - r->watched_at > WATCH_SECONDS + LATE_SECONDS)
         note_unreachable(r, err);
-    if (err)
+    if (err) {
         fail(r, err);
-    else if (!r->version || now - r->listed_at > RELIST_SECONDS)
+    } else if (!r->version || now - r->listed_at > RELIST_SECONDS) {
+        r->needs_pages = r->needs_pages || !r->version;
         fl_reflector_start(r);
-    else if (lasted)
+    } else if (lasted) {
         watch(r);
-    else
+    } else {
         retry(r);
+    }
 }
 
 /* The store may be waiting out a Retry-After, of which we hear nothing. */
@@ -202,30 +216,82 @@ static void watch_ahead(fl_reflector *r, const char *version)
 
 static void list_page(fl_reflector *r, const char *continue_token);
 
-static void take_page(fl_reflector *r, const fl_json *page)
+static bool report_items(fl_reflector *r, const fl_json *list)
 {
-    const char *next = fl_meta_string(page, FL_META_continue),
-               *version = fl_meta_string(page, FL_META_resource_version);
     bool ok = true;
 
     r->is_in_page = true;
     r->is_new = false;
-    fl_json_each (item, fl_json_get(page, "items"))
+    fl_json_each (item, fl_json_get(list, "items"))
         ok = ok && (fl_json_get(r->newer, fl_meta_string(item, FL_META_uid)) ||
                     r->events->object(r, item, false));
     r->is_in_page = false;
-    if (ok && *next) {
+    return ok;
+}
+
+static void end_list(fl_reflector *r, const char *version)
+{
+    if (!fl_text_replace(&r->version, version)) {
+        fail(r, &FL_NO_MEMORY);
+        return;
+    }
+    stop_ahead(r);
+    r->listed_at = fl_clock_now(r->clock);
+    r->needs_pages = false;
+    r->events->list_ends(r);
+    watch(r);
+}
+
+static bool take_from_shortcut(fl_shortcut *shortcut, const fl_json *list)
+{
+    return report_items(FL_OWNER(shortcut, fl_reflector, shortcut), list);
+}
+
+static void on_shortcut_done(fl_shortcut *shortcut, bool is_whole)
+{
+    fl_reflector *r = FL_OWNER(shortcut, fl_reflector, shortcut);
+    const char *reported = r->ahead_version ? r->ahead_version : shortcut->version;
+
+    if (!is_whole) {
+        r->shortcuts = 0;
+        list_page(r, shortcut->continue_token);
+        fl_shortcut_stop(shortcut);
+        return;
+    }
+    r->listed_version = fl_version_number(shortcut->version);
+    r->reported_version = fl_version_number(reported);
+    end_list(r, fl_version_number(shortcut->cache_version) < r->listed_version
+                    ? shortcut->cache_version
+                    : reported);
+}
+
+static bool try_shortcut(fl_reflector *r, const fl_json *first_page)
+{
+    const bool is_allowed = r->takes_shortcut && !r->needs_pages && r->shortcuts < MOST_SHORTCUTS;
+
+    r->shortcut = (fl_shortcut){
+        .store = r->store, .scope = r->scope, .take = take_from_shortcut, .done = on_shortcut_done};
+    const bool has_begun =
+        is_allowed && fl_shortcut_start(&r->shortcut, first_page, OBJECTS_A_PAGE, r->least_version);
+    r->shortcuts = has_begun ? r->shortcuts + 1 : 0;
+    return has_begun;
+}
+
+static void take_page(fl_reflector *r, const fl_json *page)
+{
+    const char *next = fl_meta_string(page, FL_META_continue),
+               *version = fl_meta_string(page, FL_META_resource_version);
+    const bool is_first = r->pages++ == 0;
+
+    if (!report_items(r, page)) {
+        fail(r, &FL_NO_MEMORY);
+    } else if (*next) {
         if (r->watches_ahead && *version)
             watch_ahead(r, version);
-        list_page(r, next);
-    } else if (!ok ||
-               !fl_text_replace(&r->version, r->ahead_version ? r->ahead_version : version)) {
-        fail(r, &FL_NO_MEMORY);
+        if (!is_first || !try_shortcut(r, page))
+            list_page(r, next);
     } else {
-        stop_ahead(r);
-        r->listed_at = fl_clock_now(r->clock);
-        r->events->list_ends(r);
-        watch(r);
+        end_list(r, r->ahead_version ? r->ahead_version : version);
     }
 }
 
@@ -287,12 +353,18 @@ static void resume(fl_timer *timer)
         confirm_version(r);
         return;
     }
+    r->pages = 0;
+    r->listed_version = r->reported_version = 0;
     r->events->list_begins(r);
     list_page(r, NULL);
 }
 
 void fl_reflector_start(fl_reflector *reflector)
 {
+    const int64_t watched = fl_version_number(reflector->version);
+
+    reflector->least_version =
+        watched > reflector->reported_version ? watched : reflector->reported_version;
     fl_reflector_stop(reflector);
     fl_timer_start(reflector->clock, &reflector->timer, 0, resume);
 }

@@ -4,7 +4,7 @@
 #ifndef FL_CLIENT_REFLECTOR_H
 #define FL_CLIENT_REFLECTOR_H
 
-#include "core/ports.h"
+#include "client/shortcut.h"
 
 typedef struct fl_reflector fl_reflector;
 
@@ -38,6 +38,9 @@ struct fl_reflector {
      * objects of which something newer has been reported. */
     bool watches_ahead;
 
+    /* The first list and the hourly ones may take the shortcut of shortcut.h. */
+    bool takes_shortcut;
+
     bool is_in_page;   /* the object that is being reported is from a list */
     bool is_new;       /* it is from the event of its creation */
     bool synced;       /* the last list is complete, and nothing has failed or stalled since */
@@ -48,13 +51,22 @@ struct fl_reflector {
     fl_timer timer;
     char *version; /* where to watch from; NULL when a list is needed */
     double listed_at, watched_at;
-    unsigned failures;
+    unsigned failures, pages;
 
     /* During a list: the watch, its resource version, and the UIDs that it has reported */
     fl_call *ahead;
     char *ahead_version;
     fl_json *newer;
     size_t newer_count;
+
+    fl_shortcut shortcut;
+    int64_t least_version; /* the last that was watched before this list */
+    unsigned shortcuts;    /* in a row */
+    bool needs_pages;      /* the next list must not rest on the server's cache */
+
+    /* After a shortcut the watch starts at the cache's version. An event up to `listed_version`
+     * shows that the cache was behind, and those up to `reported_version` are repeats. */
+    int64_t listed_version, reported_version;
 };
 
 /* Starts, or starts again, with a list. */

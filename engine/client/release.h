@@ -18,6 +18,7 @@ typedef struct fl_release {
     fl_editor *editor;
     const fl_json *keys;
     const fl_json *heirs; /* may be NULL: while one of these names stays, so does the journal */
+    bool needs_reply;     /* the editor is left with all the metadata, and not only the keys */
     enum { FL_IF_DELETING, FL_IF_LIVE, FL_IN_ANY_STATE } condition;
 
     /* Optional: it takes the place of the condition, and the annotations must go with the keys. */

@@ -55,6 +55,10 @@ typedef enum fl_detail {
 typedef struct fl_sieve {
     bool (*keeps)(void *context, const fl_json *object);
     void *context;
+
+    /* If given, objects are shown as they arrive, and a list may fail once more are left than this.
+     */
+    size_t most;
 } fl_sieve;
 
 /* Whose request it is, where requests must wait for a rate limit. */
@@ -289,6 +293,12 @@ typedef struct fl_aws {
     const char *scope, *access_key, *secret_key;
 } fl_aws;
 
+/* Takes out of a reply's body what need not be kept, while that arrives. It may start and cancel no
+ * call. False fails the request. */
+typedef struct fl_strainer {
+    bool (*strain)(struct fl_strainer *strainer, fl_buf *body);
+} fl_strainer;
+
 typedef struct fl_http_request {
     const char *method, *url;
     const char *headers; /* lines of "Name: value\n" */
@@ -297,6 +307,7 @@ typedef struct fl_http_request {
     double timeout;          /* for the whole exchange */
     size_t body_limit;       /* of the reply; for a stream, of what may wait unread */
     fl_allowance *allowance; /* may be NULL */
+    fl_strainer *strainer;   /* may be NULL; it outlives the call */
     const char *proxy;       /* NULL leaves it to the environment; "" means none */
     fl_tls tls;
     fl_aws aws;

@@ -57,6 +57,7 @@ static bool take_up_work(finlua_engine *engine, fl_error *err)
     options.most_runs = how->dry_run;
     options.home = options.store && options.store->is_remote ? fl_engine_lease_home(engine) : NULL;
     options.name = how->dry_run ? NULL : engine->service.name_at_start;
+    options.runs_once = how->once;
     options.is_elected = how->leader_elect;
     options.records_home = fl_engine_records_home(engine);
     options.started_at = engine->service.started_at;

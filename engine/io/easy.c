@@ -54,7 +54,8 @@ static bool take_body(void *context, const char *bytes, size_t size)
             return false;
     }
     fl_buf_add(&easy->body, bytes, size);
-    return !easy->body.failed;
+    return !easy->body.failed &&
+           (!easy->strainer || easy->strainer->strain(easy->strainer, &easy->body));
 }
 
 /* As in Go, any other encoding is left to the caller. */
@@ -202,6 +203,7 @@ bool fl_easy_open(fl_easy *easy, const fl_http_request *request, fl_error *err)
 
     easy->body_limit = request->body_limit;
     easy->allowance = request->allowance;
+    easy->strainer = request->strainer;
     easy->url = route.parsed;
     route.parsed = NULL;
     if (ok &&

@@ -16,6 +16,7 @@ typedef struct fl_easy {
     fl_gunzip *gunzip;       /* if the body is in gzip */
     bool may_be_gzip;        /* the request asked for gzip, and the body has not begun */
     fl_allowance *allowance; /* may be NULL */
+    fl_strainer *strainer;   /* may be NULL */
     size_t charged;          /* bytes taken from the allowance */
     unsigned sends; /* how often libcurl has begun to send a request that is not idempotent */
     bool has_headers, too_large, is_over;

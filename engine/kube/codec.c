@@ -261,8 +261,9 @@ fl_json *fl_codec_reply(const fl_request *request, const fl_http_reply *reply, f
     if (request->subresource && !request->metadata_only &&
         !has_type(reply, "application/json")) /* such as a log */
         return fl_json_made(fl_json_new_text(fl_buf_text(reply->body), reply->body->size), err);
-    if (request->verb == FL_LIST && request->sieve.keeps && fl_codec_is_protobuf(reply))
-        fl_sift(reply->body, request->kind, request->sieve);
+    if (request->verb == FL_LIST && request->sieve.keeps && !request->sieve.most &&
+        fl_codec_is_protobuf(reply))
+        fl_sift(&(fl_sifter){.kind = request->kind, .sieve = request->sieve}, reply->body);
     fl_json *body =
         decode(reply, request->detail,
                request->verb == FL_LIST && request->skips_unusable ? &problem : NULL, err);

@@ -10,6 +10,7 @@
 #include "kube/codec.h"
 #include "kube/discovery.h"
 #include "kube/openapi.h"
+#include "kube/sift.h"
 
 #define AS(kind) ";as=" kind ";g=meta.k8s.io;v=v1"
 #define ACCEPT_METADATA(kind)                                                                      \
@@ -17,6 +18,8 @@
                                                                                 "json"
 
 enum {
+    SIFTED_FROM = 16 << 10,    /* bytes, which no refusal has */
+    MOST_LEFT = 8 << 20,       /* bytes of a list that is sifted as it arrives */
     WATCH_GRACE = 5,           /* past a watch's own timeout, the connection counts as dead */
     ENDLESS_WATCH = 3600 + 60, /* the server ends one without a timeout within the hour */
     COLLECTION_TIMEOUT = 120   /* the server's own limit is 60 s, and a list takes time to arrive */
@@ -37,6 +40,8 @@ typedef struct operation {
     fl_handler handler;
     fl_request *request; /* without its body */
     fl_timer timer;      /* refuses a request that must not be sent */
+    fl_strainer strainer;
+    fl_sifter sifter;
     bool opened, delivering, cancelled;
 } operation;
 
@@ -237,6 +242,17 @@ static fl_exchange describe(const fl_request *request)
     return exchange;
 }
 
+/* The exchange is sent again after a refusal, whose body is therefore left alone. */
+static bool strain(fl_strainer *strainer, fl_buf *body)
+{
+    fl_sifter *sifter = &FL_OWNER(strainer, operation, strainer)->sifter;
+
+    if (body->size < SIFTED_FROM && !sifter->start)
+        return true;
+    fl_sift(sifter, body);
+    return sifter->start && sifter->kept <= sifter->sieve.most && body->size < MOST_LEFT;
+}
+
 static bool start(operation *op, const fl_request *request)
 {
     fl_exchange exchange = describe(request);
@@ -247,6 +263,9 @@ static bool start(operation *op, const fl_request *request)
     if (has_body)
         body = deletes(request) ? write_delete_options(request) : fl_json_print(request->body);
     write_path(&path, request);
+    op->strainer.strain = strain;
+    op->sifter = (fl_sifter){.kind = request->kind, .sieve = request->sieve};
+    exchange.strainer = request->sieve.most ? &op->strainer : NULL;
     exchange.path = path.data;
     exchange.body = body;
     if (!path.failed && (body || !has_body))

@@ -35,6 +35,7 @@ typedef struct exchange {
     fl_timer timer;
     fl_waiter waiter;
     fl_allowance *allowance;
+    fl_strainer *strainer;
     fl_session *session;
     fl_http_handler handler;
     fl_call *transfer;
@@ -226,6 +227,7 @@ static void transmit(exchange *x)
         .timeout = x->timeout,
         .body_limit = FL_REPLY_LIMIT,
         .allowance = x->allowance,
+        .strainer = x->strainer,
         .proxy = *proxy ? proxy : NULL,
         .tls = {.ca = access->ca.data,
                 .certificate = credential(s, "clientCertificateData", &access->certificate),
@@ -305,6 +307,7 @@ fl_call *fl_session_send(fl_session *session, const fl_exchange *given, fl_http_
         .call = {cancel},
         .waiter = {.priority = given->priority, .is_free = handler.data != NULL, .go = on_turn},
         .allowance = given->allowance,
+        .strainer = given->strainer,
         .session = session,
         .handler = handler,
         .method = given->method,

@@ -28,6 +28,7 @@ typedef struct fl_exchange {
     double timeout;   /* 0 for the default */
     fl_priority priority;
     fl_allowance *allowance;
+    fl_strainer *strainer;
 } fl_exchange;
 
 typedef struct fl_session fl_session;

@@ -14,8 +14,7 @@ enum {
     FINALIZERS = 14
 };
 
-/* An item is dropped by giving it the tag of a field that a list does not have. */
-enum { ITEM_TAG = 2 << 3 | 2, UNKNOWN_TAG = 15 << 3 | 2 };
+enum { ITEM = 2 };
 
 static const char *text_of(fl_sketch *sketch, const fl_wire *field)
 {
@@ -75,21 +74,52 @@ static const fl_json *sketch_item(fl_sketch *sketch, fl_slice item, const fl_kin
     return ok && fl_json_get(metadata, "uid") ? object : NULL;
 }
 
-void fl_sift(fl_buf *list, const fl_kind *kind, fl_sieve sieve)
+static bool find_content(fl_sifter *s, const fl_buf *list)
 {
-    fl_wire envelope[2], item;
+    fl_slice size;
+
+    if (!fl_wire_envelope_head((fl_slice){list->data, list->size}, &size, &s->size))
+        return false;
+    s->size_at = (size_t)(size.at - list->data);
+    s->start = s->done = s->size_at + size.size;
+    return true;
+}
+
+/* In as many bytes as it had, so that nothing else moves. */
+static void write_size(const fl_sifter *s, fl_buf *list)
+{
+    uint64_t rest = s->size;
+
+    for (size_t at = s->size_at; at < s->start; at++, rest >>= 7)
+        list->data[at] = (char)((rest & 0x7F) | (at + 1 < s->start ? 0x80 : 0));
+}
+
+void fl_sift(fl_sifter *sifter, fl_buf *list)
+{
     fl_sketch sketch;
     fl_error ignored;
+    fl_wire field;
 
-    if (!fl_wire_envelope((fl_slice){list->data, list->size}, envelope, &ignored))
+    if (!sifter->start && !find_content(sifter, list))
         return;
-    for (fl_slice rest = envelope[1].bytes; rest.size;) {
-        char *tag = list->data + (rest.at - list->data);
+    const size_t arrived = list->size - sifter->start;
+    const size_t end = sifter->start + (arrived < sifter->size ? arrived : (size_t)sifter->size);
+    fl_slice rest = {list->data + sifter->done, end - sifter->done};
 
-        if (!fl_wire_take(&rest, &item, &ignored))
-            return;
-        const fl_json *object = *tag == ITEM_TAG ? sketch_item(&sketch, item.bytes, kind) : NULL;
-        if (object && !sieve.keeps(sieve.context, object))
-            *tag = UNKNOWN_TAG;
+    for (const char *at = rest.at; rest.size && fl_wire_take(&rest, &field, &ignored);
+         at = rest.at) {
+        const bool is_item = field.number == ITEM && field.is_bytes;
+        const fl_json *object = is_item ? sketch_item(&sketch, field.bytes, sifter->kind) : NULL;
+
+        if (object && !sifter->sieve.keeps(sifter->sieve.context, object))
+            continue;
+        memmove(list->data + sifter->done, at, (size_t)(rest.at - at));
+        sifter->done += (size_t)(rest.at - at);
+        sifter->kept += is_item;
     }
+    const size_t dropped = (size_t)(rest.at - list->data) - sifter->done;
+    list->size -= dropped;
+    memmove(list->data + sifter->done, rest.at, list->size - sifter->done + 1); /* with the NUL */
+    sifter->size -= dropped;
+    write_size(sifter, list);
 }

@@ -43,11 +43,41 @@ bool fl_wire_pair(fl_slice message, fl_wire pair[2], fl_error *err)
     return true;
 }
 
-bool fl_wire_envelope(fl_slice bytes, fl_wire pair[2], fl_error *err)
+static bool skip_magic(fl_slice *bytes)
 {
     static const char magic[] = "k8s"; /* and its NUL */
 
-    if (bytes.size < sizeof magic || memcmp(bytes.at, magic, sizeof magic) != 0)
+    if (bytes->size < sizeof magic || memcmp(bytes->at, magic, sizeof magic) != 0)
+        return false;
+    *bytes = (fl_slice){bytes->at + sizeof magic, bytes->size - sizeof magic};
+    return true;
+}
+
+/* A second content is refused, since a reader of a stream would have gone by the first. */
+bool fl_wire_envelope(fl_slice bytes, fl_wire pair[2], fl_error *err)
+{
+    fl_wire next;
+
+    if (!skip_magic(&bytes))
         return fl_wire_malformed(err);
-    return fl_wire_pair((fl_slice){bytes.at + sizeof magic, bytes.size - sizeof magic}, pair, err);
+    if (!fl_wire_pair(bytes, pair, err))
+        return false;
+    while (bytes.size && fl_wire_take(&bytes, &next, err))
+        if (next.number == 2 && next.bytes.at != pair[1].bytes.at)
+            return fl_wire_malformed(err);
+    return true;
+}
+
+bool fl_wire_envelope_head(fl_slice bytes, fl_slice *size_bytes, uint64_t *size)
+{
+    fl_wire type;
+
+    if (!skip_magic(&bytes) || !fl_wire_take(&bytes, &type, &(fl_error){0}) || type.number != 1 ||
+        !fl_slice_starts(bytes, "\x12"))
+        return false;
+    pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)bytes.at + 1, bytes.size - 1);
+    const bool ok = pb_decode_varint(&stream, size);
+
+    *size_bytes = (fl_slice){bytes.at + 1, bytes.size - 1 - stream.bytes_left};
+    return ok;
 }

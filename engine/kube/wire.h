@@ -38,4 +38,8 @@ bool fl_wire_pair(fl_slice message, fl_wire pair[2], fl_error *err);
 /* The type and the content of a "k8s\0" envelope. */
 bool fl_wire_envelope(fl_slice bytes, fl_wire pair[2], fl_error *err);
 
+/* Of an envelope that has begun to arrive: the size of its content, and the bytes that give that
+ * size. False until those are there, and for an envelope that is not in the server's order. */
+bool fl_wire_envelope_head(fl_slice bytes, fl_slice *size_bytes, uint64_t *size);
+
 #endif

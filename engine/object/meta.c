@@ -1,5 +1,6 @@
 #include "object/meta.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/documents.h"
@@ -370,4 +371,12 @@ bool fl_meta_is_owned_by(const fl_json *object, const fl_json *owner)
     const char *uid = fl_meta_string(owner, FL_META_uid);
 
     return *uid && fl_json_find(fl_meta_get(object, FL_META_owner_references), "uid", uid);
+}
+
+int64_t fl_version_number(const char *version)
+{
+    char *end = NULL;
+    const int64_t number = version ? strtoll(version, &end, 10) : 0;
+
+    return number > 0 && !*end ? number : 0;
 }

@@ -121,4 +121,7 @@ fl_json *fl_meta_controller(const fl_json *object);
 /* By UID. Nothing is owned by an owner that has none. */
 bool fl_meta_is_owned_by(const fl_json *object, const fl_json *owner);
 
+/* 0 for a resource version that is no number. */
+int64_t fl_version_number(const char *version);
+
 #endif

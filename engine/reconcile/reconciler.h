@@ -54,6 +54,7 @@ typedef struct fl_reconciler_options {
     const char *home;
     const char *name; /* the engine's; with NULL, that Lease is only read, and no rival counts */
     bool is_elected;
+    bool runs_once; /* its engine ends when nothing is left to do */
 
     /* Where tombstones and adoptions are kept. NULL unless the engine has a namespace of its own,
      * in which tenants may not write. */

@@ -54,10 +54,14 @@ static void check_sifting(const char *bytes, size_t size)
     fl_error err;
     fl_json *shown = fl_json_new_array();
 
-    fl_buf_add(&list, bytes, size);
-    fl_sift(&list, &(fl_kind){.api_version = "v1", .kind = "Pod"}, (fl_sieve){collect, shown});
+    fl_sifter sifter = {.kind = &(fl_kind){.api_version = "v1", .kind = "Pod"},
+                        .sieve = {.keeps = collect, .context = shown}};
+    for (size_t at = 0, piece = 1 + size % 50; at < size; at += piece) {
+        fl_buf_add(&list, bytes + at, size - at < piece ? size - at : piece);
+        fl_sift(&sifter, &list);
+    }
     fl_json *before = fl_protobuf_object(bytes, size, FL_BRIEF_IF_LIVE, &err),
-            *after = fl_protobuf_object(list.data, list.size, FL_BRIEF_IF_LIVE, &err);
+            *after = fl_protobuf_object(fl_buf_text(&list), list.size, FL_BRIEF_IF_LIVE, &err);
     const fl_json *items = fl_json_get(before, "items");
     if (fl_json_first(items)) {
         REQUIRE(fl_json_count(items) ==

@@ -97,18 +97,27 @@ static void a_sieve_drops_only_the_plain_live_objects_that_it_refuses(void **sta
         ITEM("\x0C", "\x0A", "d", KEY "\x4A\x02\x08\x01")           /* being deleted */
         ITEM("\x0D", "\x0B", "o", KEY "\x72\x03\xE2\x82\xAC")       /* not ASCII */
         ITEM("\x0E", "\x0C", "l", KEY "\x5A\x04\x0A\x00\x12\x00");  /* settled, with a label */
-    fl_buf list = {0}, uids = {0};
+    const fl_kind kind = {.api_version = "v1", .kind = "Pod"};
     fl_error err;
 
     (void)state;
-    fl_buf_add(&list, bytes, sizeof bytes - 1);
-    fl_sift(&list, &(fl_kind){.api_version = "v1", .kind = "Pod"}, (fl_sieve){lacks_keys, NULL});
-    fl_json *object = fl_protobuf_object(list.data, list.size, FL_FULL, &err);
-    fl_json_each (item, fl_json_get(object, "items"))
-        fl_buf_puts(&uids, fl_json_string(fl_json_get(fl_json_get(item, "metadata"), "uid")));
-    assert_owned(fl_buf_take(&uids), "udo");
-    fl_json_free(object);
-    fl_buf_free(&list);
+    for (size_t piece = 1; piece < sizeof bytes; piece++) {
+        fl_sifter sifter = {.kind = &kind, .sieve = {.keeps = lacks_keys}};
+        fl_auto_buf list = {0}, uids = {0};
+
+        for (size_t at = 0, left; (left = sizeof bytes - 1 - at) < sizeof bytes && left;
+             at += piece) {
+            assert_null(
+                fl_protobuf_object(fl_buf_text(&list), at > 12 ? list.size : 0, FL_FULL, &err));
+            fl_buf_add(&list, bytes + at, left < piece ? left : piece);
+            fl_sift(&sifter, &list);
+        }
+        fl_auto_json *object = fl_protobuf_object(list.data, list.size, FL_FULL, &err);
+        fl_json_each (item, fl_json_get(object, "items"))
+            fl_buf_puts(&uids, fl_json_string(fl_json_get(fl_json_get(item, "metadata"), "uid")));
+        assert_string_equal(fl_buf_text(&uids), "udo");
+        assert_int_equal(sifter.kept, 3);
+    }
 }
 
 int main(void)

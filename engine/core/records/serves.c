@@ -1,7 +1,6 @@
 /* The records about a ConfigMap of scripts. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -226,7 +225,7 @@ int64_t fl_copy_revision(const fl_json *copy)
 
 int64_t fl_copy_revision_now(const fl_json *configmap)
 {
-    return strtoll(fl_meta_string(configmap, FL_META_resource_version), NULL, 10);
+    return fl_version_number(fl_meta_string(configmap, FL_META_resource_version));
 }
 
 bool fl_copy_read(const fl_json *copy, const char *prefix, fl_json *scripts)

@@ -117,6 +117,7 @@ static bool open_run(fl_task *task)
     if (!run)
         return false;
     run->task = task;
+    fl_list_init(&run->followers);
     run->editor = fl_task_editor(task);
     if (task->snapshot && age < SNAPSHOT_SECONDS)
         run->editor.seen = fl_json_parse(task->snapshot, strlen(task->snapshot), &ignored);
@@ -137,6 +138,10 @@ static void close_run(fl_task *task)
     fl_call_cancel(&run->attempt);
     fl_call_cancel(&run->call);
     fl_timer_stop(fl_task_options(task)->clock, &run->timer);
+    fl_list_remove(&run->following);
+    fl_list_drain_of (fl_run, following, next, &run->followers)
+        fl_timer_start(fl_task_options(task)->clock, &next->timer, 0, next->timer.fire);
+    fl_json_free(run->newer);
     fl_editor_close(&run->editor);
     free(run->id);
     fl_finalizer_release(run->finalizer);

@@ -94,7 +94,7 @@ typedef struct fl_run {
     char *id;        /* the attempt's */
     double attempted_at;
     fl_call *call;                                     /* a request that is not the editor's */
-    fl_timer timer;                                    /* for soft_delete.c */
+    fl_timer timer;                                    /* for soft_delete.c and release.c */
     void (*on_looked)(struct fl_run *run, bool lives); /* for namesake.c */
     int64_t asked_version;                             /* for history.c */
     uint64_t judged_version;                           /* for selection.c */
@@ -103,6 +103,11 @@ typedef struct fl_run {
     bool updated, status_updated;
     fl_json *heirs; /* the key's names by now, if a reload has changed them */
     fl_release release;
+
+    /* For release.c. The timer of a run that follows another fires once that run has ended. */
+    fl_link followers, following;
+    bool has_waited; /* for as long as it will */
+    fl_json *newer;  /* the object as another key's release has left it */
 } fl_run;
 
 typedef struct fl_task fl_task;

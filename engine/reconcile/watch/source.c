@@ -282,6 +282,19 @@ static bool minds_deselection(const fl_source *source)
     return false;
 }
 
+/* A cache that is behind only delays a key or a cleanup, as a late event does. But what is reported
+ * as done, or is no longer protected, must rest on a list that is known to be current. */
+static bool may_take_shortcut(const fl_source *source)
+{
+    const fl_reconciler_options *options = &source->reconciler->options;
+
+    fl_list_each_of (fl_binding, in_source, binding, &source->bindings)
+        if (binding->slot->finalizer->protects || binding->slot->is_derived)
+            return false;
+    return options->store->is_remote && options->duty == FL_WATCHES && !options->runs_once &&
+           !source->whole;
+}
+
 static bool start(fl_source *source)
 {
     const fl_reconciler_options *options = &source->reconciler->options;
@@ -301,12 +314,13 @@ static bool start(fl_source *source)
                       .namespace = name ? fl_json_string(name) : NULL,
                       .priority = FL_PRIORITY_WATCH,
                       .skips_unusable = true,
-                      .sieve = {matters, source},
+                      .sieve = {.keeps = matters, .context = source},
                       .settled_by = source->settled_by,
                       .metadata_only = !source->whole,
                       .detail =
                           source->whole || minds_deselection(source) ? FL_FULL : FL_BRIEF_IF_LIVE},
             .watches_ahead = options->store->is_remote && options->duty == FL_WATCHES,
+            .takes_shortcut = may_take_shortcut(source),
             .events = &EVENTS,
             .context = source};
         fl_reflector_start(&source->reflectors[i]);
