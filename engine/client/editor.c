@@ -25,7 +25,8 @@ static fl_request request_for(const fl_editor *e, fl_verb verb)
 
 static void see(fl_editor *e, fl_json *object)
 {
-    fl_json_free(e->seen);
+    fl_json_free(e->is_lent ? NULL : e->seen);
+    e->is_lent = false;
     e->seen = object;
     e->seen_whole = e->whole;
 }
@@ -186,6 +187,12 @@ void fl_editor_write(fl_editor *editor, bool whole, const char *subresource, fl_
         try_write(editor);
     else
         read(editor);
+}
+
+void fl_editor_see(fl_editor *editor, fl_json *object, bool is_whole)
+{
+    see(editor, object);
+    editor->seen_whole = is_whole;
 }
 
 void fl_editor_close(fl_editor *editor)

@@ -34,6 +34,7 @@ struct fl_editor {
     const char *uid; /* NULL takes whichever object has the name; a write still goes by its UID */
     fl_json *seen;   /* owned; NULL makes a write read first */
     bool seen_whole; /* not metadata alone */
+    bool is_lent;    /* `seen` has another owner, and is only forgotten when it is replaced */
     fl_detail reply; /* how much of a write's reply is needed */
     fl_priority priority;
     bool in_tombstone; /* the kind and the names are a tombstone's, and `seen` is its view */
@@ -55,6 +56,9 @@ void fl_editor_read(fl_editor *editor, bool whole, fl_edited_fn done);
 /* `whole` says that the plan needs more than metadata. */
 void fl_editor_write(fl_editor *editor, bool whole, const char *subresource, fl_plan_fn plan,
                      fl_edited_fn done);
+
+/* Takes over a state that the caller has learnt of elsewhere. */
+void fl_editor_see(fl_editor *editor, fl_json *object, bool is_whole);
 
 /* Cancels what is under way. */
 void fl_editor_close(fl_editor *editor);

@@ -33,24 +33,30 @@ cluster.suite(describe, pending)("the engine", function()
     assert.same({ "PATCH", "PATCH" }, methods)
   end)
 
-  it("takes three keys off an object in three writes, with their annotations", function()
-    local proxy, keys = cluster.proxy(), { Stage.KEY, "example.com/b", "example.com/c" }
-    local body = 'if ctx.attempt == 1 and obj:get_name() == "late" then error "no" end return true'
-    for i, key in ipairs(keys) do
-      stage:save(i .. ".lua", { key = key, extra = "metadata_only = true", body = body })
-    end
-    for i = 1, 20 do
-      stage:doom("o" .. i, keys)
-    end
-    local engine = stage:launch(proxy.kubeconfig)
-    engine:logs("cleaned up, key released", 60)
-    assert.equal(60, #proxy:matching(function(request)
-      return request.path:find "/configmaps/"
-    end))
-    stage:doom("late", { Stage.FOREIGN, table.unpack(keys) })
-    stage:has_keys("late", { Stage.FOREIGN })
-    assert.same({}, Stage.annotations(stage.objects:get "late"))
-  end)
+  for extra, requests in pairs { ["metadata_only = true"] = 3, ["metadata_only = false"] = 4 } do
+    it(
+      ("takes three keys off an object in %d requests, with their annotations"):format(requests),
+      function()
+        local proxy, keys = cluster.proxy(), { Stage.KEY, "example.com/b", "example.com/c" }
+        local body =
+          'if ctx.attempt == 1 and obj:get_name() == "late" then error "no" end return true'
+        for i, key in ipairs(keys) do
+          stage:save(i .. ".lua", { key = key, extra = extra, body = body })
+        end
+        for i = 1, 20 do
+          stage:doom("o" .. i, keys)
+        end
+        local engine = stage:launch(proxy.kubeconfig)
+        engine:logs("cleaned up, key released", 60)
+        assert.equal(20 * requests, #proxy:matching(function(request)
+          return request.path:find "/configmaps/"
+        end))
+        stage:doom("late", { Stage.FOREIGN, table.unpack(keys) })
+        stage:has_keys("late", { Stage.FOREIGN })
+        assert.same({}, Stage.annotations(stage.objects:get "late"))
+      end
+    )
+  end
 
   it("finds in its first list what needs work, however many labels that has", function()
     local labels = { managed = "yes" }

@@ -281,13 +281,16 @@ static void on_attempted(void *context, const fl_result *given)
 static bool make_ready(fl_run *run)
 {
     fl_task *task = run->task;
+    const bool must_trim = run->finalizer->metadata_only && run->editor.seen_whole;
 
+    /* The other subjects change what they have read. */
+    run->editor.is_lent = !must_trim && task->group == &fl_task_slot(task)->cleanups[FL_STORED];
+    run->object = run->editor.is_lent ? run->editor.seen : fl_json_copy(run->editor.seen);
     fl_task_forget_pending(task);
-    run->object = fl_json_copy(run->editor.seen);
     run->id = strdup(
         fl_identity_of(run->editor.seen, task->group->reconciler->adoptions, run->finalizer->copies)
             .id);
-    if (run->finalizer->metadata_only && run->editor.seen_whole)
+    if (must_trim)
         fl_object_trim(run->object);
     return run->object && run->id && (task->pending = calloc(1, sizeof *task->pending)) &&
            (task->pending->names = fl_json_copy(run->finalizer->names));

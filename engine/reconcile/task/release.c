@@ -3,6 +3,7 @@
 #include "reconcile/report/annotation.h"
 #include "reconcile/report/report.h"
 #include "reconcile/task/retry.h"
+#include "reconcile/task/siblings.h"
 
 /* A reload may have changed the aliases since the attempt began. The attempt answers for no alias
  * that is new, and an alias that was dropped may be another key's by now. */
@@ -63,78 +64,6 @@ static void on_unmet(fl_run *run)
     }
 }
 
-/* The keys of one object take turns, and each goes on from the last one's reply. Side by side, all
- * but one of their writes would be refused as stale. */
-
-enum { LONGEST_TURN_SECONDS = 2 };
-
-/* The run of this other key on the same object, or NULL. */
-static fl_run *sibling_in(const fl_slot *slot, const fl_run *run)
-{
-    const fl_task *task = fl_task_find(&slot->cleanups[FL_STORED], run->task->node.key);
-
-    return task && task != run->task ? task->run : NULL;
-}
-
-static void pass_on_reply(const fl_run *run)
-{
-    fl_list_each_of (fl_slot, link, slot, &run->task->group->reconciler->slots) {
-        fl_run *sibling = sibling_in(slot, run);
-
-        if (sibling) {
-            fl_json_free(sibling->newer);
-            sibling->newer = fl_json_copy(run->editor.seen);
-        }
-    }
-}
-
-static int64_t version_of(const fl_json *object)
-{
-    return fl_version_number(fl_meta_string(object, FL_META_resource_version));
-}
-
-/* Every write is guarded, so a wrong choice here costs only a read. */
-static void take_newer(fl_run *run)
-{
-    if (run->task->round || version_of(run->newer) <= version_of(run->editor.seen) ||
-        version_of(run->editor.seen) == 0)
-        return;
-    fl_json_free(run->editor.seen);
-    run->editor.seen = run->newer;
-    run->editor.seen_whole = false;
-    run->newer = NULL;
-}
-
-static void on_turn(fl_timer *timer)
-{
-    fl_run *run = FL_OWNER(timer, fl_run, timer);
-
-    run->has_waited = run->following.next != NULL;
-    fl_list_remove(&run->following);
-    fl_run_release(run);
-}
-
-/* False if it has to wait for a sibling. */
-static bool take_turn(fl_run *run)
-{
-    if (fl_json_count(fl_meta_get(run->editor.seen, FL_META_finalizers)) < 2)
-        return true;
-    fl_list_each_of (fl_slot, link, slot, &run->task->group->reconciler->slots) {
-        fl_run *sibling = sibling_in(slot, run);
-
-        run->release.needs_reply = run->release.needs_reply || sibling;
-        if (sibling && sibling->task->phase == FL_PHASE_RELEASE && sibling->editor.call &&
-            !run->has_waited) {
-            fl_list_append(&sibling->followers, &run->following);
-            fl_timer_start(fl_task_options(run->task)->clock, &run->timer, LONGEST_TURN_SECONDS,
-                           on_turn);
-            return false;
-        }
-    }
-    take_newer(run);
-    return true;
-}
-
 static void on_released(fl_release *release, fl_released result, const fl_error *err)
 {
     fl_run *run = FL_OWNER(release, fl_run, release);
@@ -147,7 +76,7 @@ static void on_released(fl_release *release, fl_released result, const fl_error 
     switch (result) {
     case FL_RELEASE_DONE:
         if (release->needs_reply && run->editor.seen)
-            pass_on_reply(run);
+            fl_siblings_pass_on(run);
         fl_run_finish(run);
         break;
     case FL_RELEASE_UNMET:
@@ -169,7 +98,7 @@ void fl_run_release(fl_run *run)
     fl_error err;
 
     fl_annotation_cancel(run->task);
-    if (!take_turn(run))
+    if (fl_siblings_await_release(run, fl_run_release))
         return;
     fl_run_choose_names(run);
     const fl_finalizer *heir =
@@ -178,7 +107,7 @@ void fl_run_release(fl_run *run)
     run->release = (fl_release){.editor = &run->editor,
                                 .keys = run->keys,
                                 .heirs = run->heirs,
-                                .needs_reply = run->release.needs_reply,
+                                .needs_reply = fl_siblings_are_running(run),
                                 .done = on_released};
     if (run->task->round) {
         run->release.condition = run->task->pending->judged_version ? FL_IF_LIVE : FL_IN_ANY_STATE;

@@ -7,6 +7,7 @@
 #include "reconcile/task/release.h"
 #include "reconcile/task/retry.h"
 #include "reconcile/task/save.h"
+#include "reconcile/task/siblings.h"
 
 bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, bool deleted,
                        bool is_next)
@@ -37,6 +38,8 @@ bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, 
     task->standing.is_plain = task->standing.is_plain || (is_next && group->by_id.count > count);
     task->source = source;
     task->round = round;
+    if (task->run)
+        task->run->is_outdated = true;
 
     /* An event may be late, and its journal would then have a step run that is done by now. */
     if (!task->runs && task->phase == FL_PHASE_READ && slot->finalizer->metadata_only && !round &&
@@ -50,15 +53,35 @@ bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, 
     return true;
 }
 
-static void read_object(fl_run *run, fl_edited_fn done)
+static void share_read(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    fl_run *run = FL_OWNER(editor, fl_run, editor);
+
+    if (result == FL_EDIT_READ)
+        fl_siblings_share_read(run);
+    run->on_read(editor, result, err);
+}
+
+static void read_or_follow(fl_run *run)
 {
     const bool whole = !run->finalizer->metadata_only || run->finalizer->runner->when ||
                        run->task->standing.is_soft || run->task->standing.needs_tombstone;
 
-    if (run->editor.seen && !whole)
-        done(&run->editor, FL_EDIT_READ, NULL);
+    if (whole && fl_siblings_await_read(run, read_or_follow))
+        return;
+    const bool has_enough = run->editor.seen && (!whole || run->has_shared_read);
+
+    run->has_shared_read = false;
+    if (has_enough)
+        run->on_read(&run->editor, FL_EDIT_READ, NULL);
     else
-        fl_editor_read(&run->editor, whole, done);
+        fl_editor_read(&run->editor, whole, share_read);
+}
+
+static void read_object(fl_run *run, fl_edited_fn done)
+{
+    run->on_read = done;
+    read_or_follow(run);
 }
 
 static void save_journal(fl_run *run, fl_plan_fn plan, fl_edited_fn done)

@@ -94,7 +94,7 @@ typedef struct fl_run {
     char *id;        /* the attempt's */
     double attempted_at;
     fl_call *call;                                     /* a request that is not the editor's */
-    fl_timer timer;                                    /* for soft_delete.c and release.c */
+    fl_timer timer;                                    /* for soft_delete.c and siblings.c */
     void (*on_looked)(struct fl_run *run, bool lives); /* for namesake.c */
     int64_t asked_version;                             /* for history.c */
     uint64_t judged_version;                           /* for selection.c */
@@ -104,10 +104,14 @@ typedef struct fl_run {
     fl_json *heirs; /* the key's names by now, if a reload has changed them */
     fl_release release;
 
-    /* For release.c. The timer of a run that follows another fires once that run has ended. */
+    /* For siblings.c. The timer of a run that follows another fires when that run ends. */
     fl_link followers, following;
-    bool has_waited; /* for as long as it will */
-    fl_json *newer;  /* the object as another key's release has left it */
+    fl_edited_fn on_read;
+    void (*again)(struct fl_run *run);
+    fl_json *newer;       /* the object as a sibling has seen it */
+    bool has_shared_read; /* `newer` is from a read, and whole */
+    bool is_outdated;     /* an event has come since the run began */
+    bool has_waited;      /* for as long as it will */
 } fl_run;
 
 typedef struct fl_task fl_task;
