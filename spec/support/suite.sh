@@ -145,6 +145,7 @@ prepare_cluster_tests() {
   if specs_use '"docker-registry"'; then
     need_registry || skip "the tests on a real image registry: put docker-registry on the PATH"
   fi
+  prepare_go_tests
   specs_use 'support\.(cluster|stage)' || return 0
   if ! need_cluster; then
     skip "the tests on a real API server: $NO_CLUSTER"
@@ -160,7 +161,6 @@ prepare_cluster_tests() {
   if specs_use 'support\.s3'; then
     if need_s3; then export FINLUA_TEST_S3=true; else skip "the tests on a real S3 server: put SeaweedFS's weed on the PATH"; fi
   fi
-  prepare_go_tests
 }
 
 # specs FOLDER [BUSTED OPTION...]
