@@ -1,6 +1,7 @@
 -- Runs this checkout's program, and keeps what it stores in spec/released/MAJOR.MINOR, for
 -- upgrade_spec.lua. Run it once for each release: ./dev test spec/released/record.lua
--- FINLUA_RELEASE names another checkout, which has been built. For 0.1, exclude the tag "records".
+-- FINLUA_RELEASE names another checkout, which has been built. For 0.2, exclude the tag "home", and
+-- for 0.1 "records" too.
 -- luacheck: std +busted
 local Stage = require "spec.support.stage"
 local cluster = require "spec.support.cluster"
@@ -10,6 +11,8 @@ local uv = require "luv"
 
 local TREE = os.getenv "FINLUA_RELEASE" or uv.cwd()
 local K, F, eventually = Stage.KEY, Stage.FOREIGN, support.eventually
+
+local FIRST_ID = "11111111-1111-4111-8111-111111111111"
 
 local JOB = {
   extra = 'uses = { { resource = "jobs.batch", verbs = { "get", "create" } } }',
@@ -45,7 +48,7 @@ describe("a release stores", function()
 
   local function command(status, ...)
     local result = stage:finlua { ... }
-    assert.equal(status, result.status, result.stderr)
+    assert.equal(status, result.status, result.stdout .. result.stderr)
     return result.stdout
   end
 
@@ -187,6 +190,43 @@ describe("a release stores", function()
       stage.namespace,
     }
     keep("serves.json", annotated("scripts", "finlua/serves"))
+  end)
+
+  it("a tombstone and an adoption #home", function()
+    local home = cluster.namespace()
+    local own, options = "--own-namespace=" .. home, { extra = "soft_delete = 86400" }
+    stage:start(options, nil, own)
+    local uid = stage:doom("a", nil, { data = { kept = "whole" } }):get_uid()
+    stage:is_gone "a"
+    stage:create(
+      "copy",
+      { K },
+      { metadata = { annotations = { ["id.finlua/ConfigMap"] = FIRST_ID } } }
+    )
+    command(0, "adopt", "cm/copy", "--yes", own)
+    local function record(resource, kind)
+      return cluster.admin
+        .resource(resource)
+        :namespace(home)
+        :list({ selector = "finlua/record=" .. kind })[1]
+    end
+    keep("home.json", {
+      home = cluster.admin.resource("namespaces"):get(home):get_uid(),
+      id = uid,
+      tombstone = assert(record("secrets", "tombstone")),
+      adoption = assert(record("leases", "adoption")),
+      copy = stage.objects:get "copy",
+    })
+  end)
+
+  it("a record of selection #home", function()
+    local options = { extra = 'on_deselect = "finalize", brake = { max = 10, per = 60 }' }
+    stage:start(options)
+    stage:create "a"
+    keep("selection.json", {
+      script = stage:script(options),
+      object = annotated("a", "selection.finlua." .. K),
+    })
   end)
 
   it("an audit and a sweep's list #records", function()

@@ -116,7 +116,7 @@ local function describe_takeover(version)
     )
     stage:start()
     stage:has_keys("a", { F })
-    assert.same({}, stage.objects:get("a"):get_annotations())
+    assert.same({}, Stage.annotations(stage.objects:get "a"))
   end)
 
   it("its Lease keeps today's engine waiting until it is freed", function()
@@ -270,7 +270,69 @@ local function describe_records(version)
   end)
 end
 
-for _, version in ipairs { "0.1", "0.2" } do
+local function describe_home(version)
+  local stage, home, record
+
+  -- Records count only in the home whose UID they name, and an adoption only for its object's UID.
+  local function put_back(resource, old, uid)
+    local text = json.encode(old.metadata.annotations)
+    text = replace(text, record.home, cluster.admin.resource("namespaces"):get(home):get_uid())
+    text = replace(text, record.copy.metadata.uid, uid or "")
+    cluster.admin.resource(resource):namespace(home):create {
+      metadata = {
+        name = old.metadata.name,
+        labels = old.metadata.labels,
+        annotations = json.decode(text),
+      },
+      type = old.type,
+      data = old.data,
+    }
+  end
+
+  before_each(function()
+    stage, home, record = Stage.new(), cluster.namespace(), stored(version, "home.json")
+  end)
+
+  it("its tombstone is restored, with the object's data and id", function()
+    stage.namespace = record.copy.metadata.namespace -- the tombstone has that name inside
+    cluster.admin.resource("namespaces"):create { metadata = { name = stage.namespace } }
+    put_back("secrets", record.tombstone)
+    stage:start({ extra = "soft_delete = 86400" }, nil, "--own-namespace=" .. home)
+    local result = stage:finlua { "restore", "--yes", "--into-existing", "--own-namespace=" .. home }
+    assert.equal(0, result.status, result.stderr)
+    local back = in_stage(stage, "configmaps"):get "a"
+    assert.same(
+      { "whole", record.id },
+      { back.data.kept, back:get_annotations()[Stage.id_name(back)] }
+    )
+  end)
+
+  it("its adoption lets a copy clean up under its id", function()
+    put_back("leases", record.adoption, restore(stage.objects, record.copy):get_uid())
+    local body = 'http.delete(finlua.config.url .. "/" .. ctx.id) return true'
+    stage:start({ body = body }, nil, "--own-namespace=" .. home)
+    stage.objects:delete "copy"
+    assert.equal(
+      "/" .. record.copy.metadata.annotations["id.finlua/ConfigMap"],
+      stage.service:request(1).path
+    )
+  end)
+
+  it("its record of selection tells a lost label from an edit of the script", function()
+    local selected = stored(version, "selection.json")
+    selected.object.metadata.labels = nil
+    local obj = restore(stage.objects, selected.object)
+    stage.objects:patch(
+      "a",
+      { metadata = { annotations = { [Stage.id_name(obj)] = obj:get_uid() } } }
+    )
+    stage:start(selected.script)
+    stage:has_keys("a", {})
+    assert.equal(1, #stage.service.requests)
+  end)
+end
+
+for _, version in ipairs { "0.1", "0.2", "0.3" } do
   describe("after release " .. version .. ",", function()
     after_each(support.cleanup)
     describe_scripts(version)
@@ -281,6 +343,11 @@ for _, version in ipairs { "0.1", "0.2" } do
       describe_journal(version)
       on_cluster("on a cluster", function()
         describe_records(version)
+      end)
+    end
+    if version > "0.2" then
+      on_cluster("in a home", function()
+        describe_home(version)
       end)
     end
   end)

@@ -20,7 +20,7 @@
 extern "C" {
 #endif
 
-#define FINLUA_VERSION "0.2.0"
+#define FINLUA_VERSION "0.3.0"
 
 #if defined(__GNUC__)
 #define FINLUA_API __attribute__((visibility("default")))
@@ -80,7 +80,7 @@ typedef struct finlua_log_record {
 
 typedef void (*finlua_log_fn)(void *context, const finlua_log_record *record);
 
-/* The version of the library in use, such as "0.2.0". */
+/* The version of the library in use, such as "0.3.0". */
 FINLUA_API const char *finlua_version(void);
 
 /* A copy that is safe on one line of a terminal, for an error message, which may quote a file or a
