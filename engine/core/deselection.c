@@ -43,7 +43,8 @@ int64_t fl_awaits_resume(const fl_finalizer *finalizer, const fl_json *object)
 {
     const fl_selection record = fl_deselection_of(finalizer, object);
 
-    return record.state == FL_SELECTION_DESELECTED && !fl_held_is_delayed(object, finalizer->names)
+    return record.state == FL_SELECTION_DESELECTED &&
+                   !fl_held_is_past_pause(object, finalizer->names)
                ? record.resume_after_ms
                : 0;
 }
@@ -60,6 +61,23 @@ bool fl_selection_is_spent(const fl_finalizer *finalizer, fl_keys keys, const fl
             return true;
     }
     return false;
+}
+
+bool fl_is_let_go(const fl_finalizer *finalizer, const fl_json *object)
+{
+    if (finalizer->on_deselect != FL_DESELECT_RELEASE)
+        return false;
+    const fl_selection record = fl_selection_read(object, finalizer->names);
+    const bool was_seen_out = record.state == FL_SELECTION_DESELECTED;
+
+    if (!fl_meta_is_deleting(object))
+        return was_seen_out && record.hash == fl_selection_hash(finalizer);
+    if (record.hash != fl_selection_hash(finalizer) || record.resume_after_ms ||
+        fl_has_begun(object, finalizer->names))
+        return false;
+    return (was_seen_out && finalizer->runner->when) ||
+           ((was_seen_out || record.state == FL_SELECTION_SELECTED) && finalizer->selector &&
+            !fl_selector_matches(finalizer->selector, fl_meta_get(object, FL_META_labels)));
 }
 
 bool fl_cleanup_is_due(const fl_finalizer *finalizer, const fl_json *object)
@@ -85,7 +103,7 @@ static bool has_left_by_itself(const fl_finalizer *finalizer, const fl_json *obj
 bool fl_decide_selection(const fl_finalizer *finalizer, const fl_json *object,
                          const fl_selection_facts *facts, fl_selection *next)
 {
-    const fl_selection last = fl_selection_read(object, finalizer->names);
+    fl_selection last = fl_selection_read(object, finalizer->names);
     const int64_t now_ms = llround(facts->now * 1000);
 
     *next = (fl_selection){0};
@@ -97,6 +115,8 @@ bool fl_decide_selection(const fl_finalizer *finalizer, const fl_json *object,
         return false;
     next->hash = fl_selection_hash(finalizer);
     next->state = facts->is_selected ? FL_SELECTION_SELECTED : FL_SELECTION_DESELECTED;
+    if (facts->has_come_back && !facts->is_selected && last.state == FL_SELECTION_DESELECTED)
+        last.state = FL_SELECTION_SELECTED;
     if (next->state == last.state && next->hash == last.hash)
         return false;
     if (facts->is_selected)

@@ -25,6 +25,10 @@ int64_t fl_awaits_resume(const fl_finalizer *finalizer, const fl_json *object);
  * stripped it. This tells whether the object has another of them, so that the record must go. */
 bool fl_selection_is_spent(const fl_finalizer *finalizer, fl_keys keys, const fl_json *object);
 
+/* Whether a key with on_deselect = "release" comes off with no cleanup. That holds too for an
+ * object that has left the selection and was deleted before the key could come off. */
+bool fl_is_let_go(const fl_finalizer *finalizer, const fl_json *object);
+
 /* Whether the object waits for this cleanup, by its deletion or by its deselection. */
 bool fl_cleanup_is_due(const fl_finalizer *finalizer, const fl_json *object);
 
@@ -33,6 +37,7 @@ bool fl_selection_matters(const fl_finalizer *finalizer, const fl_json *object);
 
 typedef struct fl_selection_facts {
     bool is_selected;
+    bool has_come_back; /* it was seen selected since its record was written */
     const char *own_namespace;
     fl_pause pause;
     double now; /* seconds since 1970 */

@@ -33,7 +33,7 @@ void fl_standing_update(fl_standing *standing, const fl_finalizer *finalizer, co
         standing->due_at = deselection.at_ms / 1000;
     standing->resume_after = deselection.round ? fl_awaits_resume(finalizer, object) : 0;
     standing->is_deselected = deselection.round;
-    standing->is_let_go = lives && finalizer->on_deselect == FL_DESELECT_RELEASE;
+    standing->is_let_go = facts->due == FL_DUE_DELETION && fl_is_let_go(finalizer, object);
     standing->approved_at = time_of_mark(finalizer, object, FL_APPROVED_PREFIX);
     standing->is_restoring = restoring_at && restoring_at >= standing->approved_at;
     standing->is_retained =

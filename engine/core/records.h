@@ -81,8 +81,8 @@ int64_t fl_held_tripped_at(const fl_json *object, const fl_json *names);
 /* Whether the object's annotation says that a pause holds it. */
 bool fl_held_is_paused(const fl_json *object, const fl_json *names);
 
-/* Whether it says that the key's `delay` or `approval` does. */
-bool fl_held_is_delayed(const fl_json *object, const fl_json *names);
+/* Whether it says that a hold does which is judged after the pause, such as a delay. */
+bool fl_held_is_past_pause(const fl_json *object, const fl_json *names);
 
 /* An approval, a retirement, a restore or a success of one deleted object: {uid, atMs, by, reason}.
  */

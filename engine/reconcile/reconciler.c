@@ -23,6 +23,7 @@
 #include "reconcile/watch/missed.h"
 #include "reconcile/watch/rights.h"
 #include "reconcile/watch/source.h"
+#include "reconcile/watch/strays.h"
 
 enum { QUICK_AT_ONCE = 48 }; /* tasks of one key that make no attempt */
 
@@ -35,6 +36,7 @@ static void free_slot(fl_slot *slot)
     fl_lane_free(&slot->lane);
     fl_lane_free(&slot->quick_lane);
     fl_copies_free(slot);
+    fl_strays_free(slot);
     fl_json_free(slot->former);
     fl_json_free(slot->stopped);
     fl_json_free(slot->yielded);
@@ -188,6 +190,7 @@ static void vacate(fl_slot *slot)
     fl_finalizer_release(slot->finalizer);
     slot->finalizer = NULL;
     fl_copies_free(slot);
+    fl_strays_free(slot);
     fl_slot_each_task(slot, dismiss, NULL);
 }
 
@@ -264,6 +267,7 @@ static void stop_watching(fl_reconciler *reconciler)
         fl_tasks_clear(&slot->cleanups[FL_LATE]);
         fl_tasks_clear(&slot->cleanups[FL_TOMBSTONED]);
         fl_copies_free(slot);
+        fl_strays_free(slot);
         if (slot->is_derived)
             vacate(slot);
         fl_bindings_free(&slot->bindings);

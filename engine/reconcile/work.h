@@ -103,6 +103,8 @@ typedef struct fl_slot {
     uint64_t released_orphans[FL_ORPHANS_REMEMBERED];
     size_t released_orphan_count;
 
+    fl_map selected; /* for watch/strays.c */
+
     /* For watch/copies.c */
     fl_map copies;
     fl_link untold_copies;

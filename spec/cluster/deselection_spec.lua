@@ -20,6 +20,14 @@ cluster.suite(describe, pending)("a deselection", function()
     return result.stdout
   end
 
+  -- The service and the proxy go on answering meanwhile.
+  local function pass(seconds)
+    local deadline = support.now() + seconds
+    eventually(function()
+      return support.now() > deadline
+    end)
+  end
+
   local function label(name, value)
     stage.objects:patch(name, { metadata = { labels = { managed = value or json.null } } })
   end
@@ -198,6 +206,66 @@ cluster.suite(describe, pending)("a deselection", function()
     engine = stage:launch()
     engine:logs "the key has a delay"
     support.lacks(command "status", "paused")
+  end)
+
+  for what, refuses in pairs { ["can be written"] = false, ["is refused meanwhile"] = true } do
+    it("counts a delay afresh after each flap of the label, when the record " .. what, function()
+      local proxy, is_flapping = cluster.proxy(), false
+      local engine = stage:start({ extra = FINALIZE .. ", delay = 3" }, proxy.kubeconfig)
+      stage:create "a"
+      are(1, "selected")
+      function proxy.intercept(request)
+        return is_flapping
+          and request.body:find '\\"state\\":\\"d?e?selected'
+          and (request:reply(500) or true)
+      end
+      for _ = 1, 8 do
+        label "a"
+        pass(0.5)
+        is_flapping = refuses
+        label("a", "yes")
+        pass(0.3)
+      end
+      label "a"
+      is_flapping = false
+      pass(1.5)
+      assert.equal(0, #stage.service.requests)
+      support.lacks(engine:log(), "somebody keeps removing")
+      are(1, "released")
+      assert.equal(1, #stage.service.requests)
+    end)
+  end
+
+  it("reports a replace that drops the label and the key together as lost", function()
+    local engine = stage:start { extra = FINALIZE }
+    stage:create "a"
+    stage:create "moved"
+    are(2, "selected")
+    stage:set_keys("moved", {})
+    stage.objects:update { metadata = { name = "a" } }
+    engine:logs "/a: the cleanup is lost: one write has taken the key off and deselected it"
+    assert.same({ 0, 1 }, { #stage.service.requests, support.count(engine:log(), "is lost") })
+  end)
+
+  it("keeps the data of an object that is deleted before release could take its key", function()
+    local engine = stage:start { extra = 'on_deselect = "release"' }
+    for _, name in ipairs { "seen", "unseen", "selected" } do
+      stage:create(name)
+    end
+    are(3, "selected")
+    command("pause", K)
+    label "seen"
+    are(1, "deselected")
+    contains(command("resume", K), "so it only loses the key")
+    contains(command "status", "which live and are no longer selected")
+    contains(command "status", "mend the script")
+    engine.kill()
+    label "unseen"
+    stage.objects:delete_collection { all = true }
+    command("resume", K, "--yes")
+    stage:launch()
+    stage:is_empty()
+    assert.same({ 1, "/selected" }, { #stage.service.requests, stage.service.requests[1].path })
   end)
 
   cluster.since(30, it, pending)("leaves an object guarded that is selected again", function()

@@ -21,7 +21,7 @@ typedef struct deselecting {
     bool releases, has_when, has_delay, is_sharded;
 
     /* By UID, since it last got the key */
-    bool was_due[LIVES], was_cleaned[LIVES];
+    bool was_due[LIVES], was_cleaned[LIVES], was_out[LIVES];
 } deselecting;
 
 static bool is_meant(const fl_json *object)
@@ -51,7 +51,9 @@ static void judge_change(void *context, fl_event_type type, const fl_json *old,
             judge_fail(w, "a cleanup begins on %u, which has not left the selection", uid);
         d->was_due[uid] = true;
     }
-    if (had_key && !has_key && !d->was_cleaned[uid] && !(d->releases && has_left))
+    d->was_out[uid] = had_key && (d->was_out[uid] || !is_meant(old));
+    const bool may_be_let_go = fl_meta_is_deleting(old) ? d->was_out[uid] : has_left;
+    if (had_key && !has_key && !d->was_cleaned[uid] && !(d->releases && may_be_let_go))
         judge_fail(w, "%u has lost its key with no cleanup", uid);
     if (!had_key && has_key)
         d->was_cleaned[uid] = false;

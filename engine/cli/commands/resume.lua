@@ -127,6 +127,10 @@ return function()
     cluster.note_hidden_kinds()
   end
   local wanted = reach and cluster.kinds_of(reach.resources) or cluster.kinds()
+  local releases = list.find(leases:having(names), function(shard)
+    return (Leases.claim(shard, names) or {}).releasesDeselected
+  end)
+  local remark = releases and ", so it only loses the key" or ""
   local function visit(target)
     local obj = target.obj
     local holding = native.holding(obj, names)
@@ -137,7 +141,10 @@ return function()
       entry.deselected = since and true
       table.insert(entries, entry)
       local ago = command.age(entry.seconds) .. " ago"
-      table.insert(rows, { targets.label(target), since and "no; deselected " .. ago or ago })
+      table.insert(
+        rows,
+        { targets.label(target), since and "no; deselected " .. ago .. remark or ago }
+      )
       paused[#paused + 1] = entry.hold == "pause" and target or nil
     end
   end

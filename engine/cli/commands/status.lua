@@ -139,6 +139,8 @@ local function find_pauses(entries)
             or (entry.deleting or holder.deselectedSeconds) and list.has(names, holder.key)
         end
         pause.waiting = pause.waiting + (waits and 1 or 0)
+        pause.deselected = waits and not entry.deleting and (pause.deselected or 0) + 1
+          or pause.deselected
       end
     end
   end

@@ -212,6 +212,7 @@ static const fl_record_field CLAIM[] = {{"resources", FL_RECORD_TEXTS, FL_READS_
                                         {"approval", FL_RECORD_BOOLEAN, FL_LEFT_OUT},
                                         {"cleansRetained", FL_RECORD_BOOLEAN, FL_LEFT_OUT},
                                         {"copies", FL_RECORD_TEXT, FL_LEFT_OUT},
+                                        {"releasesDeselected", FL_RECORD_BOOLEAN, FL_LEFT_OUT},
                                         {"sinceMs", FL_RECORD_INTEGER, FL_LEFT_OUT},
                                         {0}};
 
@@ -257,6 +258,8 @@ static bool add_options(fl_json *claim, const fl_finalizer *finalizer)
            add_number(claim, "brakeSeconds", finalizer->brake.per) &&
            (!finalizer->approval || fl_json_add(claim, "approval", fl_json_new_bool(true))) &&
            (finalizer->retain || fl_json_add(claim, "cleansRetained", fl_json_new_bool(true))) &&
+           (finalizer->on_deselect != FL_DESELECT_RELEASE ||
+            fl_json_add(claim, "releasesDeselected", fl_json_new_bool(true))) &&
            (finalizer->copies == FL_COPIES_HOLD ||
             fl_json_set_string(claim, "copies",
                                finalizer->copies == FL_COPIES_SKIP ? "skip" : "fresh"));

@@ -204,11 +204,12 @@ bool fl_held_is_paused(const fl_json *object, const fl_json *names)
     return annotation && strstr(fl_json_string(annotation), "\"hold\":\"pause\"");
 }
 
-bool fl_held_is_delayed(const fl_json *object, const fl_json *names)
+bool fl_held_is_past_pause(const fl_json *object, const fl_json *names)
 {
     const char *text = fl_json_string(fl_annotation_find(object, FL_HELD_PREFIX, names));
 
-    return strstr(text, "\"hold\":\"delay\"") || strstr(text, "\"hold\":\"approval\"");
+    return strstr(text, "\"hold\":\"") && !strstr(text, "\"hold\":\"pause\"") &&
+           !strstr(text, "\"hold\":\"unread\"");
 }
 
 bool fl_held_is_plain(const fl_json *object, const fl_json *names)

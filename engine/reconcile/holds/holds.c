@@ -123,7 +123,8 @@ static bool pause_for_edit(fl_slot *slot)
         .is_on = true,
         .is_brake = true,
         .by = "its brake",
-        .reason = "its selection has changed, and objects have fallen out of it",
+        .reason =
+            "its selection has changed, or is not on record for an object that it does not select",
         .now = fl_reconciler_now(reconciler)};
     if (!pause.is_on && pause.resumed_at <= slot->resume_after) {
         if (!fl_pauses_set(pauses, slot->finalizer->names, change))

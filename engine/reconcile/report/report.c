@@ -363,18 +363,23 @@ void fl_report_close(fl_task *task)
     fl_audit_forget(task);
 }
 
+void fl_report_unheld(fl_slot *slot, const fl_json *object, const char *message)
+{
+    if (fl_finalizer_retains(slot->finalizer, object)) {
+        slot->counts.retained++;
+        fl_audit_missed(slot, object, "retained", message);
+        return;
+    }
+    fl_slot_log(slot, object, FINLUA_WARN, "the cleanup is lost: %s", message);
+    fl_audit_missed(slot, object, "lost", message);
+    count_lost(slot, object, message);
+}
+
 void fl_report_missed(fl_slot *slot, const fl_json *object, const char *why)
 {
     fl_error note;
 
     fl_error_set(&note, FINLUA_OK, "it was deleted without the key, %s%s", why ? "and " : "",
                  why ? why : "so no cleanup has run");
-    if (fl_finalizer_retains(slot->finalizer, object)) {
-        slot->counts.retained++;
-        fl_audit_missed(slot, object, "retained", note.message);
-        return;
-    }
-    fl_slot_log(slot, object, FINLUA_WARN, "the cleanup is lost: %s", note.message);
-    fl_audit_missed(slot, object, "lost", note.message);
-    count_lost(slot, object, note.message);
+    fl_report_unheld(slot, object, note.message);
 }

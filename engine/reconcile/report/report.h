@@ -48,6 +48,9 @@ void fl_report_lost(const fl_task *task, const char *why);
  * cleanup, or is NULL if it was to have none. */
 void fl_report_missed(fl_slot *slot, const fl_json *object, const char *why);
 
+/* The same for any object that no task has, with the whole message. */
+void fl_report_unheld(fl_slot *slot, const fl_json *object, const char *message);
+
 /* A line about the slot's key and that object, which may be NULL. */
 void fl_slot_log(const fl_slot *slot, const fl_json *object, finlua_level level, const char *format,
                  ...) FL_PRINTF(4);

@@ -110,10 +110,19 @@ static bool observe(fl_source *source, fl_tasks *group, const fl_json *object, b
     return true;
 }
 
-bool fl_add_keys_observe(fl_source *source, const fl_json *object, bool wants_key, bool wants_id)
+bool fl_add_keys_observe(fl_source *source, const fl_json *object, bool wants_key, bool wants_id,
+                         uint32_t came_back)
 {
-    return observe(source, &source->additions, object, wants_key) &&
-           observe(source, &source->stampings, object, wants_id && !wants_key);
+    const char *uid = fl_meta_string(object, FL_META_uid);
+    fl_task *task = fl_task_find(&source->additions, uid);
+
+    came_back |= task && !fl_meta_is_deleting(object) ? task->came_back : 0;
+    wants_key = wants_key || came_back;
+    if (!observe(source, &source->additions, object, wants_key))
+        return false;
+    if ((task = fl_task_find(&source->additions, uid)))
+        task->came_back = came_back;
+    return observe(source, &source->stampings, object, wants_id && !wants_key);
 }
 
 static bool is_stamping(const fl_task *task)
@@ -202,6 +211,7 @@ static fl_json *plan_keys(fl_editor *editor, fl_error *err)
     fl_json_free(run->keys);
     run->keys = fl_json_new_array();
     run->must_ask_again = false;
+    run->had_record = fl_selection_is_on(editor->seen);
     fl_list_each_of (fl_binding, in_source, binding, &run->task->source->bindings) {
         fl_slot *slot = binding->slot;
 
@@ -324,7 +334,11 @@ static void on_added(fl_editor *editor, fl_edit result, const fl_error *err)
         return;
     }
     warn_if_too_late(run);
-    if (result == FL_EDIT_WRITTEN)
+    task->came_back = 0;
+
+    /* A label that flaps is no fight, and its record must keep up. */
+    if (result == FL_EDIT_WRITTEN &&
+        (fl_json_first(run->keys) || run->writes_id || !run->had_record))
         fl_fight_note_added(run, fl_json_string(fl_json_first(run->keys)));
     fl_json_each (item, result == FL_EDIT_WRITTEN ? run->keys : NULL) {
         const char *key = fl_json_string(item);

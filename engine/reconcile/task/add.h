@@ -16,7 +16,8 @@ bool fl_slot_wants_id(const fl_slot *slot, const fl_json *object);
 
 /* Starts or ends the object's tasks, by whether it wants some key, or its id. False when out of
  * memory. */
-bool fl_add_keys_observe(fl_source *source, const fl_json *object, bool wants_key, bool wants_id);
+bool fl_add_keys_observe(fl_source *source, const fl_json *object, bool wants_key, bool wants_id,
+                         uint32_t came_back);
 
 /* Has the object of this name given the key of the slot, which protects it. If the object
  * `was_seen` and has been deleted since, that is logged. False when out of memory. */

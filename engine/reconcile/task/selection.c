@@ -4,6 +4,36 @@
 #include "reconcile/report/report.h"
 #include "reconcile/task/retry.h"
 
+static uint32_t bit_of(const fl_slot *slot)
+{
+    return UINT32_C(1) << fl_hash(slot->key) % 32;
+}
+
+uint32_t fl_slot_came_back(const fl_slot *slot, const fl_json *object)
+{
+    bool is_selected;
+
+    return fl_deselection_of(slot->finalizer, object).state == FL_SELECTION_DESELECTED &&
+                   fl_finalizer_selects(slot->finalizer, object,
+                                        slot->reconciler->options.own_namespace, &is_selected,
+                                        &(fl_error){0}) &&
+                   is_selected
+               ? bit_of(slot)
+               : 0;
+}
+
+static bool has_come_back(const fl_slot *slot, const char *uid)
+{
+    fl_list_each_of (fl_binding, in_slot, binding, &slot->bindings) {
+        const fl_task *adding =
+            binding->source ? fl_task_find(&binding->source->additions, uid) : NULL;
+
+        if (adding && adding->came_back & bit_of(slot))
+            return true;
+    }
+    return false;
+}
+
 bool fl_slot_has_spent_record(const fl_slot *slot, const fl_json *object)
 {
     return fl_selection_is_spent(slot->finalizer, (fl_keys){fl_reconciler_find, slot->reconciler},
@@ -24,7 +54,8 @@ static bool decide(fl_slot *slot, const fl_json *object, bool gets_key, fl_selec
                  : !fl_selection_matters(finalizer, object))
         return false;
     const fl_facts known = fl_facts_for(slot->reconciler, finalizer);
-    fl_selection_facts facts = {gets_key, known.own_namespace, known.pause, known.now};
+    fl_selection_facts facts = {gets_key, has_come_back(slot, fl_meta_string(object, FL_META_uid)),
+                                known.own_namespace, known.pause, known.now};
     if (!gets_key && finalizer->on_deselect &&
         !fl_finalizer_selects(finalizer, object, facts.own_namespace, &facts.is_selected, &err)) {
         if (err.status == FINLUA_ERR_SCRIPT)
@@ -81,7 +112,11 @@ bool fl_run_turns_back(fl_run *run)
     }
     if (is_selected)
         fl_task_end(run->task, FL_END_REVIVED);
-    return is_selected;
+    else if (has_come_back(fl_task_slot(run->task), run->task->node.key))
+        fl_task_rest(run->task, FL_REST_WAIT, 1, FL_PHASE_READ); /* for its new record */
+    else
+        return false;
+    return true;
 }
 
 static fl_json *plan_begun(fl_editor *editor, fl_error *err)

@@ -5,6 +5,11 @@
 
 #include "reconcile/task/task.h"
 
+/* The slot's bit if the object is selected again while its record says that it is not, or else 0.
+ * The task that adds keys keeps the bit, so that holds count afresh even if the object has left
+ * again before that is written. */
+uint32_t fl_slot_came_back(const fl_slot *slot, const fl_json *object);
+
 /* See fl_selection_is_spent. */
 bool fl_slot_has_spent_record(const fl_slot *slot, const fl_json *object);
 
@@ -20,7 +25,7 @@ bool fl_slot_plan_record(fl_slot *slot, const fl_json *object, bool gets_key, fl
 bool fl_run_may_turn_back(const fl_run *run);
 
 /* Asks the selection again about such a run's object. If the cleanup must not go on, it ends the
- * task or fails the run, and says so. */
+ * task or the run, and says so. */
 bool fl_run_turns_back(fl_run *run);
 
 /* Marks the record as begun, unless the object has changed since it was judged. */

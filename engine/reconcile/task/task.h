@@ -85,6 +85,7 @@ typedef struct fl_run {
     /* Adding */
     bool must_ask_again; /* a `when` could not be asked just now */
     bool writes_id;      /* the write under way does */
+    bool had_record;     /* of selection, before that write */
     bool spares_id;      /* that was refused, so the keys go without it */
 
     /* Cleaning up */
@@ -222,8 +223,12 @@ struct fl_task {
     fl_note_state note_state;
 
     fl_steps_history history;
-    uint32_t held_as; /* a hash of the key or alias that its object was last seen with */
-    uint32_t retry;   /* a hash of the last request of `finlua retry` */
+    union {
+        uint32_t held_as; /* of a cleanup: a hash of the key or alias that its object last had */
+        uint32_t
+            came_back; /* of adding keys: as fl_slot_came_back gives it, until that is on record */
+    };
+    uint32_t retry; /* a hash of the last request of `finlua retry` */
     unsigned attempts, failures, runs;
     fl_phase phase;
     fl_rest rest;

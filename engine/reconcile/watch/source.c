@@ -17,6 +17,7 @@
 #include "reconcile/watch/handover.h"
 #include "reconcile/watch/missed.h"
 #include "reconcile/watch/rights.h"
+#include "reconcile/watch/strays.h"
 
 static bool on_object(fl_reflector *reflector, const fl_json *object, bool deleted)
 {
@@ -25,6 +26,7 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
     const char *uid = fl_meta_string(object, FL_META_uid);
     const char *namespace = fl_meta_string(object, FL_META_namespace);
     bool ok = true, wanted = false, wants_id = false;
+    uint32_t came_back = 0;
 
     if (!*uid)
         return true; /* no write to it could be guarded */
@@ -50,6 +52,9 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
 
         if (fl_slot_yields(slot, namespace))
             continue;
+        fl_strays_observe(source, slot, object, deleted);
+        if (may_add && options->duty == FL_WATCHES)
+            came_back |= fl_slot_came_back(slot, object);
         ok = fl_copies_observe(source, slot, object, deleted) && ok;
         wants_id =
             wants_id || (may_add && options->duty == FL_WATCHES && fl_slot_wants_id(slot, object));
@@ -63,7 +68,7 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
                   fl_slot_wants_record(slot, object, &wanted)))
             wanted = true;
     }
-    return fl_add_keys_observe(source, object, wanted, wants_id) && ok;
+    return fl_add_keys_observe(source, object, wanted, wants_id, came_back) && ok;
 }
 
 /* Whether on_object might do anything about a live object. */
@@ -82,7 +87,7 @@ static bool matters(void *context, const fl_json *object)
             (!fl_meta_has_finalizer(object, slot->key) &&
              fl_slot_wants(slot, object, &(bool){false})) ||
             fl_selection_matters(slot->finalizer, object) ||
-            fl_slot_has_spent_record(slot, object) ||
+            fl_slot_has_spent_record(slot, object) || fl_strays_mind(slot, object) ||
             (!has_own_id && (fl_slot_wants_id(slot, object) || fl_copies_mind(slot, object))) ||
             (slot->copies.count && fl_copies_mind(slot, object)))
             return true;

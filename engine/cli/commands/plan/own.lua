@@ -121,6 +121,9 @@ return function(target, holder)
       ("the engine %s is not running"):format(Leases.label(stopped))
     )
     result.reason:seen "its Lease is not being renewed"
+  elseif holder.deselectedSeconds and (shards[1].claims[key] or {}).releasesDeselected then
+    result = by_options(target, key, shards[1])
+    result.reason:guess "its data is retained instead, unless it fell out by an edit of the script"
   elseif holder.deselectedSeconds and holder.outcome and not holder.hold then
     result = forecast("unsure", "deselected", "its cleanup has begun, and has not finished")
     result.reason:seen("its last attempt says: %s", holder.message or holder.outcome)

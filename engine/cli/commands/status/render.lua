@@ -107,7 +107,9 @@ return function(report, nodes)
     local listing = shell.line("finlua restore {home}", { home = pause.namespace })
     local advice = ("  %d waiting. To list what can be brought back: "):format(pause.waiting)
     lines[#lines + 1] = paint("warning", pause.key .. " is paused" .. Leases.describe(pause))
-    lines[#lines + 1] = advice .. paint("command", listing)
+    lines[#lines + 1] = pause.deselected == pause.waiting
+        and ("  %d waiting, which live and are no longer selected"):format(pause.waiting)
+      or advice .. paint("command", listing)
     lines[#lines + 1] = ""
   end
   for _, waiting in ipairs(report.tombstones) do

@@ -80,6 +80,12 @@ local function explain_hold(target, holder, reason)
   elseif hold == "pause" then
     reason:seen "no pause is stored now, so it was lifted or could not be written"
   end
+  if reason.cause == "pause" and holder.deselectedSeconds then
+    reason:suggest("show", {
+      target = target,
+      to = "If the script should select it, mend the script or the object first; to see its labels",
+    })
+  end
   if reason.cause == "pause" then
     reason:suggest("resume", { key = key, home = pause and pause.namespace or home })
   end
