@@ -12,8 +12,6 @@ local redis = require "finlua.redis"
 ---@field prefix finlua.Name
 ---@field owner_key? string The key, after the prefix, that holds the object's id unless the prefix does; "finlua-owner-uid".
 
-local BATCH = 500
-
 local finalizer = {
   RULES = ready.server_rules {
     username = "text",
@@ -22,29 +20,6 @@ local finalizer = {
     owner_key = "text",
   },
 }
-
----@param server finlua.Redis
----@param prefix string
----@return fun(): string?
-local function keys_under(server, prefix)
-  return server:scan(redis.escape(prefix) .. "*")
-end
-
----@param server finlua.Redis
----@param keys fun(): string?
----@param last string It goes after the others, so that the next attempt still finds it.
----@return integer
-local function unlink(server, keys, last)
-  local batch, count = {}, 0
-  for key in keys do
-    batch[#batch + 1] = key ~= last and key or nil
-    if #batch == BATCH then
-      count, batch = count + (server:call("UNLINK", table.unpack(batch)) or 0), {}
-    end
-  end
-  batch[#batch + 1] = last
-  return count + (server:call("UNLINK", table.unpack(batch)) or 0)
-end
 
 ---@param key string
 ---@param options finlua.RedisFinalizerOptions
@@ -70,15 +45,15 @@ function finalizer.register(key, options)
     for _, prefix in ipairs(prefixes) do
       is_ours[prefix] = is_ours[prefix]
         or ids.include(server:call("GET", prefix .. owner_key), own_ids)
-      if not is_ours[prefix] and keys_under(server, prefix)() then
+      if not is_ours[prefix] and server:scan(redis.escape(prefix) .. "*")() then
         local problem = "the key %s does not hold the object's id, %s, so the data may be another's. Annotate the "
           .. "object with finlua/retain=true to keep it; setting that key has it deleted"
         return nil, problem:format(prefix .. owner_key, ctx.id)
       end
     end
     for _, prefix in ipairs(prefixes) do
-      local count = is_ours[prefix]
-          and unlink(server, keys_under(server, prefix), prefix .. owner_key)
+      -- The owner's key goes last, so that the next attempt still finds it.
+      local count = is_ours[prefix] and server:delete_prefix(prefix, { last = prefix .. owner_key })
         or 0
       if count > 0 then
         log.info(count, "keys under", prefix, "deleted")

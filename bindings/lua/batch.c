@@ -1,37 +1,85 @@
-/* Under the commands: many requests, a few at a time. */
-#include <stdlib.h>
+/* Under the commands: functions that run side by side, and the requests of a batch. */
 #include <string.h>
 
-#include "base/text.h"
 #include "bindings/lua/bindings.h"
 #include "client/request.h"
 
-enum { AT_ONCE = 32 };
+/* A coroutine that `side_by_side` runs. */
+typedef struct worker {
+    lua_State *thread;     /* NULL once it has returned */
+    fl_operation *awaited; /* its own stack keeps that alive */
+} worker;
 
-typedef struct sender {
-    struct batch *batch;
-    fl_call *call;
-    fl_json *result;
-} sender;
-
-typedef struct batch {
-    fl_call call;
-    fl_operation *operation;
-    fl_store *store;
-    fl_json *requests, *results; /* the first loses each request as it is sent */
-    size_t running;
-    sender senders[AT_ONCE];
-} batch;
-
-static void cancel(fl_call *call)
+static bool can_go_on(const worker *w)
 {
-    batch *b = FL_OWNER(call, batch, call);
+    return w->thread && (!w->awaited || w->awaited->ready || !w->awaited->scope);
+}
 
-    for (size_t i = 0; i < AT_ONCE; i++)
-        fl_call_cancel(&b->senders[i].call);
-    fl_json_free(b->requests);
-    fl_json_free(b->results);
-    free(b);
+/* Runs it until it waits, its slice is over, or it returns. */
+static void resume(lua_State *L, worker *w)
+{
+    fl_platform *platform = fl_platform_of(L);
+    int results;
+    const int status = lua_resume(w->thread, L, 0, &results);
+
+    if (status == LUA_YIELD) {
+        w->awaited = platform->scope->awaited;
+        platform->scope->awaited = NULL;
+        platform->suspending = false;
+    } else if (status == LUA_OK) {
+        w->thread = NULL;
+    } else {
+        lua_xmove(w->thread, L, 1);
+        lua_error(L);
+    }
+}
+
+/* The workers are below the operation at `index`, which any other of the scope makes ready. */
+static int take_turns(lua_State *L, int status, lua_KContext index)
+{
+    fl_operation *any = lua_touserdata(L, (int)index);
+    worker *workers = lua_touserdata(L, (int)index - 1);
+    const size_t count = lua_rawlen(L, (int)index - 1) / sizeof *workers;
+    bool is_over = true, must_wait = true;
+
+    (void)status;
+    for (worker *w = workers; w < workers + count; w++) {
+        if (w->awaited && w->thread && w->awaited->follows_any)
+            w->awaited->ready = true; /* it has workers of its own */
+        if (can_go_on(w))
+            resume(L, w);
+    }
+    for (const worker *w = workers; w < workers + count; w++) {
+        is_over = is_over && !w->thread;
+        must_wait = must_wait && !can_go_on(w);
+    }
+    if (is_over)
+        return 0;
+    any->ready = false;
+    if (must_wait)
+        return fl_operation_await(L, (int)index, take_turns);
+    fl_platform_of(L)->suspending = true;
+    return lua_yieldk(L, 0, index, take_turns);
+}
+
+/* side_by_side(count, work) calls `work` that many times, and returns when all have. While one call
+ * waits, the others go on. An error is raised at once, and leaves them where they are. */
+static int side_by_side(lua_State *L)
+{
+    const int count = (int)luaL_checkinteger(L, 1);
+
+    luaL_checktype(L, 2, LUA_TFUNCTION);
+    lua_createtable(L, count, 0);
+    worker *workers = lua_newuserdatauv(L, (size_t)count * sizeof *workers, 0);
+    for (int i = 0; i < count; i++) {
+        workers[i] = (worker){.thread = lua_newthread(L)};
+        lua_rawseti(L, -3, i + 1);
+        lua_pushvalue(L, 2);
+        lua_xmove(L, workers[i].thread, 1);
+    }
+    fl_operation_new(L)->follows_any = true;
+    lua_toclose(L, -1);
+    return take_turns(L, LUA_OK, lua_gettop(L));
 }
 
 static fl_request request_of(const fl_json *given)
@@ -54,78 +102,31 @@ static fl_request request_of(const fl_json *given)
                         .dry_run = fl_json_is_true(fl_json_get(given, "dry_run"))};
 }
 
-static void on_done(void *context, const fl_error *err, fl_json *body);
-
-/* False when out of memory. */
-static bool send_next(sender *s)
+static void on_done(void *operation, const fl_error *err, fl_json *body)
 {
-    batch *b = s->batch;
-    fl_auto_json *given = fl_json_detach(b->requests, fl_json_first(b->requests));
-    const fl_request request = request_of(given);
-
-    if (!given)
-        return true;
-    b->running++;
-    return fl_json_append(b->results, s->result = fl_json_new_object()) &&
-           (s->call = fl_client_send(b->operation->clock, b->store, &request,
-                                     (fl_handler){.done = on_done, .context = s}));
-}
-
-static void finish(batch *b, bool ok)
-{
-    fl_json *results = ok ? b->results : NULL;
-
-    b->results = ok ? NULL : b->results;
-    fl_keep_answer(b->operation, ok ? NULL : &FL_NO_MEMORY, results);
-    cancel(&b->call);
-}
-
-static void on_done(void *context, const fl_error *err, fl_json *body)
-{
-    sender *s = context;
-    batch *b = s->batch;
-
-    s->call = NULL;
-    b->running--;
     if (err)
         fl_json_free(body);
-    const bool ok =
-        fl_json_add(s->result, err ? "failure" : "reply",
-                    !err
-                        ? body
-                        : fl_json_map(FL_TEXT("message", err->message), FL_INT("code", err->code),
-                                      FL_TEXT("reason", err->reason),
-                                      FL_FLAG("is_absent", err->status == FINLUA_ERR_NOT_FOUND))) &&
-        send_next(s);
-    if (!ok || !b->running)
-        finish(b, ok);
+    fl_json *result =
+        !err ? fl_json_map(FL_VALUE("reply", body))
+             : fl_json_map(FL_MAP("failure", FL_TEXT("message", err->message),
+                                  FL_INT("code", err->code), FL_TEXT("reason", err->reason),
+                                  FL_FLAG("is_absent", err->status == FINLUA_ERR_NOT_FOUND)));
+    fl_keep_answer(operation, result ? NULL : &FL_NO_MEMORY, result);
 }
 
-/* requests(list) -> for each, { reply } or { failure }. The list is not empty, and each request is
- * a get, a create, a merge patch or a delete. */
-static int requests(lua_State *L)
+/* batch_request(request) -> { reply } or { failure }. It is a get, a list, a create, a merge patch
+ * or a delete. */
+static int send(lua_State *L)
 {
-    fl_box *list = fl_check_json(L, 1, "requests");
+    const fl_request request = request_of(fl_check_json(L, 1, "the request")->json);
     fl_operation *operation = fl_operation_new(L);
-    bool ok = true;
 
     lua_toclose(L, -1);
-    luaL_argcheck(L, fl_json_first(list->json), 1, "it is empty");
-    batch *b = malloc(sizeof *b);
-    if (!b)
-        return fl_raise_no_memory(L);
-    *b = (batch){.call = {cancel},
-                 .operation = operation,
-                 .store = fl_platform_of(L)->services->store,
-                 .requests = list->json,
-                 .results = fl_json_new_array()};
-    list->json = NULL;
-    operation->call = &b->call;
-    for (size_t i = 0; ok && i < AT_ONCE; i++) {
-        b->senders[i].batch = b;
-        ok = send_next(&b->senders[i]);
-    }
-    return ok ? fl_operation_await(L, lua_gettop(L), fl_return_answer) : fl_raise_no_memory(L);
+    operation->call = fl_client_send(operation->clock, fl_platform_of(L)->services->store, &request,
+                                     (fl_handler){.done = on_done, .context = operation});
+    return operation->call ? fl_operation_await(L, lua_gettop(L), fl_return_answer)
+                           : fl_raise_no_memory(L);
 }
 
-const fl_native fl_batch_natives[] = {{"requests", .plain = requests}, {0}};
+const fl_native fl_batch_natives[] = {
+    {"side_by_side", .plain = side_by_side}, {"batch_request", .plain = send}, {0}};

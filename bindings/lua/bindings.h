@@ -50,8 +50,8 @@ typedef struct fl_native {
 extern const fl_native fl_batch_natives[], fl_record_natives[], fl_release_natives[],
     fl_claim_natives[], fl_connections_natives[], fl_crypto_natives[], fl_functions_natives[],
     fl_http_natives[], fl_identity_natives[], fl_informer_natives[], fl_json_natives[],
-    fl_kube_natives[], fl_registry_natives[], fl_schema_natives[], fl_steps_natives[],
-    fl_sweep_natives[], fl_time_natives[], fl_xml_natives[];
+    fl_kube_natives[], fl_redis_natives[], fl_registry_natives[], fl_schema_natives[],
+    fl_steps_natives[], fl_sweep_natives[], fl_time_natives[], fl_xml_natives[];
 
 /* Each adds to the native table, which is on top of the stack. */
 void fl_add_natives(lua_State *L, const fl_native *natives);

@@ -1,5 +1,7 @@
 /* Under finlua.tcp, finlua.redis and finlua.postgres, which have checked the options. A connection
  * is an operation, so it ends with its attempt. */
+#include <string.h>
+
 #include "base/text.h"
 #include "bindings/lua/bindings.h"
 
@@ -79,6 +81,88 @@ static int dial(lua_State *L)
     return fl_operation_await(L, lua_gettop(L), connected);
 }
 
+static void push_cell(lua_State *L, char letter, const char *text, size_t size)
+{
+    if (letter == FL_PG_BOOLEAN)
+        lua_pushboolean(L, *text == 't');
+    else if (letter != FL_PG_NUMBER || !lua_stringtonumber(L, text)) /* NaN stays text */
+        lua_pushlstring(L, text, size);
+}
+
+/* The stack of a query: the rows so far, the tag, and then the names of the columns. */
+enum { PARAMETERS = 3, ROWS, TAG };
+
+enum { BYTES_A_TURN = 256 << 10 };
+
+/* Adds some rows from that offset of an answer, which core/connections.h describes. Gives the
+ * offset of the next. */
+static size_t add_rows(lua_State *L, const fl_buf *answer, size_t at)
+{
+    const size_t enough = at + BYTES_A_TURN;
+    lua_Integer count = (lua_Integer)lua_rawlen(L, ROWS);
+    int columns = lua_gettop(L) - TAG, column = 0;
+
+    for (size_t size; at < answer->size; at += size + 2) {
+        const char letter = answer->data[at], *text = answer->data + at + 1;
+
+        if (letter == FL_PG_ROW && at >= enough)
+            break;
+        size = strlen(text);
+        if (letter == FL_PG_COLUMN) {
+            luaL_checkstack(L, LUA_MINSTACK, NULL);
+            lua_pushlstring(L, text, size);
+            columns++;
+        } else if (letter == FL_PG_TAG) {
+            lua_pushlstring(L, text, size);
+            lua_replace(L, TAG);
+        } else if (letter == FL_PG_ROW) {
+            lua_settop(L, TAG + columns);
+            lua_createtable(L, 0, columns);
+            lua_pushvalue(L, -1);
+            lua_rawseti(L, ROWS, ++count);
+            column = 0;
+        } else if (++column <= columns && letter != FL_PG_NULL) {
+            lua_pushvalue(L, TAG + column);
+            push_cell(L, letter, text, size);
+            lua_rawset(L, -3);
+        }
+    }
+    lua_settop(L, TAG + columns);
+    return at;
+}
+
+static void on_next_turn(fl_timer *timer)
+{
+    fl_operation_signal(FL_OWNER(timer, fl_operation, timer));
+}
+
+/* A long answer takes several turns of the loop, and gives up its memory as the rows take theirs.
+ */
+static int take_rows(lua_State *L, int status, lua_KContext index)
+{
+    fl_operation *operation = fl_operation_resumed(L, index);
+
+    (void)status;
+    if (operation->err.status)
+        return fail(L, operation);
+    if (operation->bytes.failed)
+        return fl_raise_no_memory(L);
+    operation->offset = add_rows(L, &operation->bytes, operation->offset);
+    if (operation->offset < operation->bytes.size) {
+        if (operation->offset > operation->bytes.size / 4) {
+            fl_buf_consume(&operation->bytes, operation->offset);
+            fl_buf_shrink(&operation->bytes);
+            operation->offset = 0;
+        }
+        fl_timer_start(operation->clock, &operation->timer, 0, on_next_turn);
+        operation->ready = false;
+        return fl_operation_await(L, (int)index, take_rows);
+    }
+    fl_buf_free(&operation->bytes);
+    lua_settop(L, TAG);
+    return 2;
+}
+
 static int answered(lua_State *L, int status, lua_KContext index)
 {
     fl_operation *operation = fl_operation_resumed(L, index);
@@ -104,8 +188,8 @@ static int is_open(lua_State *L)
     return 1;
 }
 
-/* ask(connection, text or nil, parameters or nil) -> bytes; or nil and a failure. Each
- * parameter is a string, or false for NULL. */
+/* ask(connection, text or nil, parameters or nil) -> bytes, or with parameters the rows and the tag
+ * of a query; or nil and a failure. Each parameter is a string, or false for NULL. */
 static int ask(lua_State *L)
 {
     fl_operation *operation = lua_touserdata(L, 1);
@@ -113,21 +197,29 @@ static int ask(lua_State *L)
 
     if (!is_usable(L) || !operation->call)
         return fl_raise(L, "the connection is closed");
-    lua_settop(L, 3);
+    lua_settop(L, PARAMETERS);
     asked.text = lua_tolstring(L, 2, &asked.size);
-    asked.count = (int)lua_rawlen(L, 3);
+    asked.count = (int)lua_rawlen(L, PARAMETERS);
 
     const char **parameters = lua_newuserdatauv(L, (size_t)asked.count * sizeof(char *), 0);
     for (int i = 0; i < asked.count; i++, lua_pop(L, 1))
-        parameters[i] = lua_rawgeti(L, 3, i + 1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+        parameters[i] =
+            lua_rawgeti(L, PARAMETERS, i + 1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
     asked.parameters = parameters;
 
     fl_connection *connection = FL_OWNER(operation->call, fl_connection, call);
     fl_operation_close(
         fl_operation_new(L)); /* raises, before anything is sent, if it cannot wait */
+    lua_newtable(L);
+    fl_value_mark_list(L);
     operation->ready = false;
+    operation->offset = 0;
+    fl_buf_free(&operation->bytes); /* what is left of a query that failed */
     connection->ask(connection, &asked);
-    return fl_operation_await(L, 1, answered);
+    lua_replace(L, ROWS);
+    lua_settop(L, ROWS);
+    lua_pushnil(L);
+    return fl_operation_await(L, 1, lua_istable(L, PARAMETERS) ? take_rows : answered);
 }
 
 /* hang_up(connection) */

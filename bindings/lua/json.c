@@ -9,9 +9,9 @@ static int encode(lua_State *L)
     const int indent = (int)luaL_optinteger(L, 2, 0);
 
     lua_settop(L, 1);
-    fl_box *box = fl_check_json(L, 1, "value");
-    fl_json_write(&box->buf, box->json, indent);
-    return fl_return_text(L, &box->buf);
+    fl_buf *text = &fl_box_new(L)->buf;
+    FL_OR_RAISE(L, fl_value_write(L, 1, "value", text, indent, &err));
+    return fl_return_text(L, text);
 }
 
 /* The tree is built outside the script's memory cap, so its size is bounded first. */

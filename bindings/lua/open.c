@@ -179,6 +179,7 @@ void fl_bindings_open(lua_State *L, const luaL_Reg *extra)
                                              fl_informer_natives,
                                              fl_json_natives,
                                              fl_kube_natives,
+                                             fl_redis_natives,
                                              fl_registry_natives,
                                              fl_schema_natives,
                                              fl_steps_natives,

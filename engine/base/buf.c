@@ -44,14 +44,6 @@ void fl_buf_puts(fl_buf *buf, const char *text)
     fl_buf_add(buf, text, strlen(text));
 }
 
-void fl_buf_putc(fl_buf *buf, char byte)
-{
-    if (!reserve(buf, 1))
-        return;
-    buf->data[buf->size++] = byte;
-    buf->data[buf->size] = '\0';
-}
-
 void fl_buf_printf(fl_buf *buf, const char *format, ...)
 {
     char small[256];
@@ -90,6 +82,16 @@ void fl_buf_consume(fl_buf *buf, size_t size)
         return;
     buf->size -= size;
     memmove(buf->data, buf->data + size, buf->size + 1);
+}
+
+void fl_buf_shrink(fl_buf *buf)
+{
+    char *data = buf->data ? realloc(buf->data, buf->size + 1) : NULL;
+
+    if (data) {
+        buf->data = data;
+        buf->capacity = buf->size + 1;
+    }
 }
 
 char *fl_buf_take(fl_buf *buf)

@@ -13,8 +13,19 @@ typedef struct fl_buf {
 
 void fl_buf_add(fl_buf *buf, const void *bytes, size_t size);
 void fl_buf_puts(fl_buf *buf, const char *text);
-void fl_buf_putc(fl_buf *buf, char byte);
 void fl_buf_printf(fl_buf *buf, const char *format, ...) FL_PRINTF(2);
+
+/* It is inline, since the writers of JSON and XML call it for every few bytes. */
+static inline void fl_buf_putc(fl_buf *buf, char byte)
+{
+    if (buf->failed || buf->capacity - buf->size < 2) {
+        fl_buf_add(buf, &byte, 1);
+        return;
+    }
+    char *at = buf->data + buf->size++;
+    at[0] = byte;
+    at[1] = '\0';
+}
 
 /* Appends `separator` first, unless the buffer is empty. */
 void fl_buf_join(fl_buf *buf, const char *separator, const char *text);
@@ -24,6 +35,9 @@ const char *fl_buf_text(const fl_buf *buf);
 
 /* Drops the first `size` bytes. */
 void fl_buf_consume(fl_buf *buf, size_t size);
+
+/* Gives back the memory that the contents do not need. */
+void fl_buf_shrink(fl_buf *buf);
 
 /* Hands the contents over and empties the buffer. NULL if an append failed. */
 char *fl_buf_take(fl_buf *buf);

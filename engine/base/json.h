@@ -195,6 +195,9 @@ fl_json *fl_json_parse_next(const char *text, size_t size, size_t *offset, fl_er
  * `indent` of 0 gives one line. */
 void fl_json_write(fl_buf *out, const fl_json *value, int indent);
 
+/* Stands for a value that is already written, in a tree that will only be written too. */
+fl_json *fl_json_new_written(const char *text, size_t size);
+
 /* One line, for the caller to free. */
 char *fl_json_print(const fl_json *value);
 

@@ -85,6 +85,11 @@ bool fl_utf8_valid(const char *bytes, size_t size)
 {
     const char *end = bytes + size;
 
+    for (uint64_t eight; end - bytes >= 8; bytes += 8) { /* most text is ASCII */
+        memcpy(&eight, bytes, 8);
+        if (eight & 0x8080808080808080U)
+            break;
+    }
     for (size_t length; bytes < end; bytes += length)
         if (!(length = (unsigned char)*bytes < 0x80 ? 1 : fl_utf8_length(bytes, end)))
             return false;
@@ -252,6 +257,20 @@ bool fl_text_to_int(const char *text, int64_t *value)
     return errno == 0;
 }
 
+/* snprintf takes several times as long. */
+size_t fl_text_from_int(char text[FL_NUMBER_SIZE], int64_t value)
+{
+    char digits[FL_NUMBER_SIZE], *end = digits + sizeof digits, *at = end;
+
+    for (uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value; rest || at == end;
+         rest /= 10)
+        *--at = (char)('0' + rest % 10);
+    if (value < 0)
+        *--at = '-';
+    *(char *)mempcpy(text, at, (size_t)(end - at)) = '\0';
+    return (size_t)(end - at);
+}
+
 /* A host may have set a locale whose decimal point is a comma. This one is never allocated. */
 static locale_t c_locale(void)
 {
@@ -278,7 +297,7 @@ void fl_text_from_double(char text[FL_NUMBER_SIZE], double value)
     const locale_t hosts = uselocale(c_locale());
     for (int digits = 15; digits <= 17; digits++) {
         snprintf(text, FL_NUMBER_SIZE, "%.*g", digits, value);
-        if (strtod(text, NULL) == value)
+        if (digits == 17 || strtod(text, NULL) == value)
             break;
     }
     uselocale(hosts);

@@ -65,8 +65,12 @@ bool fl_text_to_int(const char *text, int64_t *value);
 /* The whole text as a finite number. */
 bool fl_text_to_double(const char *text, double *value);
 
-/* The shortest text that reads back as the finite `value`. */
 enum { FL_NUMBER_SIZE = 40 };
+
+/* Gives the length of the text. */
+size_t fl_text_from_int(char text[FL_NUMBER_SIZE], int64_t value);
+
+/* The shortest text that reads back as the finite `value`. */
 void fl_text_from_double(char text[FL_NUMBER_SIZE], double value);
 
 void fl_base64_encode(fl_buf *out, const char *bytes, size_t size);

@@ -3,6 +3,8 @@
 #include <expat.h>
 #include <string.h>
 
+#include "base/text.h"
+
 typedef struct reader {
     XML_Parser parser;
     fl_buf *out;
@@ -91,4 +93,40 @@ bool fl_xml_flatten(fl_buf *out, const char *bytes, size_t size, fl_error *err)
         fl_buf_free(&r.texts[i]);
     XML_ParserFree(r.parser);
     return ok;
+}
+
+bool fl_xml_escape(fl_buf *out, const char *bytes, size_t size)
+{
+    static const char *const references[] = {
+        ['\t'] = "&#9;", ['\n'] = "&#10;", ['\r'] = "&#13;", ['"'] = "&#34;",
+        ['&'] = "&#38;", ['\''] = "&#39;", ['<'] = "&#60;",  ['>'] = "&#62;"};
+    const char *end = bytes + size, *plain = bytes;
+
+    for (size_t length; bytes < end; bytes += length) {
+        const unsigned char byte = (unsigned char)*bytes;
+
+        length = byte < 0x80 ? 1 : fl_utf8_length(bytes, end);
+        if (byte < sizeof references / sizeof *references && references[byte]) {
+            fl_buf_add(out, plain, (size_t)(bytes - plain));
+            fl_buf_puts(out, references[byte]);
+            plain = bytes + 1;
+        } else if (byte < ' ' || !length ||
+                   (length == 3 && memcmp(bytes, "\xEF\xBF\xBE", 3) >= 0)) { /* U+FFFE and U+FFFF */
+            return false;
+        }
+    }
+    fl_buf_add(out, plain, (size_t)(end - plain));
+    return true;
+}
+
+bool fl_xml_is_name(const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        const unsigned char byte = (unsigned char)bytes[i], small = byte | 0x20;
+        const bool may_begin = (small >= 'a' && small <= 'z') || byte == '_' || byte >= 0x80;
+
+        if (!may_begin && !(i && byte && strchr(FL_DIGITS ":.-", byte)))
+            return false;
+    }
+    return size > 0;
 }

@@ -36,23 +36,22 @@ static const char *write_hash(char text[HASH_SIZE], uint64_t hash)
     return text;
 }
 
-/* Whether the journal could be saved with this entry too. Takes the entry over if not. */
-static bool check_room(const fl_steps *steps, fl_json *entry, fl_error *err)
+static void drop_text(char **text)
 {
-    fl_auto_json *journal = fl_json_copy(steps->journal);
-    bool ok = entry && fl_journal_put(journal, fl_json_copy(entry));
+    free(*text);
+    *text = NULL;
+}
 
-    fl_json_each (ended, steps->ended)
-        ok = ok && fl_journal_put(journal, fl_json_copy(ended));
-    char *text = ok || fl_no_memory(err) ? fl_journal_write(journal, NULL, "", err) : NULL;
-    ok = fl_json_keep_if(entry, text != NULL);
-    free(text);
-    return ok;
+/* Notes the entry in the journal, if that could be saved with it. Takes the entry over if not. */
+static bool check_room(fl_steps *steps, fl_json *entry, fl_error *err)
+{
+    return fl_json_keep_if(entry, fl_journal_add(steps->journal, &steps->size, entry, err));
 }
 
 /* A stored format: an outside service remembers it. It has the shape of a random UUID, which is
  * what most of them ask for. */
-static bool make_id(fl_step *step, const fl_steps *steps, const char *name, fl_error *err)
+static bool make_id(fl_step *step, const fl_steps *steps, const char *name, const fl_json *entry,
+                    fl_error *err)
 {
     const fl_json *journal = steps->journal;
     const fl_selection selection = fl_selection_read(steps->object, steps->names);
@@ -60,8 +59,7 @@ static bool make_id(fl_step *step, const fl_steps *steps, const char *name, fl_e
     char *at = step->id;
 
     fl_buf_printf(&text, "%s\n%s\n%s\n%" PRId64, fl_json_get_string(journal, "uid"),
-                  fl_json_get_string(journal, "key"), name,
-                  fl_json_get_int(fl_journal_find(journal, name), "forgets"));
+                  fl_json_get_string(journal, "key"), name, fl_json_get_int(entry, "forgets"));
     if (selection.state == FL_SELECTION_BEGUN) /* each deselection has ids of its own */
         fl_buf_printf(&text, "\n%" PRId64, selection.round);
     const bool ok = (!text.failed || fl_no_memory(err)) &&
@@ -133,13 +131,23 @@ static bool is_signed_by_this_code(const fl_steps *steps, const fl_json *entry)
            strcmp(fl_json_get_string(entry, "code"), write_hash(hash, steps->code)) == 0;
 }
 
-bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *err)
+static bool open_journal(fl_steps *steps, fl_error *err)
 {
     char annotation[FL_ANNOTATION_NAME_SIZE];
+    fl_json *journal = read_journal(steps, steps->object, annotation, err);
 
-    if (!take_name(steps, name, err) ||
-        (!steps->journal &&
-         !(steps->journal = read_journal(steps, steps->object, annotation, err))))
+    if (!journal)
+        return false;
+    if (!fl_json_keep_if(journal, (steps->saved = fl_json_print(journal))))
+        return fl_no_memory(err);
+    steps->journal = journal;
+    steps->size = fl_journal_size(journal, steps->saved);
+    return true;
+}
+
+bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *err)
+{
+    if (!take_name(steps, name, err) || (!steps->journal && !open_journal(steps, err)))
         return false;
     const fl_json *entry = fl_journal_find(steps->journal, name);
     *step = (fl_step){.state = fl_step_state_of(entry),
@@ -157,12 +165,14 @@ bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *e
         count(steps, step->state == FL_STEP_DONE ? FL_STEP_IS_REPLAYED : FL_STEP_IS_BROKEN);
         return true;
     }
-    if (!make_id(step, steps, name, err))
+    if (!make_id(step, steps, name, entry, err))
         return false;
     steps->was_refused = steps->is_held && steps->is_held(steps);
     if ((step->state != FL_STEP_BEGUN || steps->lacks_key) && !steps->was_refused) {
         fl_json *beginning = fl_step_entry(name, FL_STEP_BEGUN, entry);
 
+        step->value = NULL; /* the entry that had these is replaced */
+        step->why = "";
         if (!check_room(steps, beginning, err))
             return false;
         drop(&steps->beginning);
@@ -186,10 +196,11 @@ static fl_json *new_ending(const fl_steps *steps, fl_step_state state)
 /* Takes the entry over. */
 static bool end_with(fl_steps *steps, fl_json *entry, fl_step_outcome outcome, fl_error *err)
 {
-    if (!check_room(steps, entry, err))
-        return false;
     if (!steps->ended)
         steps->ended = fl_json_new_array();
+    entry = fl_json_keep_if(entry, steps->ended);
+    if (!check_room(steps, entry, err))
+        return false;
     if (!fl_json_append(steps->ended, entry))
         return fl_no_memory(err);
     fl_step_leave(steps, outcome);
@@ -277,54 +288,76 @@ static bool still_fits(const fl_json *ended, const fl_json *journal)
                     fl_json_get_int(now, "forgets") == fl_json_get_int(ended, "forgets"));
 }
 
-static fl_json *patch_for(const fl_json *journal, const fl_json *object, const char *annotation,
-                          fl_error *err)
+static bool has_text(const fl_json *journal, const char *text)
 {
-    char *text = fl_journal_write(journal, object, annotation, err);
-    fl_json *patch = text ? fl_patch_annotation(object, annotation, text, err) : NULL;
+    fl_auto_json *parsed = text ? fl_json_parse(text, strlen(text), &(fl_error){0}) : NULL;
 
-    free(text);
-    return patch;
+    return parsed && fl_json_equal(journal, parsed);
+}
+
+/* Reads the journal again, and puts in what is unsaved and still fits. */
+static bool merge(fl_steps *steps, const fl_json *object, char annotation[FL_ANNOTATION_NAME_SIZE],
+                  bool *is_stale, bool *has_changed, fl_error *err)
+{
+    fl_json *journal = steps->reread = read_journal(steps, object, annotation, err);
+    bool ok = true;
+
+    if (!journal)
+        return false;
+    *is_stale = !has_text(journal, steps->saved);
+    *has_changed = false;
+    fl_json_each (ended, steps->ended)
+        if (still_fits(ended, journal))
+            *has_changed = ok = ok && fl_journal_put(journal, fl_json_copy(ended));
+    if (steps->beginning && !*is_stale)
+        *has_changed = ok = ok && fl_journal_put(journal, fl_json_copy(steps->beginning));
+    return ok || fl_no_memory(err);
 }
 
 fl_json *fl_steps_plan(fl_steps *steps, const fl_json *object, bool *is_stale, fl_error *err)
 {
     char annotation[FL_ANNOTATION_NAME_SIZE];
-    fl_json *journal = read_journal(steps, object, annotation, err);
-    bool ok = true, has_changed = false;
+    bool has_changed = steps->beginning || fl_json_first(steps->ended);
 
-    drop(&steps->planned);
-    if (!(steps->planned = journal))
+    drop(&steps->reread);
+    drop_text(&steps->planned);
+    *is_stale = false;
+    if (!fl_journal_is(object, steps->names, steps->saved, annotation) &&
+        !merge(steps, object, annotation, is_stale, &has_changed, err))
         return NULL;
-    *is_stale = !fl_json_equal(journal, steps->journal);
-    fl_json_each (ended, steps->ended)
-        if (still_fits(ended, journal))
-            has_changed = ok = ok && fl_journal_put(journal, fl_json_copy(ended));
-    if (steps->beginning && !*is_stale)
-        has_changed = ok = ok && fl_journal_put(journal, fl_json_copy(steps->beginning));
-    if (has_changed)
-        return patch_for(journal, object, annotation, err);
-
-    fl_json *nothing = fl_json_new_object();
-    return fl_json_keep_if(nothing, (ok && nothing) || fl_no_memory(err));
+    const fl_json *journal = steps->reread ? steps->reread : steps->journal;
+    if (!has_changed)
+        return fl_json_made((steps->planned = fl_json_print(journal)) ? fl_json_new_object() : NULL,
+                            err);
+    steps->planned = fl_journal_write(journal, object, annotation, err);
+    return steps->planned ? fl_patch_annotation(object, annotation, steps->planned, err) : NULL;
 }
 
 bool fl_steps_are_on(const fl_steps *steps, const fl_json *object)
 {
     char annotation[FL_ANNOTATION_NAME_SIZE];
+
+    if (fl_journal_is(object, steps->names, steps->planned, annotation))
+        return true;
     fl_auto_json *journal = fl_journal_read(object, steps->names, annotation, &(fl_error){0});
-    return journal && fl_json_equal(journal, steps->planned);
+    return journal && has_text(journal, steps->planned);
 }
 
 void fl_steps_saved(fl_steps *steps)
 {
     const fl_handler waiter = steps->waiter;
 
-    drop(&steps->journal);
+    if (steps->reread || !steps->planned) {
+        drop(&steps->journal);
+        steps->journal = fl_json_keep_if(steps->reread, steps->planned);
+        steps->size = steps->journal ? fl_journal_size(steps->journal, steps->planned) : 0;
+    }
     drop(&steps->ended);
     drop(&steps->beginning);
-    steps->journal = steps->planned;
+    free(steps->saved);
+    steps->saved = steps->planned;
     steps->planned = NULL;
+    steps->reread = NULL;
     steps->lacks_key = false;
     if (steps->journal)
         note_entries(steps->history, steps->journal);
@@ -336,7 +369,9 @@ void fl_steps_saved(fl_steps *steps)
 void fl_steps_stop(fl_steps *steps)
 {
     drop(&steps->journal);
-    drop(&steps->planned);
+    drop(&steps->reread);
+    drop_text(&steps->saved);
+    drop_text(&steps->planned);
     drop(&steps->beginning);
     drop(&steps->used);
     steps->running = NULL;

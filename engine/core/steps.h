@@ -57,8 +57,13 @@ typedef struct fl_steps {
     fl_went_by went_by;
     bool saw_404;
 
-    fl_json *journal;   /* as last read or saved */
-    fl_json *planned;   /* as it will be after the write under way */
+    fl_json *journal; /* as last read or saved, with the entries that are not saved yet */
+    size_t size;      /* of that, by fl_journal_size */
+
+    /* The journal's text as last read or saved, and as it will be after the write under way. As
+     * long as the object has the first, no write needs to read the journal again. */
+    char *saved, *planned;
+    fl_json *reread;    /* the second as a tree, if the journal did have to be read again */
     fl_json *ended;     /* entries that are not saved yet */
     fl_json *beginning; /* the same, of the step that waits to run */
     fl_json *used;      /* a map with the names that this attempt has used */

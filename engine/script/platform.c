@@ -154,7 +154,8 @@ void fl_operation_signal(fl_operation *operation)
     fl_scope *scope = operation->scope;
 
     operation->ready = true;
-    if (scope && scope->awaited == operation) {
+    if (scope && scope->awaited && (scope->awaited == operation || scope->awaited->follows_any)) {
+        scope->awaited->ready = true;
         scope->awaited = NULL;
         scope->wake(scope);
     }

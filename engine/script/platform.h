@@ -103,6 +103,7 @@ struct fl_operation {
     fl_clock *clock;
     fl_link waiting; /* in the list of the informer or claim that it waits for */
     bool ready, ended;
+    bool follows_any; /* while it is awaited, it is ready when any other of its scope is */
     fl_error err;
     fl_json *json;
     fl_buf bytes, headers;

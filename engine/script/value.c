@@ -51,11 +51,16 @@ void fl_value_push_shared(lua_State *L, fl_shared which)
 /* A longer cycle meets the limit on depth instead. */
 enum { LONGEST_CYCLE = 100 };
 
+enum { LONG_LIST = 16 };
+
+#define MIXED "is neither a list (keys 1 to n, no gaps) nor a map (string keys)"
+
 typedef struct reading {
     lua_State *L;
     const void *open[LONGEST_CYCLE]; /* the outermost of the tables being read */
     int depth;
     size_t values, text;
+    bool is_for_text;    /* see fl_value_write */
     const char *problem; /* NULL for a failure means out of memory */
     char path[160];      /* to the problem, filled from its end */
     size_t path_at;
@@ -99,25 +104,50 @@ static bool is_marked(lua_State *L)
     return marked;
 }
 
-/* The length of a list, 0 for a map or an empty table, -1 for what is neither. */
+/* The length of a list; -1 if it has a gap or another key. It is 0 for an empty table, and for one
+ * whose first key is a string, whose other keys read_members then checks. */
 static lua_Integer measure(lua_State *L)
 {
-    lua_Integer names = 0, numbers = 0, highest = 0;
+    lua_Integer count = 0, highest = 0;
 
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1), count++) {
         const lua_Integer index = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
 
-        names += lua_type(L, -2) == LUA_TSTRING;
-        numbers += lua_type(L, -2) != LUA_TSTRING;
-        highest = index < 1 && lua_type(L, -2) != LUA_TSTRING ? LUA_MAXINTEGER
-                  : index > highest                           ? index
-                                                              : highest;
+        if (index < 1) {
+            const bool is_map = !count && lua_type(L, -2) == LUA_TSTRING;
+
+            lua_pop(L, 2);
+            return is_map && !is_marked(L) ? 0 : -1;
+        }
+        highest = index > highest ? index : highest;
     }
-    return highest != numbers || (names && (numbers || is_marked(L))) ? -1 : numbers;
+    return highest == count ? count : -1;
+}
+
+/* Writes and frees each item in turn, so that the tree of a long list is never whole. */
+static FL_NOT_INLINED fl_json *write_list(reading *r, lua_Integer length)
+{
+    fl_auto_buf text = {0};
+    bool ok = true;
+
+    r->is_for_text = false; /* or the text of inner lists would be copied once for each level */
+    for (lua_Integer i = 1; ok && i <= length; i++) {
+        lua_rawgeti(r->L, -1, i);
+        fl_auto_json *item = read_value(r);
+        lua_pop(r->L, 1);
+        ok = item || note_step(r, NULL, i);
+        fl_buf_putc(&text, i == 1 ? '[' : ',');
+        fl_json_write(&text, item, 0);
+    }
+    r->is_for_text = true;
+    fl_buf_putc(&text, ']');
+    return ok && !text.failed ? fl_json_new_written(text.data, text.size) : NULL;
 }
 
 static fl_json *read_list(reading *r, lua_Integer length)
 {
+    if (r->is_for_text && length >= LONG_LIST)
+        return write_list(r, length);
     fl_json *array = fl_json_new_array();
     bool ok = array != NULL;
 
@@ -129,28 +159,33 @@ static fl_json *read_list(reading *r, lua_Integer length)
     return fl_json_keep_if(array, ok);
 }
 
-static FL_NOT_INLINED bool add_member(fl_json *object, const char *key, size_t size, fl_json *value)
+static FL_NOT_INLINED bool add_packed(fl_json *object, const char *key, size_t size, fl_json *value)
 {
     fl_auto_buf packed = {0};
 
-    if (strlen(key) != size)
-        fl_json_pack(&packed, key, size);
-    return fl_json_add(packed.failed ? NULL : object, packed.data ? packed.data : key, value);
+    fl_json_pack(&packed, key, size);
+    return fl_json_add(packed.failed ? NULL : object, packed.data, value);
 }
 
-static bool read_member(reading *r, fl_json *object)
+static bool read_member(reading *r, fl_json *object, bool only_new)
 {
-    const char *key = lua_tostring(r->L, -2);
-    const size_t size = lua_rawlen(r->L, -2);
+    size_t size;
+    const char *key = lua_type(r->L, -2) == LUA_TSTRING ? lua_tolstring(r->L, -2, &size) : NULL;
 
-    return (is_text(r, key, size) && add_member(object, key, size, read_value(r))) ||
+    if (!key)
+        return refuse(r, MIXED);
+    if (only_new && fl_json_get(object, key))
+        return true;
+    fl_json *value = is_text(r, key, size) ? read_value(r) : NULL;
+    return (strlen(key) == size ? fl_json_add(object, key, value)
+                                : add_packed(object, key, size, value)) ||
            note_step(r, key, 0);
 }
 
 static bool read_members(reading *r, fl_json *object, bool only_new)
 {
     for (lua_pushnil(r->L); lua_next(r->L, -2); lua_pop(r->L, 1)) {
-        if (!(only_new && fl_json_get(object, lua_tostring(r->L, -2))) && !read_member(r, object)) {
+        if (!read_member(r, object, only_new)) {
             lua_pop(r->L, 2);
             return false;
         }
@@ -184,7 +219,7 @@ static fl_json *read_table(reading *r)
 
     const lua_Integer length = measure(r->L);
     if (length < 0)
-        return refuse(r, "is neither a list (keys 1 to n, no gaps) nor a map (string keys)");
+        return refuse(r, MIXED);
     if (r->depth < LONGEST_CYCLE)
         r->open[r->depth] = table;
     r->depth++;
@@ -199,6 +234,14 @@ static bool is_null(lua_State *L)
     const bool same = lua_rawequal(L, -1, -2);
     lua_pop(L, 1);
     return same || lua_isnil(L, -1);
+}
+
+static fl_json *read_string(reading *r)
+{
+    size_t size;
+    const char *bytes = lua_tolstring(r->L, -1, &size);
+
+    return is_text(r, bytes, size) ? fl_json_new_text(bytes, size) : NULL;
 }
 
 /* Reads the top of the stack, and leaves it there. */
@@ -217,9 +260,7 @@ static fl_json *read_value(reading *r)
         return isfinite(lua_tonumber(L, -1)) ? fl_json_new_double(lua_tonumber(L, -1))
                                              : refuse(r, "is infinite or NaN");
     case LUA_TSTRING:
-        return is_text(r, lua_tostring(L, -1), lua_rawlen(L, -1))
-                   ? fl_json_new_text(lua_tostring(L, -1), lua_rawlen(L, -1))
-                   : NULL;
+        return read_string(r);
     case LUA_TTABLE:
         return read_table(r);
     case LUA_TFUNCTION:
@@ -229,9 +270,9 @@ static fl_json *read_value(reading *r)
     }
 }
 
-fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *err)
+static fl_json *convert(lua_State *L, int index, const char *name, bool is_for_text, fl_error *err)
 {
-    reading r = {.L = L, .path_at = sizeof r.path - 1};
+    reading r = {.L = L, .is_for_text = is_for_text, .path_at = sizeof r.path - 1};
     fl_json *value = NULL;
 
     if (lua_checkstack(L, 3)) {
@@ -244,6 +285,21 @@ fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *e
     else if (!value)
         fl_error_no_memory(err);
     return value;
+}
+
+fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *err)
+{
+    return convert(L, index, name, false, err);
+}
+
+bool fl_value_write(lua_State *L, int index, const char *name, fl_buf *out, int indent,
+                    fl_error *err)
+{
+    fl_auto_json *value = convert(L, index, name, !indent, err);
+
+    if (value)
+        fl_json_write(out, value, indent);
+    return value != NULL;
 }
 
 static bool text_is(lua_State *L, int index, const char *packed)
@@ -328,6 +384,11 @@ static void set_metatable(lua_State *L, fl_shared which)
     lua_setmetatable(L, -2);
 }
 
+void fl_value_mark_list(lua_State *L)
+{
+    set_metatable(L, FL_ARRAY_METATABLE);
+}
+
 static void push_container(lua_State *L, const fl_json *value, bool is_array)
 {
     const int count = (int)fl_json_count(value);
@@ -344,7 +405,7 @@ static void push_container(lua_State *L, const fl_json *value, bool is_array)
         lua_rawset(L, -3);
     }
     if (is_array)
-        set_metatable(L, FL_ARRAY_METATABLE);
+        fl_value_mark_list(L);
 }
 
 static FL_NOT_INLINED void push_number(lua_State *L, const fl_json *value)

@@ -32,12 +32,17 @@ void fl_value_push_shared(lua_State *L, fl_shared which);
 /* Never throws. The error names the path to what JSON cannot hold, starting with `name`. */
 fl_json *fl_value_to_json(lua_State *L, int index, const char *name, fl_error *err);
 
+/* The same, and then fl_json_write, in less time and memory. */
+bool fl_value_write(lua_State *L, int index, const char *name, fl_buf *out, int indent,
+                    fl_error *err);
+
 /* True only if the top of the stack would convert to this value. It allocates nothing, and says
  * false where only a conversion could tell. */
 bool fl_value_is_still(lua_State *L, const fl_json *value);
 
 /* These may throw, so the value must belong to something that outlives the call: see fl_box. */
 void fl_value_push(lua_State *L, const fl_json *value);
+void fl_value_mark_list(lua_State *L); /* the table on top of the stack */
 void fl_value_push_object(lua_State *L, const fl_json *object);
 
 /* C memory that Lua owns, so that nothing leaks when a call throws. */

@@ -35,6 +35,23 @@ describe("finlua.json", function()
     assert.equal('{\n  "a": []\n}', json.encode({ a = json.array() }, { indent = 2 }))
   end)
 
+  it("writes long lists and large maps as it does short ones", function()
+    for _, count in ipairs { 15, 16, 32, 33, 100 } do
+      local list, map, items, members = {}, {}, {}, {}
+      for i = 1, count do
+        list[i], items[i] = { i, 'é"' }, ('[%d,"é\\""]'):format(i)
+        map[("k%03d"):format(i)], members[i] = -i, ('"k%03d":%d'):format(i, -i)
+      end
+      local text = "[" .. table.concat(items, ",") .. "]"
+      assert.equal(('{"a":%s,"b":%s}'):format(text, text), json.encode { a = list, b = list })
+      assert.equal("{" .. table.concat(members, ",") .. "}", json.encode(map))
+      assert.equal(4 * count + 1, support.count(json.encode(list, { indent = 1 }), "\n"))
+      list[count][2], map[0] = "12345678\255", true
+      raises(("value.a[%d][2] is not UTF-8"):format(count), json.encode, { a = list })
+      raises("value.a is neither a list", json.encode, { a = map })
+    end
+  end)
+
   it("keeps an emptied list a list", function()
     local list = json.decode "[1]"
     list[1] = nil

@@ -29,6 +29,31 @@ describe("finlua.xml", function()
     raises("cannot be a name", xml.encode, { name = "a><b" })
   end)
 
+  it("writes attributes in order, and refuses what is no tree of elements", function()
+    local attributes, written = {}, ""
+    for letter in ("abcdefghij"):gmatch "." do
+      attributes[letter], written = "<", written .. (' %s="&#60;"'):format(letter)
+    end
+    local leaf = { name = "x:é-1", text = " " }
+    assert.equal(
+      "<a" .. written .. "><x:é-1> </x:é-1></a>",
+      xml.encode { name = "a", attributes = attributes, text = "\n ", children = { leaf } }
+    )
+    raises("cannot be a name", xml.encode, { name = "a", attributes = { ["b\0c"] = "" } })
+    raises("a name must be a string", xml.encode, { name = "a", attributes = { "b" } })
+    raises("the text must be a string, not number", xml.encode, { name = "a", text = 1 })
+    raises("item 1 is nil", xml.encode, { name = "a", children = { [2] = leaf } })
+    raises("XML cannot hold this text", xml.escape, "\u{FFFE}")
+    assert.equal("\u{FFFD}\u{10000}", xml.escape "\u{FFFD}\u{10000}")
+    local doubling = { name = "a", text = ("x"):rep(1000) }
+    for _ = 1, 40 do
+      doubling = { name = "a", children = { doubling, doubling } }
+    end
+    raises("past the limit of 64 MiB", xml.encode, doubling)
+    leaf.children = { leaf }
+    raises("holds itself", xml.encode, leaf)
+  end)
+
   it("refuses entities, damage and what is past its limits", function()
     raises("a DOCTYPE is not allowed", xml.decode, '<!DOCTYPE a [<!ENTITY e SYSTEM "e">]><a>&e;</a>')
     raises("line 2: no element found", xml.decode, "<a>\n<b/>")

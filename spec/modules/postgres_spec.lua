@@ -39,6 +39,21 @@ databases.or_pending(describe, pending)("finlua.postgres", function()
   end)
   after_each(support.cleanup)
 
+  it("gives every row of a long answer, and none of one that fails late", function()
+    local db = connect()
+    local sql = "SELECT i, md5(i::text), nullif(i % 2 = 0, false) AS even, 1 / (i - $1) AS x, 'NaN'::float8 AS nan "
+      .. "FROM generate_series(1, 30000) i"
+    assert.equal("22012", raises("division by zero", db.query, db, sql, 29000).code)
+    local rows = db:query(sql, -1)
+    assert.equal(30000, #rows)
+    for i, row in ipairs(rows) do
+      assert(
+        row.i == i and #row.md5 == 32 and row.even == (i % 2 == 0 or nil) and row.nan == "NaN",
+        i
+      )
+    end
+  end)
+
   it("gives typed rows, keeps parameters and names as text, and goes on after an error", function()
     local db, name = connect(), [[a"; DROP ROLE admin; --é]]
     assert.same(

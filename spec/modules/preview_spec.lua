@@ -56,7 +56,7 @@ databases.or_pending(with_registry, pending)("the preview job, on a real registr
       request:reply(200, ("<R>%s</R>"):format(page or "<ResourceRecordSets/>"))
     end)
     local manifest =
-      "{ apiVersion: v1, kind: Namespace, metadata: { name: pr, labels: { preview: a } } }"
+      "{ apiVersion: v1, kind: Namespace, metadata: { name: pr, uid: 1-2, labels: { preview: a } } }"
     local args = {
       "try",
       "examples/jobs/preview.lua",
@@ -80,11 +80,14 @@ databases.or_pending(with_registry, pending)("the preview job, on a real registr
     end
     local result =
       support.finlua(args, { env = { AWS_ACCESS_KEY_ID = "id", AWS_SECRET_ACCESS_KEY = "secret" } })
-    return result.status == 0 or result.stderr
+    local changes = others:matching(function(request)
+      return request.method == "POST" and request.path == "/rrset"
+    end)
+    return result.status == 0 or result.stderr, changes
   end
 
   it("deletes its own tags, and not another tag of the same image", function()
-    for _, tag in ipairs { "pr_0a", "pr_1b", "main_0a" } do
+    for _, tag in ipairs { "1-2_0a", "1-2_1b", "main_0a" } do
       push("shared", tag)
     end
     assert.is_true(tear_down "/v2/shared")
@@ -93,8 +96,37 @@ databases.or_pending(with_registry, pending)("the preview job, on a real registr
     assert.same({}, http.get(origin .. "/v2/shared/manifests/main_0a", options).json().manifests)
   end)
 
+  local function records(text)
+    local set = "<ResourceRecordSet><Name>pr.preview.example.com.</Name><ResourceRecords><ResourceRecord>"
+      .. "<Value>%s</Value></ResourceRecord></ResourceRecords></ResourceRecordSet>"
+    return ("<ResourceRecordSets>%s%s</ResourceRecordSets>"):format(
+      set:format "192.0.2.1",
+      set:format(text)
+    )
+  end
+
+  it("leaves all that a namesake has", function()
+    pg.sql 'CREATE DATABASE preview_pr; CREATE DATABASE "preview_3-4"; CREATE DATABASE "preview_1-2";'
+    cache.cli("MSET", "preview:pr:a", "1", "preview:3-4:a", "1", "preview:1-2:a", "1")
+    push("namesake", "pr_0a")
+    push("namesake", "3-4_0a")
+    assert.same({ true, {} }, { tear_down("/v2/namesake", { records '"owner=3-4"' }) })
+    local left = "SELECT datname FROM pg_database WHERE datname LIKE 'preview%' ORDER BY 1"
+    assert.equal("preview_3-4\npreview_pr", pg.sql(left))
+    assert.same({ "2", "0" }, { cache.cli "DBSIZE", cache.cli("EXISTS", "preview:1-2:a") })
+    assert.equal(2, #tags "namesake")
+  end)
+
+  it("deletes its own records in one batch, and holds the key for those with no owner", function()
+    local outcome, changes = tear_down("/v2/never", { records '"owner=1-2"' })
+    assert.same({ true, 1, 2 }, { outcome, #changes, support.count(changes[1].body, "<Change>") })
+    outcome, changes = tear_down("/v2/never", { records '"other"' })
+    support.contains(outcome, "do not say whose they are")
+    assert.same({}, changes)
+  end)
+
   it("takes a repository that has no tag left, or was never pushed to", function()
-    push("emptied", "pr_0a")
+    push("emptied", "1-2_0a")
     assert.is_true(tear_down "/v2/emptied")
     assert.equal(require("finlua").null, tags "emptied")
     assert.is_true(tear_down "/v2/emptied")

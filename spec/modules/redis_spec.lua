@@ -73,6 +73,21 @@ databases.or_pending(describe, pending)("finlua.redis", function()
     raises("not empty", redis.escape, nil)
   end)
 
+  it("deletes a prefix in few commands, and no other key", function()
+    local r, prefix = connect(), "[a]*?\\:"
+    r:call(
+      "EVAL",
+      "for i = 1, 5000 do redis.call('MSET', ARGV[1] .. i, 1, 'ab:' .. i, 1) end",
+      0,
+      prefix
+    )
+    raises("not empty", r.delete_prefix, r, "")
+    raises("does not begin with the prefix", r.delete_prefix, r, prefix, { last = "ab:1" })
+    assert.equal(5000, r:delete_prefix(prefix, { last = prefix .. 7 }))
+    assert.is_true(tonumber(r:call("INFO", "commandstats"):match "unlink:calls=(%d+)") <= 11)
+    assert.same({ 0, "5000" }, { r:delete_prefix(prefix), store.cli "DBSIZE" })
+  end)
+
   it("verifies the server over TLS, and logs in as a user", function()
     local port = store.tls_port
     assert.equal(
@@ -197,6 +212,32 @@ describe("finlua.tcp", function()
     local proxy = server.tunnel(echo)
     assert.equal("ab5000000\n", eval(connect(1, ("proxy = %q"):format(proxy.url)) .. talk))
     assert.equal("127.0.0.1:1", proxy.requests[1].target)
+  end)
+
+  it("gives finlua.redis a reply in any pieces, and none that is malformed or endless", function()
+    local function reply(text, options)
+      local hello = "*2\r\n$4\r\nmode\r\n$10\r\nstandalone\r\n"
+      local port, track
+      port, track = server.listen(function(client)
+        local timer, at, all = track(require("luv").new_timer()), 0, hello .. text
+        timer:start(1, 1, function()
+          at = at + 1
+          return at > #all and server.close(timer) or at <= #all and client:write(all:sub(at, at))
+        end)
+      end)
+      local code =
+        'return json.encode(redis.connect({ host = "127.0.0.1", port = %d, %s }):call "X")'
+      return eval(code:format(port, options or ""))
+    end
+    local nested = "*5\r\n*2\r\n:-7\r\n*0\r\n$-1\r\n$4\r\n\r\n\r\n\r\n+OK\r\n*1\r\n$0\r\n\r\n"
+    assert.equal('[[-7,[]],false,"\\r\\n\\r\\n","OK",[""]]\n', reply(nested))
+    contains(reply "*3\r\n:1\r\n-ERR first\r\n-ERR second\r\n", "ERR first")
+    for _, text in ipairs { "$x\r\n", ":\r\n", "\n", "$9223372036854775807\r\n", ("*1\r\n"):rep(33) } do
+      contains(reply(text), "not in Redis's protocol")
+    end
+    for _, text in ipairs { "$101\r\n", "*101\r\n", "+" .. ("x"):rep(101) } do
+      contains(reply(text, "max_reply = 100"), "larger than max_reply")
+    end
   end)
 
   it("raises on a server that is silent, gone, endless or not allowed", function()

@@ -231,8 +231,8 @@ local MUTANTS = {
   {
     "runs a step before its beginning is saved",
     "core/steps.c",
-    "steps->beginning || fl_json_first(steps->ended)",
-    "fl_json_first(steps->ended)",
+    "steps->was_refused || steps->beginning || ",
+    "steps->was_refused || ",
   },
   {
     "runs a step whose value is saved",
@@ -249,7 +249,7 @@ local MUTANTS = {
   {
     "goes on although another engine has changed the journal",
     "core/steps.c",
-    "*is_stale = !fl_json_equal(journal, steps->journal)",
+    "*is_stale = !has_text(journal, steps->saved)",
     "*is_stale = false",
   },
   {

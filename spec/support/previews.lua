@@ -7,14 +7,15 @@ local json = require "finlua.json"
 local server = require "spec.support.server"
 local support = require "spec.support.init"
 
-local SET =
-  "<ResourceRecordSet><Name>%s.preview.example.com.</Name><Type>A</Type></ResourceRecordSet>"
+local SET = "<ResourceRecordSet><Name>%s.preview.example.com.</Name><Type>TXT</Type><ResourceRecords>"
+  .. '<ResourceRecord><Value>"owner=%s"</Value></ResourceRecord></ResourceRecords></ResourceRecordSet>'
 
 local function stand_in(records, tags, chats)
   return server.service(function(request)
     if request.path == "/zone/rrset" and request.method == "GET" then
       local name = request.query.name:match "^[^.]*"
-      local sets = (records[name] and SET:format(name) or "") .. SET:format "zzz"
+      local sets = (records[name] and SET:format(name, records[name]) or "")
+        .. SET:format("zzz", "z")
       request:reply(200, ("<R><ResourceRecordSets>%s</ResourceRecordSets></R>"):format(sets))
     elseif request.path == "/zone/rrset" then
       records[request.body:match "<Action>DELETE</Action><ResourceRecordSet><Name>([^.]*)"] = nil
@@ -47,9 +48,10 @@ return function(count)
   local names, records, tags, chats, sql = {}, { zzz = true }, { main_0a = true }, {}, {}
   for i = 1, count do
     local name = cluster.namespace(nil, { preview = "yes" })
-    names[i], records[name], tags[name .. "_0a"], tags[name .. "_1b"] = name, true, true, true
-    sql[i] = ('CREATE DATABASE "preview_%s" STRATEGY file_copy;'):format(name)
-    cache.cli("MSET", "preview:" .. name .. ":a", "1", "preview:" .. name .. "-other:a", "1")
+    local id = namespaces:get(name):get_uid()
+    names[i], records[name], tags[id .. "_0a"], tags[id .. "_1b"] = name, id, true, true
+    sql[i] = ('CREATE DATABASE "preview_%s" STRATEGY file_copy;'):format(id)
+    cache.cli("MSET", "preview:" .. id .. ":a", "1", "preview:" .. id .. "-other:a", "1")
   end
   pg.sql(table.concat(sql))
   cache.cli "SAVE"

@@ -82,34 +82,6 @@ local function leaves_open(sql)
   return word == "TO" or word == "AND" and word_of(sql, at) == "CHAIN"
 end
 
----Reads the items that core/connections.h describes.
----@param answer string
----@return table<string, any>[] rows
----@return string? tag
-local function read_answer(answer)
-  local rows, names, at = setmetatable({}, native.array_metatable), {}, 1
-  local column, tag = 0, nil
-  while at <= #answer do
-    local letter, text
-    letter, text, at = string.unpack("c1z", answer, at)
-    if letter == "c" then
-      names[#names + 1] = text
-    elseif letter == "t" then
-      tag = text
-    elseif letter == "r" then
-      rows[#rows + 1], column = {}, 0
-    else
-      column = column + 1
-      if letter == "b" then
-        rows[#rows][names[column]] = text == "t"
-      elseif letter ~= "0" then
-        rows[#rows][names[column]] = letter == "n" and tonumber(text) or text
-      end
-    end
-  end
-  return rows, tag
-end
-
 ---@param sql string
 ---@return "read"|"idempotent"|"write"
 local function effect_of(sql)
@@ -152,7 +124,7 @@ function Postgres:query(sql, ...)
     }
   end, function()
     local found
-    found, tag = read_answer(self.connection:ask(sql, parameters))
+    found, tag = self.connection:ask(sql, parameters)
     return found
   end) or setmetatable({}, native.array_metatable)
   self.has_failed = false
@@ -194,7 +166,7 @@ local function is_standby(connection)
   if not ok and (type(answer) ~= "table" or answer.code ~= "42883") then
     error(answer, 0)
   end
-  return ok and read_answer(answer)[1].is_standby
+  return ok and answer[1].is_standby
 end
 
 local postgres = {}

@@ -3,7 +3,6 @@
 ---@type finlua.native
 local native = ...
 local Connection = require "finlua.internal.connection"
-local Stream = require "finlua.internal.stream"
 local check = require "finlua.internal.check"
 
 ---@class finlua.RedisOptions: finlua.ConnectOptions
@@ -15,68 +14,38 @@ local check = require "finlua.internal.check"
 
 local RULES =
   { username = "text", password = "text", database = "count", proxy = "text", replica = "boolean" }
-local DEEPEST = 32
 local READS =
   " DBSIZE EXISTS GET HGET HGETALL HSCAN INFO KEYS LLEN LRANGE MGET PING SCAN SMEMBERS SSCAN TTL TYPE ZSCAN "
 local IDEMPOTENT = " DEL EXPIREAT FLUSHDB HDEL HSET PERSIST SADD SET SREM UNLINK XDEL ZREM "
+local KEYS_AT_A_TIME = 500
+
+local redis = {}
 
 ---It ends with its attempt.
 ---@class finlua.Redis
 ---@field package connection finlua.Connection
----@field private stream finlua.Stream
----@field private size integer Of the reply so far.
+---@field private reader userdata
 local Redis = {}
 Redis.__index = Redis
 
----@private
----@param depth integer
----@return any value False for nil.
----@return string? problem The first error in it.
-function Redis:read(depth)
-  local line = self.stream:line()
-  local kind, rest = line:sub(1, 1), line:sub(2)
-  local number = math.tointeger(tonumber(rest:match "^%-?%d+$"))
-  self.size = self.size + #line + 2
-  self.stream:check_size(self.size)
-  if kind == "+" then
-    return rest
-  elseif kind == "-" then
-    return false, rest
-  elseif not number or depth > DEEPEST or not kind:find "[:$*]" then
-    return self.connection:abandon "the reply is not in Redis's protocol; are the port and tls right?"
-  elseif kind == ":" then
-    return number
-  elseif number < 0 then
-    return false
-  end
-  self.stream:check_size(number)
-  if kind == "$" then
-    self.size = self.size + number
-    self.stream:check_size(self.size)
-    local bytes = self.stream:bytes(number)
-    self.stream:line()
-    return bytes
-  end
-  local list, first = setmetatable({}, native.array_metatable), nil
-  for i = 1, number do
-    local item, problem = self:read(depth + 1)
-    list[i], first = item, first or problem
-  end
-  return list, first
-end
-
 ---@package
 ---@param words string[]
----@return any value
----@return string? problem
+---@return any value False for nil.
+---@return string? problem The first error in it.
 function Redis:exchange(words)
-  local parts = { ("*%d\r\n"):format(#words) }
-  for i, word in ipairs(words) do
-    parts[i + 1] = "$" .. #word .. "\r\n" .. word .. "\r\n"
+  local connection, bytes = self.connection, ""
+  connection:ask(native.redis_command(words))
+  while true do
+    local size, value, problem = native.redis_read(self.reader, bytes)
+    if not size then
+      connection:abandon "the reply is not in Redis's protocol; are the port and tls right?"
+    end
+    connection:check_size(size --[[@as integer]])
+    if value ~= nil then
+      return value, problem
+    end
+    bytes = connection:receive()
   end
-  self.connection:ask(table.concat(parts))
-  self.size = 0
-  return self:read(1)
 end
 
 ---@package
@@ -85,6 +54,22 @@ end
 function Redis:insist(words)
   local value, problem = self:exchange(words)
   return problem and self.connection:fail(problem, problem:match "^%u+") or value
+end
+
+---@private
+---@param words string[] A command and its arguments.
+---@return any
+function Redis:run(words)
+  local value = self.connection:call(function()
+    local name = " " .. words[1]:upper() .. " "
+    local effect = READS:find(name, 1, true) and "read"
+      or IDEMPOTENT:find(name, 1, true) and "idempotent"
+      or "write"
+    return { text = table.concat(words, " "), effect = effect, arguments = words }
+  end, function()
+    return self:insist(words)
+  end)
+  return value ~= native.null and value or nil
 end
 
 ---Gives a string, an integer, a list or nil. Inside a list, nil is `false`. An error from Redis is
@@ -107,16 +92,7 @@ function Redis:call(command, ...)
     words[i] = check.scalar(words[i])
   end
   words.n = nil
-  local value = self.connection:call(function()
-    local name = " " .. command:upper() .. " "
-    local effect = READS:find(name, 1, true) and "read"
-      or IDEMPOTENT:find(name, 1, true) and "idempotent"
-      or "write"
-    return { text = table.concat(words, " "), effect = effect, arguments = words }
-  end, function()
-    return self:insist(words)
-  end)
-  value = value ~= native.null and value or nil
+  local value = self:run(words)
 
   -- EXEC gives nil if a watched key has changed, and nothing is done then. A bare reply does so too.
   local name = command:upper()
@@ -127,24 +103,70 @@ function Redis:call(command, ...)
   return value
 end
 
----Gives each key that matches, perhaps more than once. They may be deleted meanwhile.
----@param pattern string Use `redis.escape` for a name in it.
----@return fun(): string?
-function Redis:scan(pattern)
-  check.value("the pattern", pattern, "text")
-  local cursor, keys, at = nil, {}, 0
+---Gives the keys that match, some at a time.
+---@private
+---@param pattern string
+---@return fun(): string[]?
+function Redis:pages(pattern)
+  local cursor
   return function()
-    while at == #keys and cursor ~= "0" do
+    while cursor ~= "0" do
       local reply = self:call("SCAN", cursor or "0", "MATCH", pattern, "COUNT", 1000)
         or native.calls() == "answered" and { "0", {} }
       if type(reply) ~= "table" or type(reply[2]) ~= "table" then
         self.connection:fail "the reply to SCAN is not a cursor and a list of keys"
       end
-      cursor, keys, at = tostring(reply[1]), reply[2], 0
+      cursor = tostring(reply[1])
+      if reply[2][1] then
+        return reply[2]
+      end
     end
-    at = at + 1
+  end
+end
+
+---Gives each key that matches, perhaps more than once. They may be deleted meanwhile.
+---@param pattern string Use `redis.escape` for a name in it.
+---@return fun(): string?
+function Redis:scan(pattern)
+  check.value("the pattern", pattern, "text")
+  local next_page, keys, at = self:pages(pattern), {}, 0
+  return function()
+    if at == #keys then
+      keys, at = next_page() or {}, 0
+    end
+    at = math.min(at + 1, #keys)
     return keys[at]
   end
+end
+
+---Deletes every key that begins with the prefix, many with each command. Raises on "".
+---@param prefix string Plain text, and no pattern.
+---@param options? { last: string? } A key under the prefix that goes after all the others.
+---@return integer # how many keys it has deleted
+function Redis:delete_prefix(prefix, options)
+  check.value("the prefix", prefix, "text")
+  local last, count = check.options(options, { last = "text" }).last, 0
+  if last and last:sub(1, #prefix) ~= prefix then
+    check.raise("the last key, %q, does not begin with the prefix", last)
+  end
+  local words = { "UNLINK" }
+  local function unlink()
+    count, words = count + (words[2] and self:run(words) or 0), { "UNLINK" }
+  end
+  for keys in self:pages(redis.escape(prefix) .. "*") do
+    for i = last and #keys or 0, 1, -1 do
+      if keys[i] == last then
+        table.remove(keys, i)
+      end
+    end
+    table.move(keys, 1, #keys, #words + 1, words)
+    if #words > KEYS_AT_A_TIME then
+      unlink()
+    end
+  end
+  words[#words + 1] = last
+  unlink()
+  return count
 end
 
 function Redis:close()
@@ -171,8 +193,6 @@ local function introduce(self)
     info:find "\nrole:slave" ~= nil
 end
 
-local redis = {}
-
 ---Refuses a Redis Cluster, where one server has only some of the keys, a Sentinel and a replica.
 ---@param options finlua.RedisOptions
 ---@return finlua.Redis
@@ -184,7 +204,7 @@ function redis.connect(options)
   end
   own.port, own.database, own.password = own.port or 6379, nil, nil
   local connection = Connection.open("redis", own)
-  local self = setmetatable({ connection = connection, stream = Stream.new(connection) }, Redis)
+  local self = setmetatable({ connection = connection, reader = native.redis_reader() }, Redis)
   if native.calls() == "answered" then
     return self
   elseif password then

@@ -57,46 +57,18 @@ function xml.decode(text)
   return document and document.children[1] or check.raise("%s", failure.message)
 end
 
----@param character string
----@return string
-local function reference(character)
-  return ("&#%d;"):format(character:byte())
-end
-
 ---For an element's text or an attribute's value. Raises on what XML cannot hold.
 ---@param text string
 ---@return string
 function xml.escape(text)
-  check.value("the text", text, "string")
-  if not utf8.len(text) or text:find "[\0-\8\11\12\14-\31]" or text:find "\xEF\xBF[\xBE\xBF]" then
-    check.raise "XML cannot hold this text: it has a control character, or is not UTF-8"
-  end
-  return (text:gsub("[&<>\"'\t\n\r]", reference))
-end
-
----@param name string
----@return string
-local function check_name(name)
-  check.value("a name", name, "text")
-  return name:find "^[%a_\128-\255][%w_:.\128-\255-]*$" and name
-    or check.raise("%q cannot be a name in XML", name)
+  return native.xml_escape(text)
 end
 
 ---An element as text, for an API that wants back what it has sent. Text beside children goes first.
 ---@param element { name: string, attributes: table<string, string>?, text: string?, children: table[]? }
 ---@return string
 function xml.encode(element)
-  check.value("the element", element, "table")
-  local parts, children = { "<", check_name(element.name) }, element.children or NONE
-  for _, name in ipairs(check.sorted_keys(element.attributes or NONE)) do
-    parts[#parts + 1] = (' %s="%s"'):format(check_name(name), xml.escape(element.attributes[name]))
-  end
-  local text = element.text or ""
-  parts[#parts + 1] = ">" .. ((#children == 0 or text:find "%S") and xml.escape(text) or "")
-  for _, child in ipairs(check.list("children", children)) do
-    parts[#parts + 1] = xml.encode(child)
-  end
-  return ("%s</%s>"):format(table.concat(parts), element.name)
+  return native.xml_encode(element, METATABLE)
 end
 
 return xml

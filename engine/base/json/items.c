@@ -97,7 +97,8 @@ static void place(cJSON *container, cJSON *item, cJSON *value)
 /* Puts `value` before `item`, or at the end if that is NULL. */
 static bool link_item(fl_json *container, fl_json *item, fl_json *value)
 {
-    if (container->valueint == INT_MAX || (cJSON_IsObject(container) && !make_room(container)))
+    if (container->valueint == INT_MAX ||
+        ((container->type & cJSON_Object) && !make_room(container)))
         return false;
     place(container, item, value);
     container->valueint++;
@@ -186,18 +187,28 @@ static int by_key(const void *a, const void *b)
 
 bool fl_json_sort(fl_json *object)
 {
-    size_t count = fl_json_count(object);
+    const size_t count = fl_json_count(object);
+    fl_json *few[SMALL_MAP],
+        **members = count <= SMALL_MAP ? few : calloc(count, sizeof(fl_json *));
+    size_t placed = 0;
 
-    if (count < 2)
-        return true;
-    fl_json **members = calloc(count, sizeof(fl_json *));
-    if (!members)
-        return false;
-    fl_json_each (member, object)
-        members[--count] = member;
-    qsort(members, fl_json_count(object), sizeof(fl_json *), by_key);
-    for (int i = 0; i < object->valueint; i++)
-        place(object, NULL, cJSON_DetachItemViaPointer(object, members[i]));
-    free(members);
+    if (count < 2 || !members)
+        return members != NULL;
+    for (fl_json *member = object->child; member; member = member->next) {
+        size_t at = placed++;
+
+        for (; members == few && at && by_key(&members[at - 1], &member) > 0; at--)
+            members[at] = members[at - 1]; /* for so few, this is faster than qsort */
+        members[at] = member;
+    }
+    if (members != few)
+        qsort(members, placed, sizeof(fl_json *), by_key);
+    for (size_t i = 0; i < placed; i++) {
+        members[i]->prev = members[i ? i - 1 : placed - 1];
+        members[i]->next = i + 1 < placed ? members[i + 1] : NULL;
+    }
+    object->child = members[0];
+    if (members != few)
+        free(members);
     return true;
 }

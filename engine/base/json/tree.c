@@ -2,8 +2,6 @@
 #include "base/json.h"
 
 #include <cjson/cJSON.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/json/node.h"
@@ -232,8 +230,7 @@ fl_json *fl_json_new_int(int64_t value)
 {
     char text[FL_NUMBER_SIZE];
 
-    snprintf(text, sizeof text, "%" PRId64, value);
-    return fl_node_new_text(cJSON_Raw, text, strlen(text));
+    return fl_node_new_text(cJSON_Raw, text, fl_text_from_int(text, value));
 }
 
 fl_json *fl_json_new_double(double finite)

@@ -3,33 +3,42 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/json/node.h"
 #include "base/text.h"
 
 /* What lies deeper stays on one line, or the text would grow with the square of the depth. */
 enum { DEEPEST_INDENT = 64 };
 
+static bool is_plain(unsigned char byte)
+{
+    return byte >= 0x20 && byte < 0x7F && byte != '"' && byte != '\\';
+}
+
 static FL_NOT_INLINED void write_string(fl_buf *out, const char *at)
 {
-    const char *end = at + strlen(at), *plain = at;
+    const char *plain = at;
 
     fl_buf_putc(out, '"');
-    while (at < end) {
+    for (;;) {
+        while (is_plain((unsigned char)*at))
+            at++;
         const unsigned char byte = (unsigned char)*at;
-        const size_t length = byte < 0x80 ? 1 : fl_utf8_length(at, end);
+        const size_t length = byte < 0x80 ? 1 : fl_utf8_length(at, at + strnlen(at, 4));
 
-        if (byte < 0x80 ? byte >= 0x20 && byte != '"' && byte != '\\' && byte != 0x7F
-                        : length && !fl_utf8_steers_terminal(at, length)) {
+        if (!byte)
+            break;
+        if (length > 1 && !fl_utf8_steers_terminal(at, length)) {
             at += length;
             continue;
         }
         fl_buf_add(out, plain, (size_t)(at - plain));
-        if (fl_text_starts(at, FL_PACKED_NUL)) {
+        if (!length && fl_text_starts(at, FL_PACKED_NUL)) {
             fl_buf_puts(out, "\\u0000");
             at++;
         } else if (!length) {
             fl_buf_puts(out, FL_REPLACEMENT);
         } else if (byte == '"' || byte == '\\') {
-            fl_buf_printf(out, "\\%c", byte);
+            fl_buf_add(out, (const char[]){'\\', (char)byte}, 2);
         } else if (byte == '\n' || byte == '\r' || byte == '\t') {
             fl_text_printable(out, at, 1);
         } else {
@@ -49,7 +58,7 @@ static void write_value(fl_buf *out, const cJSON *value, int indent, int depth);
 
 static void write_container(fl_buf *out, const cJSON *container, int indent, int depth)
 {
-    const bool is_object = cJSON_IsObject(container);
+    const bool is_object = container->type & cJSON_Object;
 
     fl_buf_putc(out, is_object ? '{' : '[');
     for (const cJSON *item = container->child; item; item = item->next) {
@@ -57,7 +66,9 @@ static void write_container(fl_buf *out, const cJSON *container, int indent, int
             fl_buf_printf(out, "\n%*s", indent * (depth + 1), "");
         if (is_object) {
             write_string(out, item->string);
-            fl_buf_puts(out, indent ? ": " : ":");
+            fl_buf_putc(out, ':');
+            if (indent)
+                fl_buf_putc(out, ' ');
         }
         write_value(out, item, indent, depth + 1);
         if (item->next)
@@ -85,6 +96,11 @@ static void write_value(fl_buf *out, const cJSON *value, int indent, int depth)
 void fl_json_write(fl_buf *out, const fl_json *value, int indent)
 {
     write_value(out, value, indent, 0);
+}
+
+fl_json *fl_json_new_written(const char *text, size_t size)
+{
+    return fl_node_new_text(cJSON_Raw, text, size);
 }
 
 char *fl_json_print(const fl_json *value)

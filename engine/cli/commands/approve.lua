@@ -45,8 +45,10 @@ return function()
       return native.mark(obj, names, { kind = mark.kind, atMs = at, by = mark.by, reason = reason })
     end)
     entry.error = not ok and tostring(result) or not result and targets.NOT_HELD or nil
-    entries[#entries + 1], failed = entry, failed + (entry.error and 1 or 0)
-    table.insert(rows, { targets.label(target), entry.error or "given" })
+    return { entry = entry, row = { targets.label(target), entry.error or "given" } }
+  end, function(result)
+    entries[#entries + 1], rows[#rows + 1] = result.entry, result.row
+    failed = failed + (result.entry.error and 1 or 0)
   end)
   command.report({ objects = entries }, rows)
   cluster.check_read()

@@ -3,6 +3,7 @@
 ---@type finlua.native
 local native = ...
 local Leases = require "commands.leases"
+local batch = require "finlua.internal.batch"
 local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
 local command = require "finlua.internal.command"
@@ -83,11 +84,12 @@ local function shows_sign(paused, names)
   local deadline = time.now() + SIGN_SECONDS
   repeat
     time.sleep(0.1)
-    for i = 1, math.min(#paused, 10) do
-      local obj = targets.reread(paused[i])
-      if not obj or hold_of({ obj = obj, kind = paused[i].kind }, names) ~= "pause" then
-        return true
-      end
+    local goes_on = batch.map({ table.unpack(paused, 1, math.min(#paused, 10)) }, function(target)
+      local obj = targets.reread(target)
+      return not obj or hold_of({ obj = obj, kind = target.kind }, names) ~= "pause"
+    end)
+    if list.has(goes_on, true) then
+      return true
     end
   until time.now() > deadline
   return false

@@ -4,6 +4,7 @@
 local native = ...
 local Home = require "finlua.internal.home"
 local Leases = require "commands.leases"
+local batch = require "finlua.internal.batch"
 local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
 local command = require "finlua.internal.command"
@@ -20,6 +21,14 @@ local PUT_BACK = "the key is being put back: stop its engine or admission policy
 local SAMPLE = 20 -- live objects that are looked at again
 
 local APPROVED = "it is approved for its cleanup; name it to retire it all the same"
+
+---What has become of one key on one object.
+---@class finlua.Retired
+---@field target finlua.Target
+---@field key string
+---@field entry table For `-o json`.
+---@field heir? string
+---@field is_spared? boolean
 
 ---Whether its cleanup may be under way by an approval, which no later pause has overruled.
 ---@param leases finlua.Leases
@@ -78,17 +87,18 @@ local function remove(target, obj, names, mark)
   end
 end
 
----@param sample { target: finlua.Target, key: string }[]
+---@param sample finlua.Retired[]
 ---@return boolean
 local function comes_back(sample)
   local deadline = time.now() + native.mover_seconds() + 2
   while sample[1] and time.now() < deadline do
     time.sleep(0.5)
-    for _, removed in ipairs(sample) do
+    local has_key = batch.map(sample, function(removed)
       local now = targets.reread(removed.target)
-      if now and now:has_finalizer(removed.key) then
-        return true
-      end
+      return now ~= nil and now:has_finalizer(removed.key)
+    end)
+    if list.has(has_key, true) then
+      return true
     end
   end
   return false
@@ -150,7 +160,8 @@ return function()
   ---@param target finlua.Target
   ---@param prefix string
   ---@param is_named boolean?
-  local function visit(target, prefix, is_named)
+  ---@return finlua.Retired? # nil if the key is not its concern
+  local function retire(target, prefix, is_named)
     local obj = target.obj
     if not obj.metadata.finalizers or only_deleting and not obj:is_deleting() then
       return
@@ -185,31 +196,48 @@ return function()
       seen = put_mark(target, found.all, mark, is_spared)
     end
     local entry = targets.entry(target)
+    local result = { target = target, key = prefix .. key, entry = entry, heir = found.heir }
     if not seen then
-      table.insert(spared, entry)
-      return table.insert(rows, { targets.label(target), "kept", APPROVED })
+      result.is_spared = true
+      return result
     end
     entry.key, entry.names, entry.error = found.present[1], found.present, found.doubt
     entry.deleting, entry.removed = obj:is_deleting(), false
-    entries[#entries + 1], deleting = entry, deleting + (entry.deleting and 1 or 0)
     if removes and not found.doubt then
       local ok, err = pcall(remove, target, seen, found.all, skips and mark or nil)
       entry.removed, entry.error = ok, not ok and tostring(err) or nil
-      if ok and not entry.deleting and #sample < SAMPLE then
-        table.insert(sample, { target = target, key = prefix .. key })
-      end
-      if #entries % 100 == 0 then
-        command.info("removed from %d objects so far", #entries - failed)
-      end
     end
-    failed = failed + (entry.error and 1 or 0)
-    table.insert(rows, row_of(target, entry, found.heir))
+    return result
   end
+
+  ---@param result finlua.Retired
+  local function note(result)
+    local target, entry = result.target, result.entry
+    if result.is_spared then
+      table.insert(spared, entry)
+      return table.insert(rows, { targets.label(target), "kept", APPROVED })
+    end
+    entries[#entries + 1], deleting = entry, deleting + (entry.deleting and 1 or 0)
+    failed = failed + (entry.error and 1 or 0)
+    table.insert(rows, row_of(target, entry, result.heir))
+    if entry.removed and not entry.deleting and #sample < SAMPLE then
+      table.insert(sample, result)
+    end
+    if entry.removed and #entries % 100 == 0 then
+      command.info("removed from %d objects so far", #entries - failed)
+    end
+  end
+
   targets.each(leases, function(target, is_named)
-    visit(target, "", is_named)
+    local results = { (retire(target, "", is_named)) }
     -- With --deleting the engine stays, and lets go of what no live object needs.
     if #command.operands == 1 and not only_deleting then
-      visit(target, "protected.")
+      results[#results + 1] = retire(target, "protected.")
+    end
+    return results[1] and results
+  end, function(results)
+    for _, result in ipairs(results) do
+      note(result)
     end
   end, not only_deleting)
   command.report({ objects = entries, approved = spared, unread = cluster.unread }, rows)

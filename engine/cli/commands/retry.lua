@@ -43,9 +43,11 @@ return function()
       return
     end
     entry.forgotten = not entry.error and entry.forgotten or json.array()
-    entries[#entries + 1], failed = entry, failed + (entry.error and 1 or 0)
     local forgotten = table.concat(entry.forgotten, ", ")
-    table.insert(rows, { targets.label(target), entry.error or "asked for", forgotten })
+    return { entry = entry, row = { targets.label(target), entry.error or "asked for", forgotten } }
+  end, function(result)
+    entries[#entries + 1], rows[#rows + 1] = result.entry, result.row
+    failed = failed + (result.entry.error and 1 or 0)
   end)
   command.report({ objects = entries, unread = cluster.unread }, rows)
   if failed + missing > 0 then

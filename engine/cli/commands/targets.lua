@@ -4,6 +4,7 @@
 local native = ...
 local Home = require "finlua.internal.home"
 local Leases = require "commands.leases"
+local batch = require "finlua.internal.batch"
 local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
 local command = require "finlua.internal.command"
@@ -81,13 +82,13 @@ end
 
 ---The object that KIND/NAME names, or its tombstones.
 ---@param operand string
----@param tombstones finlua.Target[]
+---@param tombstones table<string, finlua.Target[]> By the names of their objects.
 ---@param is_meant fun(obj: finlua.Object): any Whether the command could act on an object that exists.
 ---@return finlua.Target[]
 local function find_named(operand, tombstones, is_meant)
   local word, name = operand:match "^([^/]+)/([^/]+)$"
-  local found = list.filter(word and tombstones or {}, function(target)
-    return target.obj:get_name() == name and Home.names_kind(word, target.kind)
+  local found = list.filter(tombstones[name] or {}, function(target)
+    return Home.names_kind(word, target.kind)
   end)
   if found[1] and found[1].kind.namespaced and #command.namespaces ~= 1 then
     command.refuse("name the namespace of %s with one -n", operand)
@@ -116,13 +117,25 @@ local function find_named(operand, tombstones, is_meant)
   return found
 end
 
----Visits the named objects, those of the named kinds, or with neither all; and the same tombstones.
+---Acts on the named objects, those of the named kinds, or with neither on all; and on the same
+---tombstones. It acts on many side by side, and `take` gets each result that is not nil, in order.
+---@generic R
 ---@param leases finlua.Leases
----@param visit fun(target: finlua.Target, is_named: boolean?)
+---@param act fun(target: finlua.Target, is_named: boolean?): R?
+---@param take fun(result: R)
 ---@param takes_live boolean? The command acts on objects that are not deleted too.
 ---@return integer # how many named objects do not exist
-function targets.each(leases, visit, takes_live)
+function targets.each(leases, act, take, takes_live)
   local key, words, wanted, named, missing = command.operands[1], {}, {}, {}, 0
+  local operands, is_named, done = table.move(command.operands, 2, #command.operands, 1, {}), {}, 0
+  local visit, finish = batch.queue(function(target)
+    local result = act(target, is_named[target])
+    if result ~= nil then
+      done = done + 1
+      command.progress("done with %s", command.count(done, "object"))
+    end
+    return result
+  end, take)
   local tombstones = command.operands[2] and targets.tombstones(leases, key) or {}
   local function is_meant(obj)
     return (takes_live or obj:is_deleting() or native.holding(obj, leases:names(key)))
@@ -135,10 +148,17 @@ function targets.each(leases, visit, takes_live)
       return Home.names_kind(word, target.kind)
     end)
   end
-  for i = 2, #command.operands do
-    local operand = command.operands[i]
-    if operand:find "/" then
-      local found = find_named(operand, tombstones, is_meant)
+  local by_name = {}
+  for _, target in ipairs(tombstones) do
+    by_name[target.obj:get_name()] = list.extend(by_name[target.obj:get_name()] or {}, { target })
+  end
+  local found_for = batch.map(operands, function(operand)
+    command.progress("reading %s", operand)
+    return operand:find "/" and find_named(operand, by_name, is_meant)
+  end)
+  for i, operand in ipairs(operands) do
+    local found = found_for[i]
+    if found then
       list.extend(named, found)
       if not found[1] then
         command.warn("there is no %s%s", operand, command.options.uid and " with that UID" or "")
@@ -154,8 +174,10 @@ function targets.each(leases, visit, takes_live)
     end
   end
   for _, target in ipairs(named) do
-    visit(target, true)
+    is_named[target] = true
+    visit(target)
   end
+  finish()
   if not command.operands[2] then
     cluster.note_hidden_kinds()
   end
@@ -168,6 +190,7 @@ function targets.each(leases, visit, takes_live)
       end
     end
   )
+  finish()
 
   -- They are read last, since the engine may have saved one while the objects were visited.
   for _, target in
@@ -185,6 +208,7 @@ function targets.each(leases, visit, takes_live)
       visit(target)
     end
   end
+  finish()
   return missing
 end
 

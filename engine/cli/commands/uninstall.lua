@@ -4,6 +4,7 @@
 local native = ...
 local Home = require "finlua.internal.home"
 local Leases = require "commands.leases"
+local batch = require "finlua.internal.batch"
 local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
 local command = require "finlua.internal.command"
@@ -60,6 +61,7 @@ end
 
 local function renew()
   if time.now() - renewed_at > RENEW_SECONDS then
+    renewed_at = time.now() -- the removals beside this one need not write them too
     write_stops()
   end
 end
@@ -126,14 +128,22 @@ end
 ---@return finlua.Counts
 local function pass(key, removes)
   local counts = { key = key.names[1], live = 0, deleting = 0, tombstones = 0, held = json.array() }
+  local clear_later, finish = batch.queue(function(target)
+    for _, name in ipairs(key.names) do
+      if target.obj:has_finalizer(name) then
+        renew()
+        remove(target, name)
+      end
+    end
+  end)
   cluster.each(key.kinds, command.namespaces, function(target)
     local obj, has = target.obj, false
     renew()
     for _, name in ipairs(key.names) do
       has = has or obj:has_finalizer(name)
-      if removes and obj:has_finalizer(name) and not obj:is_deleting() then
-        remove(target, name)
-      end
+    end
+    if has and removes and not obj:is_deleting() then
+      clear_later(target)
     end
     if has and obj:is_deleting() then
       counts.deleting = counts.deleting + 1
@@ -142,6 +152,7 @@ local function pass(key, removes)
       counts.live = counts.live + 1
     end
   end)
+  finish()
   count_tombstones(key, counts)
   cluster.check_read()
   return counts

@@ -30,7 +30,12 @@ fl_step_state fl_step_state_of(const fl_json *entry)
 
 fl_json *fl_journal_find(const fl_json *journal, const char *step)
 {
-    return fl_json_find(fl_json_get(journal, "steps"), "name", step);
+    const fl_json *steps = fl_json_get(journal, "steps");
+    fl_json *last = fl_json_last(steps); /* nearly always that of the step that runs */
+
+    return last && strcmp(fl_json_get_string(last, "name"), step) == 0
+               ? last
+               : fl_json_find(steps, "name", step);
 }
 
 /* Reading */
@@ -177,6 +182,26 @@ bool fl_journal_lacks_key(const fl_json *object, const char *annotation, const c
            !has_string(fl_json_string(stored), key);
 }
 
+static const fl_json *stored_under(const fl_json *object, const fl_json *name,
+                                   char annotation[FL_ANNOTATION_NAME_SIZE])
+{
+    return fl_annotation_name(annotation, FL_JOURNAL_PREFIX, fl_json_string(name))
+               ? fl_json_get(fl_meta_get(object, FL_META_annotations), annotation)
+               : NULL;
+}
+
+bool fl_journal_is(const fl_json *object, const fl_json *names, const char *text,
+                   char annotation[FL_ANNOTATION_NAME_SIZE])
+{
+    fl_json_each (name, text ? names : NULL) {
+        const fl_json *stored = stored_under(object, name, annotation);
+
+        if (stored)
+            return strcmp(fl_json_string(stored), text) == 0;
+    }
+    return false;
+}
+
 fl_json *fl_journal_read(const fl_json *object, const fl_json *names,
                          char annotation[FL_ANNOTATION_NAME_SIZE], fl_error *err)
 {
@@ -188,10 +213,7 @@ fl_json *fl_journal_read(const fl_json *object, const fl_json *names,
         return NULL;
     }
     for (const fl_json *name = fl_json_first(names); name && !journal; name = fl_json_next(name)) {
-        const fl_json *stored =
-            fl_annotation_name(annotation, FL_JOURNAL_PREFIX, fl_json_string(name))
-                ? fl_json_get(fl_meta_get(object, FL_META_annotations), annotation)
-                : NULL;
+        const fl_json *stored = stored_under(object, name, annotation);
 
         if (stored && !parse(&journal, stored, uid, err))
             return NULL;
@@ -208,31 +230,47 @@ fl_json *fl_journal_read(const fl_json *object, const fl_json *names,
 
 /* Writing */
 
+static size_t reserve_for(const fl_json *entry)
+{
+    return strcmp(fl_json_get_string(entry, "state"), STATES[FL_STEP_BEGUN]) == 0 ? RESERVE : 0;
+}
+
+size_t fl_journal_size(const fl_json *journal, const char *text)
+{
+    size_t size = strlen(text);
+
+    fl_json_each (entry, fl_json_get(journal, "steps"))
+        size += reserve_for(entry);
+    return size;
+}
+
+static bool check_size(size_t size, fl_error *err)
+{
+    return size <= FL_JOURNAL_LIMIT ||
+           fl_fail(err, FINLUA_ERR_SCRIPT,
+                   "the journal would be larger than 32 KiB: use fewer steps, or smaller values");
+}
+
 char *fl_journal_write(const fl_json *journal, const fl_json *object, const char *annotation,
                        fl_error *err)
 {
     char *text = fl_json_print(journal);
-    size_t size = text ? strlen(text) : 0, others = strlen(annotation);
-    bool has_begun = false;
 
-    fl_json_each (entry, fl_json_get(journal, "steps")) {
-        has_begun = has_begun || fl_step_state_of(entry) == FL_STEP_BEGUN;
-        size += fl_step_state_of(entry) == FL_STEP_BEGUN ? RESERVE : 0;
-    }
+    if (!text)
+        return fl_error_no_memory(err);
+    const size_t size = fl_journal_size(journal, text);
+    const bool has_begun = size > strlen(text);
+    size_t others = strlen(annotation);
+
     fl_json_each (other, fl_meta_get(object, FL_META_annotations))
         if (strcmp(fl_json_key(other), annotation) != 0)
             others += strlen(fl_json_key(other)) + strlen(fl_json_string(other));
-    if (!text)
-        fl_error_no_memory(err);
-    else if (size > FL_JOURNAL_LIMIT)
-        fl_error_set(err, FINLUA_ERR_SCRIPT,
-                     "the journal would be larger than 32 KiB: use fewer steps, or smaller values");
-    else if (others + size + (has_begun ? FL_STEP_VALUE_LIMIT : 0) > ANNOTATIONS_LIMIT)
-        fl_error_set(err, FINLUA_ERR_INPUT,
-                     "the journal has no room: an object's annotations may take 256 KiB, and the "
-                     "others take %zu; remove some",
-                     others >> 10);
-    else
+    if (check_size(size, err) &&
+        (others + size + (has_begun ? FL_STEP_VALUE_LIMIT : 0) <= ANNOTATIONS_LIMIT ||
+         fl_bad_input(err,
+                      "the journal has no room: an object's annotations may take 256 KiB, and the "
+                      "others take %zu; remove some",
+                      others >> 10)))
         return text;
     free(text);
     return NULL;
@@ -249,14 +287,38 @@ fl_json *fl_step_entry(const char *step, fl_step_state state, const fl_json *ear
                    (!forgets || fl_json_add(entry, "forgets", fl_json_new_int(forgets))));
 }
 
-bool fl_journal_put(fl_json *journal, fl_json *entry)
+static bool replace(fl_json *journal, fl_json *old, fl_json *entry)
 {
     fl_json *steps = fl_json_get(journal, "steps");
-    fl_json *old = entry ? fl_journal_find(journal, fl_json_get_string(entry, "name")) : NULL;
 
     if (!fl_json_insert(steps, old, entry))
         return false;
     fl_json_free(fl_json_detach(steps, old));
+    return true;
+}
+
+bool fl_journal_put(fl_json *journal, fl_json *entry)
+{
+    return replace(journal, fl_journal_find(journal, fl_json_get_string(entry, "name")), entry);
+}
+
+bool fl_journal_add(fl_json *journal, size_t *size, const fl_json *entry, fl_error *err)
+{
+    fl_json *old = fl_journal_find(journal, fl_json_get_string(entry, "name"));
+    const bool needs_comma = !old && fl_json_first(fl_json_get(journal, "steps"));
+    fl_auto_buf comes = {0}, goes = {0};
+
+    fl_json_write(&comes, entry, 0);
+    if (old)
+        fl_json_write(&goes, old, 0);
+    if (!entry || comes.failed || goes.failed)
+        return fl_no_memory(err);
+    const size_t grown =
+        *size + comes.size + reserve_for(entry) + needs_comma - goes.size - reserve_for(old);
+    if (!check_size(grown, err) ||
+        !(replace(journal, old, fl_json_copy(entry)) || fl_no_memory(err)))
+        return false;
+    *size = grown;
     return true;
 }
 

@@ -26,6 +26,11 @@ typedef enum fl_step_state {
 fl_json *fl_journal_read(const fl_json *object, const fl_json *names,
                          char annotation[FL_ANNOTATION_NAME_SIZE], fl_error *err);
 
+/* Whether fl_journal_read would find exactly this text under one of the names, whose annotation it
+ * gives. That spares reading a journal again. `text` may be NULL. */
+bool fl_journal_is(const fl_json *object, const fl_json *names, const char *text,
+                   char annotation[FL_ANNOTATION_NAME_SIZE]);
+
 /* False if fl_journal_read is sure to make a new one. */
 bool fl_journal_may_exist(const fl_json *object, const fl_json *names);
 
@@ -36,6 +41,13 @@ bool fl_journal_lacks_key(const fl_json *object, const char *annotation, const c
  * object has no room for it. */
 char *fl_journal_write(const fl_json *journal, const fl_json *object, const char *annotation,
                        fl_error *err);
+
+/* What counts toward FL_JOURNAL_LIMIT, of a journal that has this text. */
+size_t fl_journal_size(const fl_json *journal, const char *text);
+
+/* Puts in a copy of the entry, unless the journal of that size would grow too large. Keeps `*size`
+ * true. */
+bool fl_journal_add(fl_json *journal, size_t *size, const fl_json *entry, fl_error *err);
 
 /* A step's entry, or NULL. */
 fl_json *fl_journal_find(const fl_json *journal, const char *step);

@@ -29,23 +29,16 @@ static void keep_text(fl_trail *trail, char **slot, const fl_json *value)
     *slot = text;
 }
 
-static bool add_done(fl_json *names, const fl_json *entries)
-{
-    bool ok = true;
-
-    fl_json_each (entry, entries)
-        if (fl_step_state_of(entry) == FL_STEP_DONE)
-            ok = ok && fl_json_append(names, fl_json_copy(fl_json_get(entry, "name")));
-    return ok;
-}
-
 /* An event may be older than what the attempt knows, so the longer list stands. */
-static void note_steps(fl_trail *trail, const fl_json *journal, const fl_json *unsaved)
+static void note_steps(fl_trail *trail, const fl_json *journal)
 {
     fl_auto_json *names = fl_json_new_array();
+    bool ok = true;
 
-    if (add_done(names, fl_json_get(journal, "steps")) && add_done(names, unsaved) &&
-        fl_json_count(names) > trail->step_count) {
+    fl_json_each (entry, fl_json_get(journal, "steps"))
+        if (fl_step_state_of(entry) == FL_STEP_DONE)
+            ok = ok && fl_json_append(names, fl_json_copy(fl_json_get(entry, "name")));
+    if (ok && fl_json_count(names) > trail->step_count) {
         trail->step_count = fl_json_count(names);
         keep_text(trail, &trail->steps, names);
     }
@@ -74,7 +67,7 @@ static void note_object(fl_trail *trail, const fl_json *object, const fl_finaliz
         fl_auto_json *journal =
             fl_journal_read(object, finalizer->names, annotation, &(fl_error){0});
 
-        note_steps(trail, journal, NULL);
+        note_steps(trail, journal);
     }
 }
 
@@ -101,7 +94,7 @@ void fl_audit_note_attempt(const fl_run *run)
         return;
     note_script(trail, run->finalizer);
     if (steps->journal)
-        note_steps(trail, steps->journal, steps->ended);
+        note_steps(trail, steps->journal);
 }
 
 static void clear(fl_trail *trail)

@@ -1,7 +1,8 @@
--- For the commands: one request for each of many things, side by side.
+-- For the commands: the same work on many things, side by side.
 
 ---@type finlua.native
 local native = ...
+local command = require "finlua.internal.command"
 
 local batch = {}
 
@@ -18,7 +19,66 @@ local batch = {}
 
 ---@alias finlua.BatchFailure { message: string, code: integer, reason: string, is_absent: boolean }
 
-local SIZE = 250 -- requests whose replies are in memory together
+local SIZE = 256 -- things whose replies are in memory together
+
+-- Under --qps more would only queue, and keep what else the command must send waiting.
+local QPS = tonumber(command.options.qps) or 0
+local AT_ONCE = math.ceil(QPS > 0 and math.min(QPS, 64) or 64)
+
+---Calls `work` for each item, side by side. After an error no more are begun; those under way are
+---finished, and then the error of the earliest item is raised.
+---@generic T, R
+---@param items T[]
+---@param work fun(item: T): R
+---@return R[] # at the places of their items
+function batch.map(items, work)
+  local results, begun, failed, problem = {}, 0, nil, nil
+  native.side_by_side(math.min(#items, AT_ONCE), function()
+    while begun < #items and not failed do
+      begun = begun + 1
+      local i = begun
+      local ok, result = pcall(work, items[i])
+      if ok then
+        results[i] = result
+      elseif not failed or i < failed then
+        failed, problem = i, result
+      end
+    end
+  end)
+  if failed then
+    error(problem, 0)
+  end
+  return results
+end
+
+---The same for items that come one by one, such as those of a list. `take` gets each result that is not
+---nil, in the order of the items. Call `finish` after the last `add`.
+---@generic T, R
+---@param work fun(item: T): R?
+---@param take? fun(result: R)
+---@return fun(item: T) add
+---@return fun() finish
+function batch.queue(work, take)
+  local items = {}
+  local function finish()
+    local results = batch.map(items, work)
+    for i = 1, #items do
+      if take and results[i] ~= nil then
+        take(results[i])
+      end
+    end
+    items = {}
+  end
+  return function(item)
+    items[#items + 1] = item
+    if #items == SIZE then
+      finish()
+    end
+  end,
+    finish
+end
+
+local DOING = { get = "reading", create = "creating", patch = "writing", delete = "deleting" }
 
 ---Sends what `request_for` gives for each item, unless that is nil, and hands each answer to `take`.
 ---@generic T
@@ -35,7 +95,14 @@ function batch.each(items, request_for, take)
         asked[#asked + 1], requests[#requests + 1] = items[i], request
       end
     end
-    for i, result in ipairs(requests[1] and assert(native.requests(requests)) or {}) do
+    local done = first - 1
+    local results = batch.map(requests, function(request)
+      local result = assert(native.batch_request(request))
+      done = done + 1
+      command.progress("%s %d of %d", DOING[request.verb or "get"], done, #items)
+      return result
+    end)
+    for i, result in ipairs(results) do
       take(asked[i], result.reply, result.failure)
     end
   end

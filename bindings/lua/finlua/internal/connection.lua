@@ -126,11 +126,25 @@ function Connection:abandon(format, ...)
 end
 
 ---@param text string? Without it, receives some bytes.
----@param parameters (string|false)[]?
+---@param parameters (string|false)[]? For PostgreSQL, which then gives rows and its tag.
+---@return any
 ---@return any
 function Connection:ask(text, parameters)
-  local result, failure = native.ask(self.handle, text, parameters)
-  return result or check.fail(self.label, self.explain and self.explain(failure) or failure)
+  local result, more = native.ask(self.handle, text, parameters)
+  return result or check.fail(self.label, self.explain and self.explain(more) or more), more
+end
+
+---@return string # some bytes, and at least one
+function Connection:receive()
+  local bytes = self:ask()
+  return bytes ~= "" and bytes or self:abandon "the server has closed the connection"
+end
+
+---@param size integer Of a reply so far.
+function Connection:check_size(size)
+  if size > self.max_reply then
+    self:abandon("the reply is larger than max_reply, %d bytes", self.max_reply)
+  end
 end
 
 ---@private

@@ -13,16 +13,6 @@ function Stream.new(connection)
   return setmetatable({ connection = connection, buffer = "", at = 1 }, Stream)
 end
 
----@param size integer Of a reply so far.
-function Stream:check_size(size)
-  if size > self.connection.max_reply then
-    self.connection:abandon(
-      "the reply is larger than max_reply, %d bytes",
-      self.connection.max_reply
-    )
-  end
-end
-
 ---Reads until `find_end` gives the place in the buffer where what is wanted ends.
 ---@private
 ---@param find_end fun(taken: integer): integer?
@@ -33,21 +23,18 @@ function Stream:take(find_end)
     local last = find_end(taken)
     local part = self.buffer:sub(self.at, last)
     parts[#parts + 1], taken, self.at = part, taken + #part, self.at + #part
-    self:check_size(taken)
+    self.connection:check_size(taken)
     if last then
       return table.concat(parts)
     end
-    self.buffer, self.at = self.connection:ask(), 1
-    if self.buffer == "" then
-      self.connection:abandon "the server has closed the connection"
-    end
+    self.buffer, self.at = self.connection:receive(), 1
   end
 end
 
 ---@param count integer
 ---@return string
 function Stream:bytes(count)
-  self:check_size(count)
+  self.connection:check_size(count)
   return self:take(function(taken)
     local last = self.at + count - taken - 1
     return last <= #self.buffer and last or nil

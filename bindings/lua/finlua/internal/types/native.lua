@@ -158,7 +158,13 @@
 ---@field variable fun(name: string): string?
 ---@field read_text fun(path: string): string?, finlua.Failure
 ---@field xml fun(text: string, metatable: table): finlua.Element?, finlua.Failure
----@field requests fun(requests: finlua.BatchRequest[]): { reply: any, failure: finlua.BatchFailure? }[]?
+---@field xml_encode fun(element: table, metatable: table): string
+---@field xml_escape fun(text: string): string
+---@field redis_command fun(words: string[]): string
+---@field redis_reader fun(): userdata
+---@field redis_read fun(reader: userdata, bytes: string): integer?, any, string?
+---@field side_by_side fun(count: integer, work: fun())
+---@field batch_request fun(request: finlua.BatchRequest): { reply: any, failure: finlua.BatchFailure? }?
 ---@field retire fun(resource: string, obj: table, names: string[], only_if_live: boolean?): boolean?, finlua.Failure?
 ---@field mark fun(obj: table, names: string[], mark: finlua.Mark): table<string, string>
 ---@field marked fun(obj: table, names: string[], kind: string): finlua.Mark?

@@ -305,23 +305,40 @@ local function refuse_ambiguous(deleted)
   end
 end
 
+---@param site finlua.Site
+---@param item finlua.Deleted
+local function judge_rights(site, item)
+  local keys = item.held and item.held:get_finalizers() or {}
+  local servings = list.extend({}, item.servings or {})
+  for _, key in ipairs(keys) do
+    list.include(servings, { (judge.keeper(site, item, key)) })
+  end
+  for _, serving in ipairs(item.action and item.action ~= "cancel" and servings or {}) do
+    local why = site.refusal(serving, item.kind, item.obj:get_namespace())
+    if why then
+      item.action, item.why = nil, why
+    end
+  end
+end
+
 ---Where the engine's rights went with a Namespace, that can be asked only once it is back.
 ---@param site finlua.Site
 ---@param items finlua.Deleted[]
 function judge.rights(site, items)
+  local groups, by_place = {}, {} -- the answer is the same for a whole kind and namespace
   for _, item in ipairs(items) do
-    local keys = item.held and item.held:get_finalizers() or {}
-    local servings = list.extend({}, item.servings or {})
-    for _, key in ipairs(keys) do
-      list.include(servings, { (judge.keeper(site, item, key)) })
+    local place = item.kind.name .. " " .. item.obj:get_namespace()
+    if not by_place[place] then
+      by_place[place] = {}
+      groups[#groups + 1] = by_place[place]
     end
-    for _, serving in ipairs(item.action and item.action ~= "cancel" and servings or {}) do
-      local why = site.refusal(serving, item.kind, item.obj:get_namespace())
-      if why then
-        item.action, item.why = nil, why
-      end
-    end
+    table.insert(by_place[place], item)
   end
+  batch.map(groups, function(group)
+    for _, item in ipairs(group) do
+      judge_rights(site, item)
+    end
+  end)
 end
 
 ---A kind or a namespace that no engine watches any more was not listed, so those are looked up.

@@ -220,17 +220,25 @@ local function orphan(items, deadline)
   end
 end
 
+---The objects that may need this one, by a key that `protects` derives.
+---@param item finlua.Deleted
+---@param key string
+---@param holders table<string, finlua.Object[]>
+---@return finlua.Object[]
+local function holders_of(item, key, holders)
+  return holders[item.obj:get_namespace() .. " " .. key:sub(#Site.PROTECTED + 1)] or {}
+end
+
 ---A key that `protects` derives stays while an object that is not restored may need this one.
 ---@param site finlua.Site
 ---@param items finlua.Deleted[]
 ---@param holders table<string, finlua.Object[]>
 ---@param gone table<string, true> The UIDs that were let go.
 local function release(site, items, holders, gone)
-  for _, item in ipairs(items) do
+  local function release_one(item)
     local keys = list.filter(item.held:get_finalizers(), function(key)
-      local group = item.obj:get_namespace() .. " " .. key:sub(#Site.PROTECTED + 1)
       local is_needed = not list.has(item.keys, key)
-        and list.find(holders[group], function(user)
+        and list.find(holders_of(item, key, holders), function(user)
           return not gone[user:get_uid()] and user:get_uid() ~= item.obj:get_uid()
         end)
       return site:serving(key, item.kind)[1] and not is_needed
@@ -240,7 +248,29 @@ local function release(site, items, holders, gone)
         and "its keys stay: " .. (failure and failure.message or "they are put back")
       or nil
     gone[item.obj:get_uid()] = not item.why or nil
+    command.progress("letting go of %s", check.label(item.obj))
   end
+
+  -- Whether an object is needed depends on which of its users have gone, so those go first. The few that
+  -- are both go one at a time.
+  local is_user = {}
+  for _, users in pairs(holders) do
+    for _, user in ipairs(users) do
+      is_user[user:get_uid()] = true
+    end
+  end
+  local rounds = { {}, {}, {} }
+  for _, item in ipairs(items) do
+    local may_be_needed = list.find(item.held:get_finalizers(), function(key)
+      return not list.has(item.keys, key) and holders_of(item, key, holders)[1]
+    end)
+    table.insert(rounds[not may_be_needed and 1 or is_user[item.obj:get_uid()] and 2 or 3], item)
+  end
+  batch.map(rounds[1], release_one)
+  for _, item in ipairs(rounds[2]) do
+    release_one(item)
+  end
+  batch.map(rounds[3], release_one)
 end
 
 ---@param item finlua.Deleted

@@ -61,12 +61,20 @@ end
 ---@param deleted finlua.Deleted[]
 ---@return finlua.Deleted[] # those whose namespace exists
 function namespaces.judge(deleted)
+  local unseen = {}
+  for _, item in ipairs(deleted) do
+    local name = item.obj:get_namespace()
+    if name ~= "" and item.action and item.action ~= "cancel" and namespaces.seen[name] == nil then
+      unseen[name] = true
+    end
+  end
+  batch.map(check.sorted_keys(unseen), read)
   return list.filter(deleted, function(item)
     local name = item.obj:get_namespace()
     if name == "" or not item.action or item.action == "cancel" then
       return name == ""
     end
-    local namespace = namespaces.seen[name] == nil and read(name) or namespaces.seen[name]
+    local namespace = namespaces.seen[name]
     local why = namespace and not namespace:is_deleting() and check_existing(item, namespace)
     if why then
       item.action, item.why = nil, why
@@ -149,23 +157,37 @@ end
 ---@param create fun(items: finlua.Deleted[])
 ---@return finlua.Deleted[] # the items whose namespace is new
 function namespaces.provide(items, deadline, create)
-  local lacking, moved = namespaces.lacking(items), {}
-  for _, name in ipairs(check.sorted_keys(lacking)) do
-    local inside = lacking[name]
-    local why = namespaces.is_going(name) and wait_until_gone(name, inside, deadline) or nil
-    local own = list.find(items, function(item)
-      return Site.is_namespace(item.obj) and item.obj:get_name() == name and not item.why
-    end)
-    if not why and own then
-      own.origins = namespaces.origins(inside)
-      create { own }
-      why = own.why and "its namespace was not restored"
-    elseif not why and not read(name) then
-      why = make(name, inside)
+  local lacking, moved, why_not = namespaces.lacking(items), {}, {}
+  local names, owns = check.sorted_keys(lacking), {}
+  for _, item in ipairs(items) do
+    if Site.is_namespace(item.obj) and not item.why then
+      owns[item.obj:get_name()] = owns[item.obj:get_name()] or item
     end
-    local namespace = not why and read(name)
-    for _, item in ipairs(inside) do
-      item.why = why or namespace and check_existing(item, namespace) or nil
+  end
+  batch.map(names, function(name)
+    why_not[name] = namespaces.is_going(name) and wait_until_gone(name, lacking[name], deadline)
+      or nil
+  end)
+  local restorable = {}
+  for _, name in ipairs(names) do
+    if owns[name] and not why_not[name] then
+      owns[name].origins = namespaces.origins(lacking[name])
+      restorable[#restorable + 1] = owns[name]
+    end
+  end
+  create(restorable)
+  batch.map(names, function(name)
+    if not why_not[name] and owns[name] then
+      why_not[name] = owns[name].why and "its namespace was not restored"
+    elseif not why_not[name] and not read(name) then
+      why_not[name] = make(name, lacking[name])
+    end
+    return why_not[name] or read(name)
+  end)
+  for _, name in ipairs(names) do
+    local namespace = namespaces.seen[name]
+    for _, item in ipairs(lacking[name]) do
+      item.why = why_not[name] or namespace and check_existing(item, namespace) or nil
       moved[#moved + 1] = not item.why and item or nil
     end
   end

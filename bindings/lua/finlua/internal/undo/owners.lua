@@ -153,7 +153,13 @@ function owners.find_dependents(items)
     list.include(namespaces, { item.obj.metadata.namespace })
   end
   local wanted = items[1] and cluster.kinds(not is_everywhere or nil) or {}
-  local unread = cluster.each(wanted, is_everywhere and {} or namespaces, function(target)
+  local lists, is_complete = {}, true
+  for _, kind in ipairs(wanted) do
+    for _, namespace in ipairs(is_everywhere and { false } or namespaces) do
+      lists[#lists + 1] = { kind = kind, namespace = namespace or nil }
+    end
+  end
+  local function visit(target)
     local metadata = target.obj.metadata
     for _, reference in ipairs(metadata.ownerReferences or {}) do
       table.insert(by_uid[reference.uid] and by_uid[reference.uid].dependents or {}, {
@@ -164,11 +170,20 @@ function owners.find_dependents(items)
         reference = reference,
       })
     end
-  end, true)
-  if unread[1] then
+  end
+  batch.map(lists, function(one)
+    local unread = cluster.each({ one.kind }, { one.namespace }, visit, true)
+    is_complete = is_complete and not unread[1]
+  end)
+  for _, item in ipairs(items) do
+    table.sort(item.dependents, function(a, b)
+      return a.uid < b.uid
+    end)
+  end
+  if not is_complete then
     command.warn "dependents of the kinds that cannot be read are kept, but lose their owner"
   end
-  return not unread[1]
+  return is_complete
 end
 
 ---@param entries table[]
