@@ -50,7 +50,7 @@ bool fl_annotation_goes_with(const fl_json *annotation, const fl_json *object, c
 fl_json *fl_recorded_names(const fl_json *object, const char *name);
 
 /* Why a key is held: {uid, outcome, cause, hold, message, attempts, at, next, orphaned,
- * begun, trippedAtMs, aliases}, of which any may be absent. docs/on-call.md describes it. */
+ * begun, trippedAtMs, aliases}, of which any may be absent. docs/formats.md describes it. */
 typedef struct fl_held {
     finlua_outcome outcome;
     fl_cause cause;   /* not stored under a hold */
@@ -97,7 +97,7 @@ fl_json *fl_retry_request_new(const fl_json *object, double now);
 /* A hash of the requests under all the names; 0 if there is none. */
 uint32_t fl_retry_requests_hash(const fl_json *object, const fl_json *names);
 
-/* Records on the Lease of pauses, which docs/brakes.md describes. Each is named by a prefix and a
+/* Records on the Lease of pauses, which docs/formats.md describes. Each is named by a prefix and a
  * hash. */
 
 #define FL_PAUSES_LEASE "finlua-pauses"
@@ -178,7 +178,7 @@ bool fl_engine_record_store(fl_json *lease, fl_json *record);
 fl_json *fl_engine_record_read(const fl_json *lease);
 
 /* The record on a ConfigMap of scripts: {uid, content, served, problem, waiting, keys, lost},
- * where `keys` has {names, resources, protects} for each key. docs/reload.md describes it. */
+ * where `keys` has {names, resources, protects} for each key. docs/formats.md describes it. */
 
 #define FL_SERVES_RECORD "finlua/serves"
 

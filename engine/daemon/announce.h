@@ -1,5 +1,5 @@
 /* What an engine says of itself on its Lease: its keys, since when it has had them, and the keys
- * whose script has gone while objects still have them. docs/brakes.md has the format. */
+ * whose script has gone while objects still have them. docs/formats.md has the format. */
 #ifndef FL_DAEMON_ANNOUNCE_H
 #define FL_DAEMON_ANNOUNCE_H
 

@@ -1,5 +1,5 @@
 /* --scripts-from: follows ConfigMaps by watch, hands their files to the engine's scripts, and says
- * on each ConfigMap what became of it. docs/reload.md has the format of that annotation. */
+ * on each ConfigMap what became of it. docs/formats.md has the format of that annotation. */
 #ifndef FL_DAEMON_CONFIGMAPS_H
 #define FL_DAEMON_CONFIGMAPS_H
 

@@ -9,7 +9,8 @@
  * assigned to something. A mention in a comment, in `after` or in a test is no claim. */
 bool fl_text_claims_key(const char *text, const char *key);
 
-/* A hash that comments and white space do not change. It is a stored format; see docs/steps.md. */
+/* A hash that comments and white space do not change. It is a stored format; see docs/formats.md.
+ */
 uint64_t fl_text_hash_code(const char *text);
 
 #endif

@@ -1,6 +1,6 @@
 /* The parameter of the guard: a Secret in the engine's home, whose annotations say where the engine
  * adds which key. The guard's policies read it in CEL, which cannot parse JSON, so each entry is a
- * line of words. docs/guard.md has the format. Nothing here does I/O.
+ * line of words. docs/formats.md has the format. Nothing here does I/O.
  *
  * It is a Secret because the API server always watches those. For a kind that it watches only on a
  * policy's behalf, it keeps a stale copy for good once the last such policy has been deleted. */

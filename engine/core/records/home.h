@@ -1,5 +1,5 @@
 /* The records that are objects of their own in the engine's home: tombstones and adoptions.
- * docs/undo.md has their formats. Nothing here does I/O. */
+ * docs/formats.md has their formats. Nothing here does I/O. */
 #ifndef FL_CORE_RECORDS_HOME_H
 #define FL_CORE_RECORDS_HOME_H
 

@@ -1,5 +1,5 @@
 /* What a key's last inventory found, on the Lease of pauses:
- * {v, key, atMs, dueMs, problem, count, names, suspects}. docs/audit.md describes it. */
+ * {v, key, atMs, dueMs, problem, count, names, suspects}. docs/formats.md describes it. */
 #ifndef FL_CORE_RECORDS_INVENTORY_H
 #define FL_CORE_RECORDS_INVENTORY_H
 

@@ -1,5 +1,5 @@
 /* The journal of one key's steps on one object: an annotation, and a stored format that
- * docs/steps.md describes. Nothing here does I/O.
+ * docs/formats.md describes. Nothing here does I/O.
  *
  * In memory it is the annotation's JSON: {v, uid, key, names, steps: [{name, state, ...}]}. */
 #ifndef FL_CORE_RECORDS_JOURNAL_H

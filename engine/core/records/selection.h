@@ -1,5 +1,5 @@
 /* The record that a key with `on_deselect` keeps on a live object:
- * {v, uid, state, selection, round, atMs, resumeAfterMs}. docs/deselection.md describes it.
+ * {v, uid, state, selection, round, atMs, resumeAfterMs}. docs/formats.md describes it.
  *
  * It is to a deselection what the deletion timestamp is to a deletion. Each object has its own, so
  * it tells an object that has changed from a selection that has, across restarts and shards. */

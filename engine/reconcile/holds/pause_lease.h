@@ -1,5 +1,5 @@
 /* Keeps the engine's pauses and the cluster's in step, through the Lease FL_PAUSES_LEASE, and
- * confirms there the pauses that `finlua pause` waits for. docs/brakes.md has the formats. */
+ * confirms there the pauses that `finlua pause` waits for. docs/formats.md has the formats. */
 #ifndef FL_RECONCILE_HOLDS_PAUSE_LEASE_H
 #define FL_RECONCILE_HOLDS_PAUSE_LEASE_H
 

@@ -1,5 +1,5 @@
 /* While `finlua uninstall` runs, its keys are not added. It asks for that with a stop: an
- * annotation on the Lease of pauses. docs/deploying.md has the format. */
+ * annotation on the Lease of pauses. docs/formats.md has the format. */
 #ifndef FL_RECONCILE_HOLDS_STOPS_H
 #define FL_RECONCILE_HOLDS_STOPS_H
 

@@ -1,5 +1,5 @@
 /* Says on a held object why it is held: an annotation for `finlua status`, and Events. Nothing
- * waits for either. The annotation is a stored format, which docs/on-call.md describes. */
+ * waits for either. The annotation is a stored format, which docs/formats.md describes. */
 #ifndef FL_RECONCILE_REPORT_ANNOTATION_H
 #define FL_RECONCILE_REPORT_ANNOTATION_H
 

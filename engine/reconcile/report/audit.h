@@ -1,5 +1,5 @@
 /* The audit trail: one line of JSON when a key's work on an object ends. The line is a stored
- * format, which docs/on-call.md describes. Without an audit, these functions do nothing. */
+ * format, which docs/formats.md describes. Without an audit, these functions do nothing. */
 #ifndef FL_RECONCILE_REPORT_AUDIT_H
 #define FL_RECONCILE_REPORT_AUDIT_H
 
