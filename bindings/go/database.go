@@ -55,6 +55,11 @@ func (d Database) query(ctx context.Context, call Call) (any, error) {
 	if err := json.Unmarshal(call.Argument, &given); err != nil {
 		return nil, err
 	}
+	if given.Writes { // or one locked row would hold up all the others
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+	}
 	tx, err := d.DB.BeginTx(ctx, nil)
 	if err != nil {
 		return nil, err

@@ -284,6 +284,15 @@ cluster.suite(describe, pending)("GitOps", function()
       assert.is_nil(cluster.admin.resource("namespaces"):get(home))
     end)
 
+    with_tokens("writes nothing beside an application of the same name", function()
+      cluster.kubectl { "create", "namespace", home }
+      engine_of:own("serviceaccounts"):create { metadata = { name = "e" } }
+      local result = install "--name=e"
+      assert.same({ 1, "" }, { result.status, result.stdout })
+      contains(result.stderr, "ServiceAccount " .. home .. "/e exists and is not finlua's")
+      assert.equal(0, #engine_of:own("rolebindings"):list())
+    end)
+
     with_tokens("does not change what another tool has applied", function()
       cluster.kubectl { "create", "namespace", home }
       apply(stage:finlua({

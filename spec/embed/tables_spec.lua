@@ -137,6 +137,14 @@ finlua.Engine(
       pg:restart()
       pg.sql [[UPDATE "Tenants" SET deleted_at = now() WHERE id = 2]]
       leaves "1"
+
+      -- A transaction of the application's locks a row.
+      pg.sql [[INSERT INTO "Tenants" VALUES (1000, '{}'), (1001, '{}');
+        UPDATE "Tenants" SET deleted_at = now() + interval '3 s' WHERE id = 1000;
+        UPDATE "Tenants" SET deleted_at = now() + interval '6 s' WHERE id = 1001]]
+      local lock = [[BEGIN; SELECT FROM "Tenants" WHERE id = 1000 FOR UPDATE; SELECT pg_sleep(300)]]
+      support.spawn("psql", { pg.conninfo .. "postgres", "-c", lock })
+      leaves "1 1000"
       service:signal "sigkill"
       assert.equal(599, support.count(service:wait().stdout, '{"size": 1}\n'))
     end

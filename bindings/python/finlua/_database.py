@@ -77,6 +77,8 @@ class Database:
         try:
             if is_sqlite:
                 connection.text_factory, connection.row_factory = bytes, None
+            elif transaction["writes"]:  # or one locked row would hold up all the others
+                connection.execute("SET LOCAL lock_timeout = '1s'")
             for statement in transaction["statements"]:
                 values = statement["values"]
                 if is_sqlite:  # where $1 is a name

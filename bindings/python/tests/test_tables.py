@@ -258,6 +258,40 @@ class TablesTest(unittest.TestCase):
         self.leaves()
         self.assertEqual(["2"], self.cleaned)
 
+    def test_a_row_keeps_its_keys_when_the_column_that_chose_them_changes(self):
+        def function(path):
+            self.cleaned.append(path)
+            with sqlite3.connect(self.path, timeout=30) as own:
+                own.execute("UPDATE things SET path = 'removing'")
+            own.close()
+            time.sleep(0.3)
+
+        self.put("a", "stored")
+        when = 'when = function(row) return row.spec.path == "stored" end,'
+        self.start('host.f(row.spec.path) host.f("last") return true', when, function)
+        self.leaves()
+        self.assertEqual(["stored", "last"], self.cleaned)
+
+    def test_no_row_is_claimed_while_another_script_may_have_a_key_for_it(self):
+        scripts = self.folder / "scripts"
+        scripts.mkdir()
+        script = """require("finlua").register("example.com/%s", { resource = "%s", all = true,
+            finalize = function(_, ctx) require("finlua.host").f(ctx.key) return true end })"""
+        (scripts / "a.lua").write_text(script % ("a", "things"))
+        more = {"database": self.path, "tables": [THINGS], "poll": 0.02, "logger": self.logger}
+        engine = finlua.Engine(scripts, functions={"f": self.cleaned.append}, **more)
+        self.addCleanup(engine.close, wait=False)
+        (scripts / "b.lua").write_text("this is no Lua")
+        self.logs("b.lua")
+        self.put("a", "1")
+        self.logs("does not load, and may have a key for it")
+        (scripts / "b.lua").write_text(script % ("b", "thigns"))
+        self.logs('example.com/b has the resource "thigns", which is none of the tables')
+        self.assertEqual((["a"], []), (self.names(), self.cleaned))
+        (scripts / "b.lua").write_text(script % ("b", "things"))
+        self.leaves()
+        self.assertCountEqual(["example.com/a", "example.com/b"], self.cleaned)
+
     def test_a_script_is_told_what_a_table_cannot_do(self):
         self.put("a", "1")
         for body, why in (

@@ -32,6 +32,7 @@ typedef struct operation {
     fl_handler handler;  /* zeroed once nobody waits for it */
     fl_json *repairs;    /* those still to be made; NULL until some are found */
     bool has_missed;     /* a repair has changed no row */
+    bool has_failed;     /* a repair has */
     bool awaits_poll;
 } operation;
 
@@ -65,7 +66,7 @@ static void stop(operation *op)
     fl_timer_stop(clock_of(op->database), &op->timer);
     fl_json_free(op->repairs);
     op->repairs = NULL;
-    op->has_missed = false;
+    op->has_missed = op->has_failed = false;
 }
 
 static void discard(operation *op)
@@ -148,6 +149,7 @@ static void end_poll(operation *op, fl_rows *rows)
     table *t = op->table;
     char start[64] = "";
 
+    t->sql.claims_singly = op->has_failed;
     if (rows->unusable > 1)
         snprintf(start, sizeof start, "%zu rows cannot be used; ", rows->unusable);
     if (!rows->unusable && op->has_missed && fl_json_first(rows->repairs))
@@ -195,11 +197,15 @@ static void select_rows(operation *op)
 static void on_repaired(fl_query *query, const fl_error *err, const fl_json *count)
 {
     operation *op = FL_OWNER(query, operation, query);
-    fl_json *next = err ? NULL : fl_json_detach(op->repairs, fl_json_first(op->repairs));
+    const bool ends = err && op->request;
+    fl_json *next = ends ? NULL : fl_json_detach(op->repairs, fl_json_first(op->repairs));
     int64_t changed;
 
     op->has_missed = op->has_missed || (fl_json_to_int(count, &changed) && !changed);
-    if (err)
+    op->has_failed = op->has_failed || err;
+    if (err && !ends)
+        complain(op->table, "cannot claim a deleted row, and will keep trying: ", err->message);
+    if (ends)
         finish(op, err, NULL);
     else if (next)
         ask(op, next, true, on_repaired);

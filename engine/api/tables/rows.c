@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/tables/keys.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "object/meta.h"
 #include "object/names.h"
-#include "store/memory.h"
 
 enum {
     CLAIMS_A_STATEMENT = 500,
@@ -121,31 +121,49 @@ fl_json *fl_rows_select(const fl_sql_table *table, const char *key)
     return new_statement(&sql, (const char *const[]){key, NULL});
 }
 
-/* Claims the rows with these keys, which end in NULL after a place for one more value. */
-static fl_json *new_claim(const fl_sql_table *table, const char **values)
+/* The rows that one reading is to claim. */
+typedef struct claiming {
+    fl_json *state; /* as each will have it, but for its keys */
+    fl_json *rows;  /* their keys in the table, by the JSON of their finalizers */
+} claiming;
+
+static fl_json *new_first_state(const fl_sql_table *table)
 {
     fl_clock *clock = &table->engine->runtime.clock;
-    char claim[CLAIM_DIGITS + 1], now[FL_TIMESTAMP_SIZE] = "", start[256];
-    fl_auto_buf sql = {0};
+    char claim[CLAIM_DIGITS + 1], now[FL_TIMESTAMP_SIZE] = "";
 
     snprintf(claim, sizeof claim, "%016" PRIx64, fl_clock_random(clock));
     fl_timestamp_format(now, (int64_t)fl_clock_wall(clock));
-    snprintf(start, sizeof start,
-             STATE_START "\"object\":{\"metadata\":{\"deletionTimestamp\":\"%s\"}},\"deleted\":\"",
-             claim, "1", now);
+    return fl_json_map(FL_TEXT("claim", claim), FL_TEXT("version", "1"),
+                       FL_MAP("object", FL_MAP("metadata", FL_TEXT("deletionTimestamp", now))));
+}
+
+/* Claims the rows with these keys, which end in NULL after a place for one more value. */
+static fl_json *new_claim(const fl_sql_table *table, const fl_json *state, const char *finalizers,
+                          const char **values)
+{
+    fl_auto_buf sql = {0}, start = {0};
+
+    fl_buf_printf(&start,
+                  STATE_START "\"object\":{\"metadata\":{\"deletionTimestamp\":\"%s\","
+                              "\"finalizers\":%s}},\"deleted\":\"",
+                  fl_json_get_string(state, "claim"), fl_json_get_string(state, "version"),
+                  fl_meta_string(fl_json_get(state, "object"), FL_META_deletion_timestamp),
+                  finalizers);
     put_sql(&sql, table,
             "UPDATE @t SET @S = $1 || CAST(@d AS TEXT) || '\"}' "
             "WHERE @d IS NOT NULL AND @s IS NULL AND @k IN ($2");
     for (size_t i = 2; values[i]; i++)
         fl_buf_printf(&sql, ", $%zu", i + 1);
     fl_buf_putc(&sql, ')');
-    values[0] = start;
-    fl_json *statement = new_statement(&sql, values);
+    values[0] = start.data;
+    fl_json *statement = start.failed ? NULL : new_statement(&sql, values);
     values[0] = NULL;
     return statement;
 }
 
-static bool add_claims(const fl_sql_table *table, const fl_json *keys, fl_json *repairs)
+static bool add_claims(const fl_sql_table *table, const fl_json *state, const fl_json *keys,
+                       fl_json *repairs)
 {
     const char *values[CLAIMS_A_STATEMENT + 2];
     size_t count = 0;
@@ -153,10 +171,10 @@ static bool add_claims(const fl_sql_table *table, const fl_json *keys, fl_json *
 
     fl_json_each (key, keys) {
         values[++count] = fl_json_string(key);
-        if (count < CLAIMS_A_STATEMENT && fl_json_next(key))
+        if (count < CLAIMS_A_STATEMENT && fl_json_next(key) && !table->claims_singly)
             continue;
         values[count + 1] = NULL;
-        ok = ok && fl_json_append(repairs, new_claim(table, values));
+        ok = ok && fl_json_append(repairs, new_claim(table, state, fl_json_key(keys), values));
         count = 0;
     }
     return ok;
@@ -243,53 +261,6 @@ static bool parse_time(const char *text, int64_t *seconds)
     return false;
 }
 
-static bool note_keys(fl_sql_table *table, const fl_kind *kind)
-{
-    const fl_script_set *scripts = &table->engine->scripts;
-    const fl_store *store = table->engine->runtime.scripts.services.store;
-    const fl_keys keys = fl_script_set_keys(scripts);
-    fl_auto_json *loaded = fl_script_set_list(scripts);
-    bool ok = loaded;
-
-    fl_json_each (key, loaded) {
-        const fl_finalizer *finalizer = keys.find(keys.context, fl_json_key(key));
-        bool names_it = false;
-
-        fl_json_each (name, finalizer->resources)
-            names_it = names_it || fl_memory_names(store, fl_json_string(name), kind);
-        if (names_it)
-            ok = ok && fl_json_set(table->keys, finalizer->key, fl_json_new_null());
-        else
-            fl_json_remove(table->keys, finalizer->key);
-    }
-    return ok;
-}
-
-/* A key whose script has gone still holds the row, as it would hold an object in a cluster. */
-static bool add_keys(const fl_sql_table *table, fl_json *object, fl_error *err)
-{
-    const fl_keys keys = fl_script_set_keys(&table->engine->scripts);
-    fl_auto_json *list = fl_json_new_array();
-
-    if (!fl_json_first(table->keys))
-        return fl_bad_input(err, "no script has the resource \"%s\"", table->resource);
-    fl_json_each (key, table->keys) {
-        const fl_finalizer *finalizer = keys.find(keys.context, fl_json_key(key));
-        bool selected = true;
-
-        if (finalizer && finalizer->selector && !fl_selector_is_empty(finalizer->selector))
-            return fl_bad_input(err, "rows have no labels, so give %s all or when, and no selector",
-                                finalizer->key);
-        if (finalizer && !fl_finalizer_selects(finalizer, object, NULL, &selected, err))
-            return false;
-        if (selected && !fl_json_append(list, fl_json_new_string(finalizer ? finalizer->key
-                                                                           : fl_json_key(key))))
-            return fl_no_memory(err);
-    }
-    return fl_json_set(fl_json_get(object, "metadata"), "finalizers", fl_json_copy(list)) ||
-           fl_no_memory(err);
-}
-
 static fl_json *new_spec(const fl_sql_table *table, const fl_json *row, fl_error *err)
 {
     const fl_json *key = fl_json_first(row), *deleted = fl_json_next(key),
@@ -310,28 +281,52 @@ static fl_json *new_spec(const fl_sql_table *table, const fl_json *row, fl_error
                                   fl_no_memory(err)));
 }
 
-static fl_json *new_text(const fl_sql_table *table, const fl_json *row, const fl_json *state,
-                         fl_error *err)
+static fl_json *new_object(const fl_sql_table *table, const fl_json *row, const fl_json *state,
+                           fl_error *err)
 {
     const char *key = fl_json_string(fl_json_first(row));
-    fl_auto_json *spec = new_spec(table, row, err), *object = NULL;
-    fl_auto_buf text = {0};
+    fl_auto_json *spec = new_spec(table, row, err);
+    fl_json *object = spec ? fl_json_made(fl_json_copy(fl_json_get(state, "object")), err) : NULL;
     char uid[2 * CLAIM_DIGITS + 2];
 
-    if (!spec || !(object = fl_json_made(fl_json_copy(fl_json_get(state, "object")), err)))
-        return NULL;
     snprintf(uid, sizeof uid, "%.16s-%016" PRIx64, fl_json_get_string(state, "claim"),
              fl_hash(key));
-    if (!(fl_json_set(object, "spec", fl_json_copy(spec)) || fl_no_memory(err)) ||
-        !fl_meta_set_gvk(object, FL_TABLES_GROUP, "v1", table->resource, err) ||
-        !fl_meta_set_string(object, FL_META_name, key, err) ||
-        !fl_meta_set_string(object, FL_META_uid, uid, err) ||
-        !fl_meta_set_string(object, FL_META_resource_version, fl_json_get_string(state, "version"),
-                            err) ||
-        (!fl_meta_get(object, FL_META_finalizers) && !add_keys(table, object, err)))
-        return NULL;
+    return fl_json_keep_if(
+        object, object && (fl_json_set(object, "spec", fl_json_copy(spec)) || fl_no_memory(err)) &&
+                    fl_meta_set_gvk(object, FL_TABLES_GROUP, "v1", table->resource, err) &&
+                    fl_meta_set_string(object, FL_META_name, key, err) &&
+                    fl_meta_set_string(object, FL_META_uid, uid, err) &&
+                    fl_meta_set_string(object, FL_META_resource_version,
+                                       fl_json_get_string(state, "version"), err));
+}
+
+static bool add_claimed(const fl_sql_table *table, const fl_json *row, const fl_json *state,
+                        fl_rows *rows, fl_error *err)
+{
+    fl_auto_json *object = new_object(table, row, state, err);
+    fl_auto_buf text = {0};
+
+    if (!object)
+        return false;
     fl_json_write(&text, object, 0);
-    return fl_json_made(text.failed ? NULL : fl_json_new_string(text.data), err);
+    return (!text.failed && fl_json_add(rows->objects, fl_json_string(fl_json_first(row)),
+                                        fl_json_new_string(text.data))) ||
+           fl_no_memory(err);
+}
+
+static bool add_unclaimed(const fl_sql_table *table, const fl_json *row, const claiming *c,
+                          fl_error *err)
+{
+    fl_auto_json *object = new_object(table, row, c->state, err);
+    fl_auto_json *keys = object ? fl_table_choose_keys(table, object, err) : NULL;
+    fl_auto_buf text = {0};
+
+    if (!keys)
+        return false;
+    fl_json_write(&text, keys, 0);
+    return (!text.failed && fl_json_append(fl_json_ensure(c->rows, text.data, FL_JSON_ARRAY),
+                                           fl_json_copy(fl_json_first(row)))) ||
+           fl_no_memory(err);
 }
 
 static fl_json *parse_state(const fl_sql_table *table, const char *text, fl_error *err)
@@ -349,7 +344,7 @@ static fl_json *parse_state(const fl_sql_table *table, const char *text, fl_erro
 }
 
 static bool read_row(const fl_sql_table *table, const fl_json *row, fl_rows *rows,
-                     fl_json *unclaimed, fl_error *err)
+                     const claiming *c, fl_error *err)
 {
     const fl_json *name = fl_json_first(row), *deleted = fl_json_next(name),
                   *stored = fl_json_next(deleted);
@@ -366,28 +361,22 @@ static bool read_row(const fl_sql_table *table, const fl_json *row, fl_rows *row
                             table->deleted_column, fl_json_string(deleted));
     if (!fl_json_is_nil(deleted) && !fl_check_path_segment(table->key_column, key, err))
         return false;
-    if (!fl_json_is_nil(deleted) && fl_json_equal(deleted, fl_json_get(state, "deleted"))) {
-        fl_json *text = new_text(table, row, state, err);
-
-        return text && (fl_json_add(rows->objects, key, text) || fl_no_memory(err));
-    }
-    return ((!state ||
-             fl_json_append(rows->repairs, new_unclaim(table, key, fl_json_string(stored)))) &&
-            ((double)at > fl_clock_wall(&table->engine->runtime.clock) + 1 ||
-             fl_json_append(unclaimed, fl_json_copy(name)))) ||
-           fl_no_memory(err);
+    if (!fl_json_is_nil(deleted) && fl_json_equal(deleted, fl_json_get(state, "deleted")))
+        return add_claimed(table, row, state, rows, err);
+    if (state && !fl_json_append(rows->repairs, new_unclaim(table, key, fl_json_string(stored))))
+        return fl_no_memory(err);
+    return (double)at > fl_clock_wall(&table->engine->runtime.clock) + 1 ||
+           add_unclaimed(table, row, c, err);
 }
 
 bool fl_rows_read(fl_sql_table *table, const fl_json *answer, fl_rows *rows, fl_error *err)
 {
-    fl_auto_json *unclaimed = fl_json_new_array(), *counts = fl_json_new_object();
-    fl_auto_buf name = {0};
+    fl_auto_json *state = new_first_state(table), *unclaimed = fl_json_new_object(),
+                 *counts = fl_json_new_object();
+    const claiming c = {state, unclaimed};
 
     *rows = (fl_rows){.objects = fl_json_new_object(), .repairs = fl_json_new_array()};
-    fl_buf_printf(&name, "%s." FL_TABLES_GROUP, table->resource);
-    const fl_kind *kind =
-        fl_memory_find(table->engine->runtime.scripts.services.store, fl_buf_text(&name));
-    bool ok = rows->objects && rows->repairs && kind && note_keys(table, kind);
+    bool ok = rows->objects && rows->repairs && state && unclaimed && fl_table_note_keys(table);
 
     if (!fl_json_is_list(answer))
         return fl_fail(err, FINLUA_ERR_REFUSED, "its answer is not a list of rows");
@@ -402,15 +391,16 @@ bool fl_rows_read(fl_sql_table *table, const fl_json *answer, fl_rows *rows, fl_
 
         if (fl_json_get_int(counts, key) > 1)
             fl_error_set(&why, FINLUA_ERR_INPUT, "another row has the same %s", table->key_column);
-        else if (read_row(table, row, rows, unclaimed, &why))
+        else if (read_row(table, row, rows, &c, &why))
             continue;
         ok = ok && why.status != FINLUA_ERR_MEMORY;
         if (!rows->unusable++)
             fl_error_set(&rows->why, FINLUA_ERR_INPUT, "the row \"%s\" of %s is left alone: %s",
                          key, table->name, why.message);
     }
-    return (ok && add_claims(table, unclaimed, rows->repairs) && fl_json_sort(rows->objects)) ||
-           fl_no_memory(err);
+    fl_json_each (keys, unclaimed)
+        ok = ok && add_claims(table, state, keys, rows->repairs);
+    return (ok && fl_json_sort(rows->objects)) || fl_no_memory(err);
 }
 
 void fl_rows_free(fl_rows *rows)

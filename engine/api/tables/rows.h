@@ -1,9 +1,9 @@
 /* A host's SQL table: the statements on it, and its rows as objects. Nothing here does I/O.
  *
  * The engine leaves a live row alone. Once the host has marked one as deleted, the engine
- * **claims** it by filling its state column. The claim gives the row a UID that no namesake shares,
- * and every later write is guarded by it. A claim is for one value of the deleted column, so a row
- * that is revived and deleted again inherits no step and no approval.
+ * **claims** it by filling its state column. The claim gives the row its keys, and a UID that no
+ * namesake shares. Every later write is guarded by it. A claim is for one value of the deleted
+ * column, so a row that is revived and deleted again inherits no step and no approval.
  *
  * A statement is {sql, values}, as the host's function gets it. Each that these functions
  * give is NULL when out of memory. */
@@ -18,7 +18,9 @@ typedef struct fl_sql_table {
     finlua_engine *engine;
     const char *name, *resource, *key_column, *deleted_column, *state_column;
     const fl_json *columns;
-    fl_json *keys; /* a map of every key that has named this table, loaded or not */
+    fl_json *keys;      /* a map of every key that has named this table, loaded or not */
+    bool claims_singly; /* a claim has failed, perhaps for one locked row among many */
+    fl_error doubt;     /* why those may not be all; FINLUA_OK if they are */
 } fl_sql_table;
 
 /* Reads one item of `tables`, which must outlive it. */

@@ -171,6 +171,14 @@ bool fl_script_set_is_from_configmap(const fl_script_set *set, const fl_finalize
     return false;
 }
 
+const char *fl_script_set_unserved(const fl_script_set *set)
+{
+    each_entry (at, set)
+        if (ENTRY(at)->present && ENTRY(at)->problem && !ENTRY(at)->serving)
+            return ENTRY(at)->path;
+    return NULL;
+}
+
 size_t fl_script_set_count_refused(const fl_script_set *set)
 {
     size_t count = 0;

@@ -95,6 +95,9 @@ bool fl_script_set_is_loading(const fl_script_set *set, const char *prefix);
 
 bool fl_script_set_is_from_configmap(const fl_script_set *set, const fl_finalizer *finalizer);
 
+/* The path of a script of which no version serves, or NULL. Its keys are not known. */
+const char *fl_script_set_unserved(const fl_script_set *set);
+
 /* How many files hold a version that does not serve. */
 size_t fl_script_set_count_refused(const fl_script_set *set);
 
