@@ -1,6 +1,7 @@
+local finlua = require "finlua"
 local host = require "finlua.host"
 
-require("finlua").register("example.com/account", {
+finlua.register("example.com/account", {
   resource = "configmaps",
   all = true,
   finalize = function(obj)

@@ -24,14 +24,16 @@ finlua.register("example.com/keycloak-client", {
       return nil, "there is no Realm " .. client.spec.realmRef
     end
     local secret = kube.secret(namespace, realm.spec.secretName)
-    local base, name = finlua.config.keycloak_url, http.escape(realm.spec.name)
-    http.delete(("%s/admin/realms/%s/clients/%s"):format(base, name, http.escape(id)), {
+    local base = finlua.config.keycloak_url
+    local name = http.escape(realm.spec.name)
+    local url = ("%s/admin/realms/%s/clients/%s"):format(base, name, http.escape(id))
+    http.delete(url, {
       oauth2 = {
         token_url = ("%s/realms/%s/protocol/openid-connect/token"):format(base, name),
         client_id = secret["client-id"],
         client_secret = secret["client-secret"],
       },
-      tls = { ca = rawget(secret, "ca.crt") },
+      tls = { ca = rawget(secret, "ca.crt") }, -- rawget, since the Secret need not have it
       expect = { 204, 404 },
     })
     return true
@@ -48,7 +50,9 @@ finlua.register("example.com/keycloak-realm", {
     end,
   },
   finalize = function(realm)
-    return not realm:has_finalizer "protected.example.com/keycloak-client"
-      or finlua.wait(5, "its clients are still being deleted")
+    if realm:has_finalizer "protected.example.com/keycloak-client" then
+      return finlua.wait(5, "its clients are still being deleted")
+    end
+    return true
   end,
 })

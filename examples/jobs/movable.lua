@@ -3,21 +3,22 @@
 local finlua = require "finlua"
 local http = require "finlua.http"
 
-local function is_moving(obj)
-  local annotations = obj:get_annotations()
-  return annotations["cluster.x-k8s.io/paused"]
-    or annotations["clusterctl.cluster.x-k8s.io/delete-for-move"]
-end
+local PAUSED = "cluster.x-k8s.io/paused"
+local MOVING = "clusterctl.cluster.x-k8s.io/delete-for-move"
 
 finlua.register("example.com/load-balancer", {
   resource = finlua.config.resource,
-  when = function(obj) -- or the key would be put back as soon as it is stripped
-    return not is_moving(obj)
+  -- Without this, the engine would put the key back after the mover has stripped it.
+  when = function(obj)
+    local annotations = obj:get_annotations()
+    return not annotations[PAUSED] and not annotations[MOVING]
   end,
   finalize = function(obj)
-    if obj:get_annotations()["clusterctl.cluster.x-k8s.io/delete-for-move"] then
+    local annotations = obj:get_annotations()
+    if annotations[MOVING] then
       return finlua.retained "it is moving to another cluster"
-    elseif is_moving(obj) then
+    end
+    if annotations[PAUSED] then
       return finlua.wait(10, "it is paused")
     end
     local name = http.escape(obj:get_namespace() .. "." .. obj:get_name())

@@ -17,7 +17,8 @@ finlua.register("example.com/queue", {
     local path = http.escape(queue.spec.vhost or "/") .. "/" .. http.escape(queue.spec.name)
     local url = finlua.config.rabbitmq_url .. "/api/queues/" .. path
     local found = http.get(url, { basic = basic, expect = { 200, 404 } })
-    if found.status == 404 then -- as it is for a wrong URL, so see that this is RabbitMQ's API
+    if found.status == 404 then
+      -- A wrong URL gives 404 too. This request raises unless the URL is RabbitMQ's API.
       http.get(finlua.config.rabbitmq_url .. "/api/whoami", { basic = basic })
       return true
     end
@@ -27,7 +28,10 @@ finlua.register("example.com/queue", {
     if state.messages ~= 0 or state.consumers ~= 0 then
       return finlua.wait(30, ("%s messages, %s consumers"):format(state.messages, state.consumers))
     end
-    local query = state.type == "classic" and { ["if-empty"] = true, ["if-unused"] = true } or nil
+    local query
+    if state.type == "classic" then
+      query = { ["if-empty"] = true, ["if-unused"] = true }
+    end
     http.delete(url, { basic = basic, query = query, expect = { 204, 404 } })
     return true
   end,

@@ -16,12 +16,16 @@ finlua.register("example.com/volume", {
     local url = finlua.config.api .. "/volumes/" .. http.escape(ctx.id)
     local id = ctx:step("snapshot", function(step)
       local headers = { ["Idempotency-Key"] = step.id }
-      return http.post(url .. "/snapshots", { bearer = token, headers = headers }).json().id
+      local response = http.post(url .. "/snapshots", { bearer = token, headers = headers })
+      return response.json().id
     end)
     ctx:step("snapshot is ready", function()
-      local state =
-        http.get(url .. "/snapshots/" .. http.escape(id), { bearer = token }).json().state
-      return state == "done" or finlua.wait(30, "the snapshot is " .. state)
+      local response = http.get(url .. "/snapshots/" .. http.escape(id), { bearer = token })
+      local state = response.json().state
+      if state ~= "done" then
+        return finlua.wait(30, "the snapshot is " .. state)
+      end
+      return true
     end)
     http.delete(url, { bearer = token, expect = { 204, 404 } })
     return true

@@ -7,15 +7,48 @@ local kube = require "finlua.kube"
 
 local logins = finlua.cache()
 
-local function log_in(api, tls, namespace, account, role)
+local function vault_url(path)
+  return finlua.config.vault_url .. "/v1/" .. path
+end
+
+local function client_tls()
+  local pem = kube.secret("finlua", "vault-client")
+  return {
+    ca = pem["ca.crt"],
+    certificate = pem["tls.crt"],
+    key = pem["tls.key"],
+    server_name = finlua.config.vault_name,
+  }
+end
+
+-- Returns the login's `name` in the cache, and its Vault `token`.
+local function log_in(tls, namespace, account, role)
   local name = table.concat({ namespace, account, role }, "/")
-  return name,
-    logins:get(name, function()
-      local login =
-        { role = role, jwt = kube.token(namespace, account, { audiences = { "vault" } }) }
-      local auth = http.post(api .. "auth/kubernetes/login", { tls = tls, json = login }).json().auth
-      return auth.client_token, 0.8 * auth.lease_duration
-    end)
+  local token = logins:get(name, function()
+    local jwt = kube.token(namespace, account, { audiences = { "vault" } })
+    local response = http.post(vault_url "auth/kubernetes/login", {
+      tls = tls,
+      json = { role = role, jwt = jwt },
+    })
+    local auth = response.json().auth
+    return auth.client_token, 0.8 * auth.lease_duration
+  end)
+  return { name = name, token = token }
+end
+
+local function log_in_for(obj, tls)
+  local namespace = obj:get_namespace()
+  local ok, result = pcall(log_in, tls, namespace, obj.spec.serviceAccount, obj.spec.role)
+  if ok then
+    return result
+  end
+
+  local failure = result --[[@as finlua.Error]]
+  local top_folder = obj.spec.path:match "^[^/]*"
+  if failure.terminating and top_folder == namespace then
+    return log_in(tls, "finlua", "finlua", "cleanup")
+  end
+  error(failure)
 end
 
 finlua.register("example.com/vault-secret", {
@@ -26,23 +59,17 @@ finlua.register("example.com/vault-secret", {
     { resource = "serviceaccounts/token", verbs = { "create" } },
   },
   finalize = function(obj)
-    local api, namespace, spec = finlua.config.vault_url .. "/v1/", obj:get_namespace(), obj.spec
-    local pem = kube.secret("finlua", "vault-client")
-    local tls = { ca = pem["ca.crt"], certificate = pem["tls.crt"], key = pem["tls.key"] }
-    tls.server_name = finlua.config.vault_name
-
-    local ok, login, token = pcall(log_in, api, tls, namespace, spec.serviceAccount, spec.role)
-    local failure = not ok and login --[[@as finlua.Error]]
-    if failure and failure.terminating and spec.path:match "^[^/]*" == namespace then
-      login, token = log_in(api, tls, "finlua", "finlua", "cleanup")
-    elseif failure then
-      error(failure)
-    end
-
-    local url = api .. "secret/metadata/" .. spec.path:gsub("[^/]+", http.escape)
-    if http.delete(url, { tls = tls, bearer = token, expect = { 204, 403 } }).status == 403 then
-      logins:forget(login, token) -- it may have been revoked
-      return nil, "Vault does not let " .. login .. " delete " .. spec.path
+    local tls = client_tls()
+    local login = log_in_for(obj, tls)
+    local path = obj.spec.path:gsub("[^/]+", http.escape)
+    local response = http.delete(vault_url("secret/metadata/" .. path), {
+      tls = tls,
+      bearer = login.token,
+      expect = { 204, 403 },
+    })
+    if response.status == 403 then
+      logins:forget(login.name, login.token) -- it may have been revoked
+      return nil, "Vault does not let " .. login.name .. " delete " .. obj.spec.path
     end
     return true
   end,
