@@ -236,6 +236,23 @@ cluster.suite(describe, pending)("a deselection", function()
     end)
   end
 
+  it("keeps uninstall waiting, as a deletion does", function()
+    stage:start { extra = FINALIZE .. ", approval = true" }
+    stage:create "a"
+    are(1, "selected")
+    label "a"
+    are_under(1, "approval")
+    local result = stage:finlua {
+      "uninstall",
+      stage.folder,
+      "--yes",
+      "--timeout=2",
+      "--own-namespace=" .. stage.namespace,
+    }
+    assert.same({ 1, { K } }, { result.status, stage:keys "a" })
+    contains(result.stderr, stage.namespace .. "/a; see finlua status")
+  end)
+
   it("reports a replace that drops the label and the key together as lost", function()
     local engine = stage:start { extra = FINALIZE }
     stage:create "a"

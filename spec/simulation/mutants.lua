@@ -97,7 +97,12 @@ local MUTANTS = {
     "source->must_list || !selects_alike",
     "source->must_list",
   },
-  { "reads only a list's first page", "client/reflector.c", "if (ok && *next) {", "if (0) {" },
+  {
+    "reads only a list's first page",
+    "client/reflector.c",
+    "} else if (*next) {",
+    "} else if (0) {",
+  },
   {
     "skips the hourly list",
     "client/reflector.c",

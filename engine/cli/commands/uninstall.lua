@@ -142,10 +142,11 @@ local function pass(key, removes)
     for _, name in ipairs(key.names) do
       has = has or obj:has_finalizer(name)
     end
-    if has and removes and not obj:is_deleting() then
+    local is_due = has and (obj:is_deleting() or native.holding(obj, key.names) ~= nil) -- or deselected
+    if has and removes and not is_due then
       clear_later(target)
     end
-    if has and obj:is_deleting() then
+    if is_due then
       counts.deleting = counts.deleting + 1
       counts.held[counts.deleting] = counts.deleting <= MOST_NAMED and check.label(obj) or nil
     elseif has then
