@@ -7,6 +7,9 @@ local support = require "spec.support.init"
 local uv = require "luv"
 
 local K, ROUND_TRIP_MS = Stage.KEY, 100
+
+-- With FINLUA_BENCH_DIRECT set there is no link, and the figures show what the server's own work costs.
+local IS_DIRECT = os.getenv "FINLUA_BENCH_DIRECT" ~= nil
 local FEW, MANY = 10, tonumber(os.getenv "FINLUA_BENCH_OBJECTS" or 1000)
 
 -- A kubeconfig of the real server, whose bytes take half a round trip each way.
@@ -45,8 +48,8 @@ cluster.suite(describe, pending)("over a slow link", function()
   local stage, home, count, link, seconds
 
   local function time(work, command, ...)
-    local args =
-      { command, "--kubeconfig", link, "-n", stage.namespace, "--own-namespace", home, ... }
+    local args = { command, "--kubeconfig", link, "--own-namespace", home, ... }
+    args[#args + 1] = stage.namespace and "--namespace=" .. stage.namespace
     local started = support.now()
     local result = support.spawn(support.program, args):wait(1000)
     assert.equal(0, result.status, result.stdout:sub(-500) .. result.stderr:sub(-2000))
@@ -93,7 +96,7 @@ cluster.suite(describe, pending)("over a slow link", function()
 
   local function work(name, act)
     it(name, function()
-      link, seconds = slow_link(), {}
+      link, seconds = IS_DIRECT and cluster.kubeconfig or slow_link(), {}
       for _, size in ipairs { FEW, MANY } do
         stage, home, count = Stage.new(), cluster.namespace(), size
         act()
@@ -129,6 +132,31 @@ cluster.suite(describe, pending)("over a slow link", function()
     engine = start "delay = 3600"
     delete_all()
     time("restore, held objects", "restore", "--yes")
+    engine.stop()
+  end)
+
+  work("restore, each into a namespace that has gone", function()
+    local namespaces, places = cluster.admin.resource "namespaces", {}
+    stage:save(
+      "main.lua",
+      { extra = "soft_delete = 3600", select = ('selector = "of=%s"'):format(home) }
+    )
+    local engine =
+      support.daemon { stage.folder, "--kubeconfig", cluster.kubeconfig, "--own-namespace", home }
+    for i = 1, count do
+      places[i] = cluster.admin.resource("configmaps"):namespace(home .. "-" .. i)
+      namespaces:create { metadata = { name = home .. "-" .. i } }
+      places[i]:create { metadata = { name = "o", labels = { of = home }, finalizers = { K } } }
+      places[i]:delete "o"
+    end
+    engine:logs("saved as a tombstone", count, 300)
+    for i = 1, count do
+      local emptied = namespaces:delete(home .. "-" .. i) and namespaces:get(home .. "-" .. i)
+      emptied.spec.finalizers = json.array()
+      namespaces:update(emptied, { subresource = "finalize" })
+    end
+    stage.namespace = nil
+    time("restore, with namespaces", "restore", "--yes")
     engine.stop()
   end)
 

@@ -39,11 +39,14 @@ describe("offline", function()
     for _, count in ipairs { FEW, MANY } do
       local objects = {}
       for i = 1, count do
-        objects[i] = ("{ apiVersion: v1, kind: ConfigMap, metadata: { name: o%d, labels: { a: b } } }"):format(i)
+        objects[i] = ("{ apiVersion: v1, kind: ConfigMap, metadata: { name: o%d, labels: { a: b } } }"):format(
+          i
+        )
       end
       local file = support.file("o.yaml", table.concat(objects, "\n---\n"))
       local function script(extra)
-        local options = { resource = "cm", select = 'selector = "a=b"', body = "return true", extra = extra }
+        local options =
+          { resource = "cm", select = 'selector = "a=b"', body = "return true", extra = extra }
         return support.file("s.lua", Stage.script({}, options))
       end
       local function try(work, extra, ...)
@@ -72,7 +75,8 @@ cluster.suite(describe, pending)("on a server", function()
     for _, count in ipairs { FEW, MANY } do
       local stage, home = Stage.new(), cluster.namespace()
       local function command(work, ...)
-        local args = { "--kubeconfig", cluster.kubeconfig, "-n", stage.namespace, "--own-namespace", home }
+        local args =
+          { "--kubeconfig", cluster.kubeconfig, "-n", stage.namespace, "--own-namespace", home }
         time(work, count, table.move(args, 1, #args, select("#", ...) + 1, { ... }))
       end
       local function each(act)
@@ -82,7 +86,13 @@ cluster.suite(describe, pending)("on a server", function()
       end
       local engine
       local function start(extra)
-        engine = stage:start({ extra = extra, body = "return true" }, nil, "--own-namespace", home, "--name=e")
+        engine = stage:start(
+          { extra = extra, body = "return true" },
+          nil,
+          "--own-namespace",
+          home,
+          "--name=e"
+        )
       end
       local function serve(work, act, line)
         local function cpu()
@@ -96,7 +106,8 @@ cluster.suite(describe, pending)("on a server", function()
 
       each(function(name, i)
         local id = { ["id.finlua/ConfigMap"] = ("%08x-0000-4000-8000-%012x"):format(count, i) }
-        local metadata = { name = name, labels = { managed = "yes" }, finalizers = { K }, annotations = id }
+        local metadata =
+          { name = name, labels = { managed = "yes" }, finalizers = { K }, annotations = id }
         stage.objects:create { metadata = metadata, data = { text = ("x"):rep(1000) } }
       end)
       start("soft_delete = 3600, " .. INVENTORY:format(count, stage.namespace))

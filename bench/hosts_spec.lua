@@ -14,12 +14,16 @@ describe("a host", function()
 
   it("calls the engine", function()
     local folder = support.folder()
-    assert(os.execute(support.fill(
-      [[export PKG_CONFIG_PATH="$LIBRARY/pkgconfig" CGO_ENABLED=1 &&
+    assert(
+      os.execute(
+        support.fill(
+          [[export PKG_CONFIG_PATH="$LIBRARY/pkgconfig" CGO_ENABLED=1 &&
       cc -O2 -o "$FOLDER/c" "$HOSTS"call.c $(pkg-config --cflags --libs finlua) &&
       go build -C "$EXAMPLE"go -buildvcs=false -o "$FOLDER/go" "$HOSTS"call.go]],
-      { LIBRARY = LIBRARY, FOLDER = folder, HOSTS = HOSTS, EXAMPLE = EXAMPLE }
-    )))
+          { LIBRARY = LIBRARY, FOLDER = folder, HOSTS = HOSTS, EXAMPLE = EXAMPLE }
+        )
+      )
+    )
     for fields, times in pairs { [20] = 3000, [2000] = 200 } do
       local obj, of_c = support.configmap("a", { "example.com/k" }), nil
       obj.metadata.deletionTimestamp, obj.data = "2026-01-01T00:00:00Z", {}
@@ -40,7 +44,14 @@ describe("a host", function()
         local none, many = measure(command(0), command(times))
         local each = 1e6 * (many.cpu - none.cpu) / times
         of_c = of_c or each
-        print(("%-6s a call, %4d fields: %6.0f us of CPU  ratio to C %.1f"):format(host[1], fields, each, each / of_c))
+        print(
+          ("%-6s a call, %4d fields: %6.0f us of CPU  ratio to C %.1f"):format(
+            host[1],
+            fields,
+            each,
+            each / of_c
+          )
+        )
       end
     end
   end)
@@ -56,13 +67,19 @@ describe("a host", function()
           local args = { "-bail", "-cmd", ".timeout 30000", "uploads.db" }
           return support.run("sqlite3", args, { cwd = folder, stdin = text }).stdout
         end
-        sql(support.read(EXAMPLE .. "schema.sql") .. ([[INSERT INTO uploads (name, path, deleted_at)
-          SELECT value, value, CURRENT_TIMESTAMP FROM generate_series(1, %d)]]):format(count))
+        sql(
+          support.read(EXAMPLE .. "schema.sql")
+            .. ([[INSERT INTO uploads (name, path, deleted_at)
+          SELECT value, value, CURRENT_TIMESTAMP FROM generate_series(1, %d)]]):format(
+              count
+            )
+        )
         local started = support.now()
         local service = support.spawn(command[1], { command[2] }, { cwd = folder, env = ENV })
         support.eventually(function()
           uv.sleep(20)
-          return assert(not service.status, service:log()) and sql "SELECT 1 FROM uploads LIMIT 1" == ""
+          return assert(not service.status, service:log())
+            and sql "SELECT 1 FROM uploads LIMIT 1" == ""
         end, 300)
         local stat = support.read(("/proc/%d/stat"):format(service.pid))
         local user, system = stat:match("%)" .. (" %S+"):rep(11) .. " (%d+) (%d+)")

@@ -56,7 +56,8 @@ static bool make_id(fl_step *step, const fl_steps *steps, const char *name, cons
     const fl_json *journal = steps->journal;
     const fl_selection selection = fl_selection_read(steps->object, steps->names);
     fl_auto_buf text = {0}, digest = {0};
-    char *at = step->id;
+    const char *hex = "0123456789abcdef";
+    char *at = step->id; /* which is zeroed */
 
     fl_buf_printf(&text, "%s\n%s\n%s\n%" PRId64, fl_json_get_string(journal, "uid"),
                   fl_json_get_string(journal, "key"), name, fl_json_get_int(entry, "forgets"));
@@ -65,11 +66,13 @@ static bool make_id(fl_step *step, const fl_steps *steps, const char *name, cons
     const bool ok = (!text.failed || fl_no_memory(err)) &&
                     fl_digest(&digest, "SHA256", text.data, text.size, err);
     for (int i = 0; ok && i < 16; i++) {
-        const unsigned byte = (unsigned char)digest.data[i];
+        const unsigned plain = (unsigned char)digest.data[i];
+        const unsigned byte = i == 6 ? 0x40 | plain % 16 : i == 8 ? 0x80 | plain % 64 : plain;
 
         if (i >= 4 && i <= 10 && i % 2 == 0)
             *at++ = '-';
-        at += snprintf(at, 3, "%02x", i == 6 ? 0x40 | byte % 16 : i == 8 ? 0x80 | byte % 64 : byte);
+        *at++ = hex[byte / 16];
+        *at++ = hex[byte % 16];
     }
     return ok;
 }
@@ -155,7 +158,7 @@ bool fl_step_begin(fl_steps *steps, const char *name, fl_step *step, fl_error *e
                       .why = fl_json_get_string(entry, "why"),
                       .is_repeated = entry || steps->may_have_run || steps->history->resets,
                       .saw_404 = fl_json_is_true(fl_json_get(entry, "saw404")),
-                      .is_of_other_code = !is_signed_by_this_code(steps, entry)};
+                      .is_of_other_code = !entry || !is_signed_by_this_code(steps, entry)};
     for (fl_went_by by = FL_BY_UID; by < FL_COUNT(WENT_BY); by++)
         if (strcmp(fl_json_get_string(entry, "by"), WENT_BY[by]) == 0)
             step->went_by = by;

@@ -149,6 +149,8 @@ void fl_trace_change(void *log, fl_event_type type, const fl_json *old, const fl
 {
     fl_auto_buf label = {0}, line = {0};
 
+    if (!((fl_log *)log)->sink)
+        return; /* as in each run of --crash */
     if (fl_text_equal(fl_meta_string(object, FL_META_namespace), FL_OFFLINE_HOME))
         return; /* the engine's own lines tell of its tombstones */
     fl_meta_label(&label, object);

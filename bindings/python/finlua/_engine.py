@@ -401,11 +401,13 @@ class Engine:
 
     def _log(self, _: None, pointer: Any) -> None:
         record = pointer.contents
+        level = logging.INFO + 10 * record.level
+        if not self._logger.isEnabledFor(level):
+            return
         about = {name: text(getattr(record, name)) for name in ("key", "object", "uid")}
         prefix = (f"[{about['key']}] " if about["key"] else "") + (
             f"{about['object']}: " if about["object"] else ""
         )
-        level = logging.INFO + 10 * record.level
         self._logger.log(level, "%s%s", prefix, text(record.message), extra={"finlua": about})
 
 
