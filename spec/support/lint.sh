@@ -3,7 +3,7 @@
 
 GO_FOLDERS=(spec/reference examples/embed/go examples/embed/sqlite/go bindings/go bench)
 LUA_FOLDERS=(bench bindings engine scripts examples spec)
-PYTHON_FILES=(bindings/python examples/embed/*.py examples/embed/sqlite/*.py bench/*.py spec/support/botocore_check.py spec/doors/with_kopf.py)
+PYTHON_FILES=(bindings/python examples/embed/*.py examples/embed/sqlite/*.py bench/*.py bench/hosts/*.py spec/support/botocore_check.py spec/doors/with_kopf.py)
 
 sources() { find engine bindings spec examples -type f -name "$1" | sort; }
 
@@ -69,7 +69,7 @@ lint() {
     check ruff ruff check --no-cache "${PYTHON_FILES[@]}"
     check "ruff format" ruff format --no-cache --check --line-length 100 "${PYTHON_FILES[@]}"
     check mypy mypy --strict --cache-dir /dev/null --python-executable "$TOOLS/kopf/bin/python" \
-      bindings/python/finlua examples/embed/*.py examples/embed/sqlite/*.py bench/*.py
+      bindings/python/finlua examples/embed/*.py examples/embed/sqlite/*.py bench/*.py bench/hosts/*.py
   else
     skip "ruff and mypy: put them on the PATH, or install micromamba or conda"
   fi

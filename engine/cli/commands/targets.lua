@@ -119,10 +119,9 @@ end
 
 ---Acts on the named objects, those of the named kinds, or with neither on all; and on the same
 ---tombstones. It acts on many side by side, and `take` gets each result that is not nil, in order.
----@generic R
 ---@param leases finlua.Leases
----@param act fun(target: finlua.Target, is_named: boolean?): R?
----@param take fun(result: R)
+---@param act fun(target: finlua.Target, is_named: boolean?): table?
+---@param take fun(result: table)
 ---@param takes_live boolean? The command acts on objects that are not deleted too.
 ---@return integer # how many named objects do not exist
 function targets.each(leases, act, take, takes_live)

@@ -29,7 +29,7 @@ local AT_ONCE = math.ceil(QPS > 0 and math.min(QPS, 64) or 64)
 ---finished, and then the error of the earliest item is raised.
 ---@generic T, R
 ---@param items T[]
----@param work fun(item: T): R
+---@param work fun(item: T): R?
 ---@return R[] # at the places of their items
 function batch.map(items, work)
   local results, begun, failed, problem = {}, 0, nil, nil
