@@ -69,8 +69,15 @@ databases.or_pending(describe, pending)("databases", function()
     local pg = databases.postgres()
     pg.sql [[CREATE TABLE files AS SELECT i AS id, 'tenants/' || md5(i::text) AS path,
       i % 2 = 0 AS is_kept, now() - i * interval '1 s' AS made FROM generate_series(1, 500000) i]]
-    for _, count in ipairs { 1000, 100000, 500000 } do
-      local sql = "SELECT * FROM files LIMIT " .. count
+    for _, case in ipairs {
+      { 1000, "*" },
+      { 100000, "*" },
+      { 100000, "id, right(path, 10)" },
+      { 100000, "*, id + 1 AS a, id + 2 AS b, id + 3 AS c, id + 4 AS d, id + 5 AS e" },
+      { 500000, "*" },
+    } do
+      local count, columns = table.unpack(case)
+      local sql = ("SELECT %s FROM files LIMIT %d"):format(columns, count)
       local body = [[local db = require("finlua.postgres").connect {
         host = "127.0.0.1", port = %d, user = "admin", password = %q, max_reply = 1e8 }
         assert(#db:query %q == %d)]]
@@ -78,7 +85,7 @@ databases.or_pending(describe, pending)("databases", function()
         try(body:format(pg.port, databases.PASSWORD, sql, count), "--live"),
         { "psql", "-XAt", pg.conninfo .. "postgres", "-c", sql }
       )
-      compare(("CPU for %d rows, beside psql, s"):format(count), a.cpu, b.cpu)
+      compare(("CPU for %d rows of %.20s, beside psql, s"):format(count, columns), a.cpu, b.cpu)
       compare("  anonymous memory, MiB", a.anonymous, b.anonymous)
       compare("  RSS, MiB", a.rss, b.rss)
     end

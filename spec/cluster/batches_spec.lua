@@ -98,6 +98,21 @@ cluster.suite(describe, pending)("a command on many objects", function()
     end
   end)
 
+  it("shows its progress on a terminal", function()
+    function proxy.intercept(request)
+      return request.method == "PATCH" and proxy.delay(request, 0.5)
+    end
+    delete_all()
+    local line = ("%s retry %s cm -n %s --kubeconfig %s"):format(
+      support.program,
+      K,
+      stage.namespace,
+      proxy.kubeconfig
+    )
+    local shown = support.run("script", { "-qec", line, "/dev/null" }, { env = { TERM = "xterm" } })
+    support.contains(shown.stdout, "... done with 1 object\r\27[K")
+  end)
+
   it("stops at a refusal, and says which object had it", function()
     stage:save "main.lua"
     function proxy.intercept(request)
