@@ -8,6 +8,7 @@
 typedef struct worker {
     lua_State *thread;     /* NULL once it has returned */
     fl_operation *awaited; /* its own stack keeps that alive */
+    bool is_cut_off;       /* its slice ended in the middle of its code */
 } worker;
 
 static bool can_go_on(const worker *w)
@@ -22,8 +23,10 @@ static void resume(lua_State *L, worker *w)
     int results;
     const int status = lua_resume(w->thread, L, 0, &results);
 
+    w->is_cut_off = false;
     if (status == LUA_YIELD) {
         w->awaited = platform->scope->awaited;
+        w->is_cut_off = !w->awaited;
         platform->scope->awaited = NULL;
         platform->suspending = false;
     } else if (status == LUA_OK) {
@@ -31,6 +34,28 @@ static void resume(lua_State *L, worker *w)
     } else {
         lua_xmove(w->thread, L, 1);
         lua_error(L);
+    }
+}
+
+/* Workers share tables, so no other may run while one is cut off. */
+static void run_workers(lua_State *L, worker *workers, size_t count)
+{
+    size_t first = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        worker *w = &workers[i];
+
+        first = w->is_cut_off ? i : first;
+        if (w->awaited && w->thread && w->awaited->follows_any)
+            w->awaited->ready = true; /* it has workers of its own */
+    }
+    for (size_t i = 0; i < count; i++) {
+        worker *w = &workers[(first + i) % count];
+
+        if (can_go_on(w))
+            resume(L, w);
+        if (w->is_cut_off)
+            return;
     }
 }
 
@@ -43,12 +68,7 @@ static int take_turns(lua_State *L, int status, lua_KContext index)
     bool is_over = true, must_wait = true;
 
     (void)status;
-    for (worker *w = workers; w < workers + count; w++) {
-        if (w->awaited && w->thread && w->awaited->follows_any)
-            w->awaited->ready = true; /* it has workers of its own */
-        if (can_go_on(w))
-            resume(L, w);
-    }
+    run_workers(L, workers, count);
     for (const worker *w = workers; w < workers + count; w++) {
         is_over = is_over && !w->thread;
         must_wait = must_wait && !can_go_on(w);
@@ -62,8 +82,8 @@ static int take_turns(lua_State *L, int status, lua_KContext index)
     return lua_yieldk(L, 0, index, take_turns);
 }
 
-/* side_by_side(count, work) calls `work` that many times, and returns when all have. While one call
- * waits, the others go on. An error is raised at once, and leaves them where they are. */
+/* side_by_side(count, work) calls `work` that many times, and returns when all have. Only while one
+ * call waits do the others go on. An error is raised at once, and leaves them where they are. */
 static int side_by_side(lua_State *L)
 {
     const int count = (int)luaL_checkinteger(L, 1);

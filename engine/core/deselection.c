@@ -73,7 +73,7 @@ bool fl_is_let_go(const fl_finalizer *finalizer, const fl_json *object)
     if (!fl_meta_is_deleting(object))
         return was_seen_out && record.hash == fl_selection_hash(finalizer);
     if (record.hash != fl_selection_hash(finalizer) || record.resume_after_ms ||
-        fl_has_begun(object, finalizer->names))
+        fl_has_begun(object, finalizer->names) || fl_held_is_past_pause(object, finalizer->names))
         return false;
     return (was_seen_out && finalizer->runner->when) ||
            ((was_seen_out || record.state == FL_SELECTION_SELECTED) && finalizer->selector &&

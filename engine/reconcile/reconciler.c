@@ -149,9 +149,7 @@ static void serve(arrival *a)
 
     if (!slot->finalizer || !fl_finalizer_keeps_like(slot->finalizer, a->finalizer))
         fl_home_list_again(slot->reconciler->home);
-    if (!a->finalizer->on_deselect || slot->selection != fl_selection_hash(a->finalizer))
-        slot->edit_seen_at = slot->resume_after = 0;
-    slot->selection = a->finalizer->on_deselect ? fl_selection_hash(a->finalizer) : 0;
+    fl_holds_note_selection(slot, a->finalizer);
     fl_protect_stop(slot);
     fl_bindings_adopt(&a->bindings, slot, a->finalizer);
     fl_finalizer_retain(a->finalizer);

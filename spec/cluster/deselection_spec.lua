@@ -236,6 +236,17 @@ cluster.suite(describe, pending)("a deselection", function()
     end)
   end
 
+  it("cleans up under release if the label goes only after the deletion", function()
+    stage:start { extra = 'on_deselect = "release", delay = 2' }
+    stage:create "a"
+    are(1, "selected")
+    stage.objects:delete "a"
+    are_under(1, "delay")
+    label "a"
+    stage:is_gone "a"
+    assert.equal(1, #stage.service.requests)
+  end)
+
   it("keeps uninstall waiting, as a deletion does", function()
     stage:start { extra = FINALIZE .. ", approval = true" }
     stage:create "a"

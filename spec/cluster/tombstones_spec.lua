@@ -68,6 +68,7 @@ cluster.suite(describe, pending)("a tombstone", function()
     bury "b"
     contains(finlua(0, "status"), K .. " has 2 tombstones, the first due in 2")
     contains(finlua(0, "status", "cm/a"), "finlua restore configmap/a --uid=" .. a)
+    contains(finlua(0, "resume", K), "2 more tombstones of " .. K .. " will be cleaned up when due")
     assert.equal(2, json.decode(stage:finlua({ "status", "-o", "json" }).stdout).tombstones[1].count)
     contains(engine.metrics(), ('finlua_tombstones{key="%s"} 2'):format(K))
     contains(finlua(1, "uninstall", stage.folder, "--own-namespace", home, "--yes"), "2 tombstones")

@@ -506,7 +506,7 @@ local MUTANTS = {
   },
   {
     "deselect: takes a resume for an earlier typo's",
-    "reconcile/reconciler.c",
+    "reconcile/holds/holds.c",
     "slot->edit_seen_at = slot->resume_after = 0;",
     "slot->edit_seen_at = 1;",
   },

@@ -151,12 +151,19 @@ return function()
     end
   end
   cluster.each(wanted, reach and reach.namespaces or {}, visit)
+  local later = 0
   for _, target in ipairs(targets.tombstones(leases, key)) do
     local tombstone = assert(target.tombstone)
     local is_due = time.deletion_age(target.obj) >= tombstone.header.period or hold_of(target, names)
     if is_due and list.has(homes, tombstone.home.name) then
       visit(target)
+    elseif list.has(homes, tombstone.home.name) then
+      later = later + 1
     end
+  end
+  if later > 0 then
+    local text = "%s of %s will be cleaned up when due, unless restored; see finlua restore"
+    command.warn(text, command.count(later, "more tombstone"), key)
   end
 
   -- A brake holds even if its pause cannot be written, and then only the objects say so.

@@ -140,6 +140,15 @@ static bool pause_for_edit(fl_slot *slot)
     return true;
 }
 
+void fl_holds_note_selection(fl_slot *slot, const fl_finalizer *finalizer)
+{
+    const int64_t selection = finalizer->on_deselect ? fl_selection_hash(finalizer) : 0;
+
+    if (selection != slot->selection)
+        slot->edit_seen_at = slot->resume_after = 0;
+    slot->selection = selection;
+}
+
 /* Nothing waits for a resume once a person has approved it. The record may be from an earlier time
  * with the same typo, so a resume counts only if this engine has seen the edit before it. */
 static void note_edit(fl_slot *slot, const fl_json *object)

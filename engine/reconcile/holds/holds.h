@@ -24,4 +24,7 @@ void fl_holds_review_all(fl_reconciler *reconciler);
  * more to do than to start an attempt. `object` may be NULL. */
 void fl_holds_apply(fl_task *task, const fl_json *object);
 
+/* The slot is about to serve this version. With another selection, no earlier resume counts. */
+void fl_holds_note_selection(fl_slot *slot, const fl_finalizer *finalizer);
+
 #endif

@@ -122,7 +122,7 @@ static bool add_scan(fl_protection *p, const fl_binding *binding, const char *na
                                     .namespace = *namespace ? s->namespace : NULL,
                                     .metadata_only = true,
                                     .detail = FL_BRIEF,
-                                    .sieve = {sift, p},
+                                    .sieve = {.keeps = sift, .context = p},
                                     .skips_unusable = true,
                                     .priority = FL_PRIORITY_KEYS},
                           .item = on_scanned,
