@@ -10,6 +10,7 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE finlua_static PkgConfig::CMOCKA)
 endforeach()
 target_link_libraries(tables_test PRIVATE sqlite3)
+target_include_directories(workers_test SYSTEM PRIVATE ${LUA_INCLUDE_DIRS})
 
 # Runs busted. Unlike the system's lua5.4, it can load a module built with sanitizers.
 add_executable(spec_lua support/lua.c)
