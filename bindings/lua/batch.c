@@ -113,6 +113,7 @@ static fl_request request_of(const fl_json *given)
                                 : strcmp(verb, "patch") == 0  ? FL_PATCH
                                 : strcmp(verb, "delete") == 0 ? FL_DELETE
                                                               : FL_GET,
+                        .continue_token = fl_json_get_optional(given, "continue"),
                         .resource = fl_json_get_string(given, "resource"),
                         .namespace = fl_json_get_optional(given, "namespace"),
                         .name = fl_json_get_optional(given, "name"),

@@ -9,6 +9,7 @@ local batch = {}
 ---@class finlua.BatchRequest
 ---@field verb? "create"|"patch"|"delete" A get without one.
 ---@field limit? integer Makes it a list, of that many at most.
+---@field continue? string
 ---@field resource string
 ---@field namespace? string
 ---@field name? string

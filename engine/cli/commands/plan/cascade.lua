@@ -10,6 +10,7 @@ local list = require "finlua.internal.list"
 ---@class finlua.Doomed
 ---@field target finlua.Target
 ---@field cascade finlua.Cascade
+---@field contents finlua.Target[] As `cascade.contents` gives them.
 ---@field parent? finlua.Target What it goes with.
 ---@field is_gone? boolean
 ---@field is_refused? boolean
@@ -74,18 +75,21 @@ end
 ---@param how finlua.Cascade
 ---@param parent finlua.Target?
 local function delete(play, target, how, parent)
-  local doomed =
-    { target = target, cascade = target.kind.name == CRDS and "background" or how, parent = parent }
-  doomed.is_refused = not (
-      parent
-      and parent.kind.name == CRDS
-      and parent.obj:get_name() == target.kind.name
-    ) and play.facts.is_refused(target)
+  local doomed = {
+    target = target,
+    cascade = target.kind.name == CRDS and "background" or how,
+    parent = parent,
+    contents = cascade.contents(target),
+  }
+  local is_past_admission = parent
+    and parent.kind.name == CRDS
+    and parent.obj:get_name() == target.kind.name
+  doomed.is_refused = not is_past_admission and play.facts.is_refused(target) or nil
   play.doomed[target], play.order[#play.order + 1], play.left[#play.left + 1] =
     doomed, doomed, doomed
   if not doomed.is_refused then
     play.owners[#play.owners + 1] = census.by("owner", target.obj.metadata.uid)[1] and doomed
-    play.containers[#play.containers + 1] = cascade.contents(target)[1] and doomed
+    play.containers[#play.containers + 1] = doomed.contents[1] and doomed
   end
 end
 
@@ -146,8 +150,8 @@ end
 ---@param doomed finlua.Doomed
 ---@return boolean
 local function can_go(play, doomed)
-  for _, target in ipairs(cascade.contents(doomed.target)) do
-    if not cascade.is_gone(play, target) then
+  for i = 1, #doomed.contents do
+    if not cascade.is_gone(play, doomed.contents[i]) then
       return false
     end
   end

@@ -9,7 +9,7 @@ local list = require "finlua.internal.list"
 
 local census = {}
 
-local FIRST_PAGE = 200 -- objects
+local PAGE = 500 -- objects
 
 ---@type table<string, finlua.Target>
 local by_uid = {}
@@ -51,38 +51,44 @@ function census.add(target)
   return by_uid[metadata.uid]
 end
 
----Most kinds have few objects or none, so all are asked side by side for a first page.
----@param all finlua.Kind[]
+---Reads the kinds side by side, a page of each at a time.
+---@param open finlua.Kind[]
 ---@param namespace string
----@return finlua.Kind[] # those that have more, or could not be read
-local function read_small(all, namespace)
-  local large = {}
-  batch.each(all, function(kind)
-    return {
-      limit = FIRST_PAGE,
-      resource = kinds.full_name(kind),
-      namespace = namespace,
-      metadata_only = true,
-    }
-  end, function(kind, page)
-    local is_all = page and (page.metadata.continue or "") == ""
-    for _, item in ipairs(is_all and type(page.items) == "table" and page.items or census.NONE) do
-      census.add { obj = setmetatable(item, native.object_metatable), kind = kind }
-    end
-    large[#large + 1] = not is_all and kind or nil
-  end)
-  return large
+---@return finlua.Kind[] # those of which a page has failed
+local function read_pages(open, namespace)
+  local failed, tokens = {}, {}
+  while open[1] do
+    local asked = open
+    open = {}
+    batch.each(asked, function(kind)
+      return {
+        limit = PAGE,
+        continue = tokens[kind],
+        resource = kinds.full_name(kind),
+        namespace = namespace,
+        metadata_only = true,
+      }
+    end, function(kind, page)
+      for _, item in ipairs(page and page.items or census.NONE) do
+        census.add { obj = setmetatable(item, native.object_metatable), kind = kind }
+      end
+      tokens[kind] = page and page.metadata.continue
+      failed[#failed + 1] = not page and kind or nil
+      open[#open + 1] = (tokens[kind] or "") ~= "" and kind or nil
+    end)
+  end
+  return failed
 end
 
 ---What is in a namespace can own only what is there too, while any other object can own anything.
 ---@param namespace string
 function census.read(namespace)
   if not is_read[""] and not is_read[namespace] then
-    local wanted = read_small(cluster.kinds(namespace ~= "" or nil), namespace)
+    local again = read_pages(cluster.kinds(namespace ~= "" or nil), namespace)
     is_read[namespace] = true
     list.include(
       census.unread,
-      cluster.each(wanted, { namespace ~= "" and namespace or nil }, census.add)
+      cluster.each(again, { namespace ~= "" and namespace or nil }, census.add)
     )
   end
 end

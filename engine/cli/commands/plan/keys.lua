@@ -18,6 +18,7 @@ local keys = {}
 local forecasts = {} ---@type table<finlua.Target, finlua.Forecast[]>
 
 local STUCK_SECONDS = 120
+local WAITS_WITHOUT_KEYS = { namespaces = true, pods = true }
 
 -- The cascade decides about these.
 local OF_CASCADE = { "orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io" }
@@ -145,12 +146,10 @@ end
 ---@param target finlua.Target
 ---@return finlua.Forecast[]
 local function foresee(target)
-  local name, has_keys = target.kind.name, target.obj.metadata.finalizers
+  local name = target.kind.name
   local found = name == "namespaces" and foresee_namespace(target)
-    or name == "pods" and { foresee_kubelet(target) }
-    or has_keys and {}
-    or census.NONE
-  if not has_keys then
+    or { name == "pods" and foresee_kubelet(target) or nil }
+  if not target.obj.metadata.finalizers then
     return found
   end
   for _, holder in ipairs(world.entry(target).finalizers) do
@@ -176,6 +175,9 @@ end
 ---@param target finlua.Target
 ---@return finlua.Forecast[]
 function keys.of(target)
+  if not target.obj.metadata.finalizers and not WAITS_WITHOUT_KEYS[target.kind.name] then
+    return census.NONE
+  end
   forecasts[target] = forecasts[target] or foresee(target)
   return forecasts[target]
 end
@@ -184,7 +186,7 @@ end
 ---@param claim finlua.Target
 ---@return finlua.Target?
 function keys.reclaimed(claim)
-  local volume = storage.volume_of(claim)
+  local volume = claim.kind.name == "persistentvolumeclaims" and storage.volume_of(claim)
   if not volume then
     return nil
   end

@@ -107,8 +107,8 @@ local function merge(plays, result)
   local function add(target, parent)
     if not result.fates[target] then
       local fate = fate_in(plays[1], target)
-      for _, play in ipairs(plays) do
-        fate = fate_in(play, target) == fate and fate or "unsure"
+      for i = 2, #plays do
+        fate = fate_in(plays[i], target) == fate and fate or "unsure"
       end
       result.targets[#result.targets + 1], result.fates[target], result.parents[target] =
         target, fate, parent
@@ -226,7 +226,7 @@ function outcome.of(named, how)
     later = {},
     destroyed = 0,
   }
-  merge(plays, result)
+  merge(list.include({}, plays), result)
   add_later(result, named, how, facts)
   return result
 end

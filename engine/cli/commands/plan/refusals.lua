@@ -62,15 +62,18 @@ end
 ---@param take fun(target: finlua.Target, failure: finlua.BatchFailure?): finlua.Reason|false
 ---@return boolean # whether a new one is refused
 local function try(targets, answers, fields, take)
-  local new = list.filter(targets, function(target)
-    return answers[target] == nil
-  end)
-  local tried, stand_in, by_likeness, is_refused = {}, {}, {}, false
-  for _, target in ipairs(new) do
+  local new = next(answers)
+      and list.filter(targets, function(target)
+        return answers[target] == nil
+      end)
+    or targets
+  local tried, stand_ins, by_likeness, is_refused = {}, {}, {}, false
+  for i, target in ipairs(new) do
     local text = #new > MOST_TRIED and likeness(target) or target
-    by_likeness[text] = by_likeness[text] or target
-    stand_in[target], tried[#tried + 1] =
-      by_likeness[text], by_likeness[text] == target and target or nil
+    if not by_likeness[text] then
+      by_likeness[text], tried[#tried + 1] = target, target
+    end
+    stand_ins[i] = by_likeness[text]
   end
   batch.each(tried, function(target)
     local request, obj = fields(target), target.obj
@@ -81,8 +84,8 @@ local function try(targets, answers, fields, take)
     answers[target] = take(target, failure)
     is_refused = is_refused or answers[target] ~= false
   end)
-  for _, target in ipairs(new) do
-    answers[target] = answers[stand_in[target]]
+  for i, target in ipairs(new) do
+    answers[target] = answers[stand_ins[i]]
   end
   return is_refused
 end

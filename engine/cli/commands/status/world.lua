@@ -24,7 +24,7 @@ local MOST_GETS = 10 -- of Pods in one namespace, before they are listed
 ---@field nodes table<string, finlua.Node> What that has given, by UID.
 local world = {}
 
-local cache, scan_count
+local cache, entries, scan_count
 local scans ---@type table<string, finlua.Contents> By namespace; "" is all that is in none.
 local dependents ---@type table<string, finlua.Target[]> By the UID of their owner.
 local everywhere ---@type finlua.Kind[]? Those that could not be read, once all kinds are scanned in all namespaces.
@@ -32,7 +32,7 @@ local everywhere ---@type finlua.Kind[]? Those that could not be read, once all 
 ---Begins a look, and forgets the last.
 function world.begin()
   world.nodes, cluster.unread = {}, json.array()
-  cache, scans, scan_count, dependents, everywhere = {}, {}, 0, {}, nil
+  cache, entries, scans, scan_count, dependents, everywhere = {}, {}, {}, 0, {}, nil
 end
 
 ---Gives what `make` does with the further arguments, and calls that once for each id.
@@ -136,11 +136,9 @@ end
 ---@param target finlua.Target
 ---@return table
 function world.entry(target)
-  return world.once(
-    "entry " .. (target.tombstone and target.tombstone.name or target.obj:get_uid()),
-    holders.describe,
-    target.obj
-  )
+  local id = target.tombstone and target.tombstone.name or target.obj:get_uid()
+  entries[id] = entries[id] or holders.describe(target.obj)
+  return entries[id]
 end
 
 ---@return finlua.Leases
