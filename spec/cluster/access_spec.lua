@@ -323,6 +323,7 @@ cluster.suite(describe, pending)("getting in", function()
       local body = ("cd %s; if [ -e ran ]; then cat 2; else cat 1; fi; echo >>ran"):format(folder)
       local code = ("for _ = 1, 3 do print(%s.username) end"):format(WHOAMI)
       local result = support.finlua { "eval", "-e", code, table.unpack(with(nil, plugin(body))) }
+      assert.equal(0, result.status, result.stderr)
       return { result.stdout, #support.read(folder .. "/ran") }
     end
 

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/timestamp.h"
 #include "simulation.h"
 
@@ -140,11 +141,18 @@ void others_show(engine *e, const fl_request *request, const fl_json *shown, boo
                                         : shown;
     char name[FL_PAUSE_NAME_SIZE];
 
-    if (request->kind != e->world->lease_kind ||
-        (is_list ? request->resource_version != NULL : request->verb != FL_WATCH))
+    if (request->kind != e->world->lease_kind || (is_list && request->resource_version))
         return;
     fl_pause_annotation(name, FL_STOP_PREFIX, "default");
     const char *stop = fl_json_get_string(fl_meta_get(lease, FL_META_annotations), name);
+
+    /* A read of the Lease can show the end of a stop before the watch does. */
+    if (!is_list && request->verb != FL_WATCH) {
+        if (fl_text_equal(request->name, FL_PAUSES_LEASE) &&
+            (!*stop || strstr(stop, "\"untilMs\":1}")))
+            e->sight.stop_since = 0;
+        return;
+    }
 
     /* A list counts once its watch has opened, which only an event is sure to follow. */
     if (request->label_selector)
