@@ -25,6 +25,7 @@ struct fl_session {
     fl_link waiting; /* the exchanges that wait for the credential plugin */
 
     fl_limiter limiter;
+    double closing_until; /* the server has sent a 401, and so is closing that connection */
     fl_sighting time;
     fl_complaint warning;
 };
@@ -43,7 +44,7 @@ typedef struct exchange {
     char *url, *headers, *body;
     double timeout;
     unsigned retries, generation;
-    bool renewed, is_final, is_open;
+    bool renewed, was_cut_off, is_final, is_open;
 } exchange;
 
 static void cancel(fl_call *call)
@@ -170,6 +171,15 @@ static void on_done(void *context, const fl_error *err, const fl_http_reply *rep
     x->transfer = NULL;
     note_answer(x, reply);
     count(x, err ? 0 : reply->status);
+    const double now = fl_clock_now(s->options.clock);
+    if (!err && reply->status == 401)
+        s->closing_until = now + 1;
+    if (err && now < s->closing_until && !x->was_cut_off && !x->handler.data && !x->strainer &&
+        strcmp(x->method, "GET") == 0) {
+        x->was_cut_off = true;
+        schedule(x, 0);
+        return;
+    }
     if (err) {
         fl_error told = *err;
 
@@ -186,7 +196,7 @@ static void on_done(void *context, const fl_error *err, const fl_http_reply *rep
         schedule(x, delay);
     } else {
         if (delay >= 0)
-            s->limiter.quiet_until = fl_clock_now(s->options.clock) + delay;
+            s->limiter.quiet_until = now + delay;
         pass_on_warning(x, reply);
         finish(x, NULL, reply);
     }

@@ -336,7 +336,11 @@ cluster.suite(describe, pending)("getting in", function()
           as "bob"
         )
       )
-      assert.same({ ("bob\n"):rep(3), 2 }, runs({ token = "revoked" }, as "bob"))
+
+      -- The server then closes the connection, which now and then cuts another request off.
+      for _ = 1, 40 do
+        assert.same({ ("bob\n"):rep(3), 2 }, runs({ token = "revoked" }, as "bob"))
+      end
     end)
 
     it("stays responsive while it runs, and passes on its prompt", function()
