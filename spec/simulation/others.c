@@ -154,6 +154,12 @@ void others_show(engine *e, const fl_request *request, const fl_json *shown, boo
         return;
     }
 
+    /* An engine that has stood by has forgotten its successes, as after a change of leader. */
+    if (request->label_selector && !lease && e->sight.rival_since > 0)
+        for (unsigned uid = 0; uid < e->world->born; uid++)
+            for (unsigned key = 0; key < KEYS; key++)
+                e->efforts[uid][key].remembered = 0;
+
     /* A list counts once its watch has opened, which only an event is sure to follow. */
     if (request->label_selector)
         note(&e->sight.rival_since, lease && (!is_list || e->sight.rival_since > 0), now);
