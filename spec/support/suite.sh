@@ -254,6 +254,7 @@ run_programs() {
 run_computations() {
   renice -n 19 -p "$BASHPID" >/dev/null
   suite "the simulation" build/spec/simulate 1 20000
+  suite "the simulation of a label that goes again during a read" build/spec/simulate 198797 1
   suite "the simulation, sanitized" build-sanitize/spec/simulate 20001 300
   suite "allocation failures" build/spec/starve 11
   suite "allocation failures, sanitized" build-sanitize/spec/starve 97

@@ -110,10 +110,12 @@ bool fl_run_turns_back(fl_run *run)
         fl_run_fail(run, "tell whether it is selected", &err);
         return true;
     }
-    if (is_selected)
+
+    /* An event during the read may have shown that it has left again, and no other would come. */
+    if (is_selected && !run->is_outdated)
         fl_task_end(run->task, FL_END_REVIVED);
-    else if (has_come_back(fl_task_slot(run->task), run->task->node.key))
-        fl_task_rest(run->task, FL_REST_WAIT, 1, FL_PHASE_READ); /* for its new record */
+    else if (is_selected || has_come_back(fl_task_slot(run->task), run->task->node.key))
+        fl_task_rest(run->task, FL_REST_WAIT, 1, FL_PHASE_READ);
     else
         return false;
     return true;

@@ -111,7 +111,7 @@ typedef struct fl_run {
     void (*again)(struct fl_run *run);
     fl_json *newer;       /* the object as a sibling has seen it */
     bool has_shared_read; /* `newer` is from a read, and whole */
-    bool is_outdated;     /* an event has come since the run began */
+    bool is_outdated;     /* an event has come since the run began; also for selection.c */
     bool has_waited;      /* for as long as it will */
 } fl_run;
 
