@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "object/meta.h"
+#include "object/selector.h"
 
 enum {
     LEAST_PAGES = 4,
@@ -35,9 +36,7 @@ static void read_next(fl_shortcut *s)
         return;
     }
     s->next = fl_json_next(item);
-    fl_buf_puts(&selector, "metadata.name=");
-    for (const char *c = fl_meta_string(item, FL_META_name); *c; c++)
-        fl_buf_printf(&selector, "%s%c", *c == ',' || *c == '=' || *c == '\\' ? "\\" : "", *c);
+    fl_selector_for_name(&selector, fl_meta_string(item, FL_META_name));
     request.verb = FL_LIST;
     request.namespace = s->scope.kind->namespaced ? fl_meta_string(item, FL_META_namespace) : NULL;
     request.field_selector = selector.data;
