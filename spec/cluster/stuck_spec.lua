@@ -111,7 +111,7 @@ cluster.suite(describe, pending)("finlua status", function()
     nodeName: "$NODE", terminationGracePeriodSeconds: $GRACE, containers: [{ name: c, image: i }],
     volumes: [{ name: v, persistentVolumeClaim: { claimName: data } }] } }]]
   local CLAIM = [[{ apiVersion: v1, kind: PersistentVolumeClaim, metadata: { name: data }, spec: {
-    storageClassName: "", volumeName: "$VOLUME", accessModes: [ReadWriteOnce], resources: { requests: { storage: 1Gi } } } }]]
+    storageClassName: "$VOLUME", volumeName: "$VOLUME", accessModes: [ReadWriteOnce], resources: { requests: { storage: 1Gi } } } }]]
 
   local function add_webhook(operation, service)
     apply(
@@ -197,7 +197,7 @@ cluster.suite(describe, pending)("finlua status", function()
 
   it("follows a volume to a claim that nobody has deleted", function()
     apply [[{ apiVersion: v1, kind: PersistentVolume, metadata: { name: $NAMESPACE }, spec: {
-      capacity: { storage: 1Gi }, accessModes: [ReadWriteOnce], hostPath: { path: /none } } }]]
+      storageClassName: $NAMESPACE, capacity: { storage: 1Gi }, accessModes: [ReadWriteOnce], hostPath: { path: /none } } }]]
     apply(CLAIM, { VOLUME = stage.namespace })
     local volumes = cluster.admin.resource "pv"
     eventually(function()

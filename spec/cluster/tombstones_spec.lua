@@ -228,9 +228,11 @@ cluster.suite(describe, pending)("a tombstone", function()
     stage = Stage.new "persistentvolumeclaims"
     local engine, volumes = start "delay = 600", cluster.admin.resource "pv"
     local folder, size = support.folder { file = "data" }, { storage = "1Gi" }
+    -- The class is this test's own, or a claim that another test has left could take the volume.
     volumes:create {
       metadata = { name = stage.namespace },
       spec = {
+        storageClassName = stage.namespace,
         capacity = size,
         accessModes = { "ReadWriteOnce" },
         hostPath = { path = folder },
@@ -241,6 +243,7 @@ cluster.suite(describe, pending)("a tombstone", function()
       spec = {
         accessModes = { "ReadWriteOnce" },
         resources = { requests = size },
+        storageClassName = stage.namespace,
         volumeName = stage.namespace,
       },
     })

@@ -111,7 +111,7 @@ end
 -- Runs these controllers of kube-controller-manager until the test ends.
 function cluster.controllers(names)
   local command = 'exec kube-controller-manager --leader-elect=false --secure-port=0 "$@" '
-    .. "--kube-api-qps=200 --kube-api-burst=400 2>/dev/null"
+    .. "--kube-api-qps=200 --kube-api-burst=400 --pvclaimbinder-sync-period=2s 2>/dev/null"
   if cluster.minor < 24 then
     command = command .. " --port=0"
   end
