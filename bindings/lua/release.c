@@ -27,13 +27,17 @@ static void cancel(fl_call *call)
 static void on_released(fl_release *release, fl_released result, const fl_error *err)
 {
     retirement *r = FL_OWNER(release, retirement, release);
+    const fl_json *left = fl_meta_get(r->editor.seen, FL_META_finalizers);
 
-    fl_keep_answer(r->operation, err, fl_json_new_bool(result == FL_RELEASE_DONE));
+    fl_keep_answer(r->operation, err,
+                   result == FL_RELEASE_DONE ? fl_json_new_int((int64_t)fl_json_count(left))
+                                             : fl_json_new_bool(false));
     cancel(&r->call);
 }
 
-/* retire(resource, obj, names, only_if_live) -> whether all are off, as they are unless the server
- * has put one back or the object is not live as asked; or nil and a failure */
+/* retire(resource, obj, names, only_if_live) -> how many other finalizers the object has left; or
+ * false if the server has put a name back, or the object is not live as asked; or nil and a failure
+ */
 static int retire(lua_State *L)
 {
     fl_store *store = fl_platform_of(L)->services->store;

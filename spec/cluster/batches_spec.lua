@@ -4,7 +4,7 @@ local cluster = require "spec.support.cluster"
 local json = require "finlua.json"
 local support = require "spec.support.init"
 
-local K, COUNT = Stage.KEY, 20
+local K, COUNT, eventually = Stage.KEY, 20, support.eventually
 
 cluster.suite(describe, pending)("a command on many objects", function()
   local stage, proxy, names
@@ -96,6 +96,107 @@ cluster.suite(describe, pending)("a command on many objects", function()
     for i, name in ipairs(names) do
       assert.same(i == 1 and { K } or {}, stage:keys(name))
     end
+  end)
+
+  describe("restores them", function()
+    local home
+
+    local function start(extra)
+      home = cluster.namespace()
+      return stage:start({ extra = extra }, nil, "--own-namespace", home)
+    end
+
+    local function count(method, path)
+      return #proxy:matching(function(request)
+        return request.method == method and request.path:find(path)
+      end)
+    end
+
+    local function restore()
+      return stage:finlua({ "restore", "--yes", "--own-namespace", home }, proxy.kubeconfig)
+    end
+
+    local function is_release(request)
+      return request.method == "PATCH"
+        and request.body:find "finalizers"
+        and request.path:match "o%d+$"
+    end
+
+    it("with one read and one release for each, though others write them meanwhile", function()
+      local engine = start "delay = 3600"
+      delete_all()
+      eventually(function()
+        return support.count(json.encode(stage.objects:list()), "the key has a delay") == COUNT
+      end)
+      engine.stop()
+      function proxy.intercept(request)
+        if is_release(request) then
+          stage.objects:patch(is_release(request), { data = { written = "meanwhile" } })
+        end
+      end
+      assert.equal(0, restore().status)
+      assert.same({ COUNT, 2 * COUNT }, { count("GET", "/o%d+$"), count("PATCH", "/o%d+$") })
+      for _, name in ipairs(names) do
+        assert.is_false(stage.objects:get(name):is_deleting())
+      end
+    end)
+
+    it("but takes no key off a namesake, and waits for a finalizer that has come since", function()
+      start "delay = 3600"
+      delete_all()
+      eventually(function()
+        return support.count(json.encode(stage.objects:list()), "the key has a delay") == COUNT
+      end)
+      local namesake, is_orphaning
+      function proxy.intercept(request)
+        if is_release(request) == "o01" and not namesake then
+          stage:set_keys("o01", {})
+          namesake = stage:doom("o01"):get_uid()
+        elseif is_release(request) == "o02" and not is_orphaning then
+          is_orphaning = true
+          stage.objects:delete("o02", { propagation = "Orphan" })
+        elseif request.path:find "/o02$" and (stage:keys "o02" or {})[1] == "orphan" then
+          stage:set_keys("o02", {}) -- as the garbage collector would
+        end
+      end
+      local result = restore()
+      assert.equal(COUNT - 1, support.count(result.stdout, " restored"), result.stdout)
+      assert.same({ namesake, { K } }, { stage.objects:get("o01"):get_uid(), stage:keys "o01" })
+      assert.is_false(stage.objects:get("o02"):is_deleting())
+    end)
+
+    describe("into a namespace that has gone", function()
+      local namespaces
+
+      before_each(function()
+        namespaces = cluster.admin.resource "namespaces"
+        start "soft_delete = 3600"
+        delete_all()
+        stage:is_empty()
+        namespaces:delete(stage.namespace)
+        local emptied = namespaces:get(stage.namespace)
+        emptied.spec.finalizers = json.array()
+        namespaces:update(emptied, { subresource = "finalize" })
+      end)
+
+      it("which it reads once", function()
+        assert.equal(0, restore().status)
+        local path = "/namespaces/" .. stage.namespace:gsub("%p", "%%%0") .. "$"
+        assert.same({ 1, COUNT }, { count("GET", path), #stage.objects:list() })
+      end)
+
+      it("but not into one that somebody makes first", function()
+        function proxy.intercept(request)
+          if request.method == "POST" and request.path:find "/namespaces$" then
+            namespaces:create { metadata = { name = stage.namespace } }
+          end
+        end
+        local result = restore()
+        support.contains(result.stdout, "somebody has made the namespace")
+        support.lacks(result.stderr, "is made again")
+        assert.same({ 1, 0 }, { result.status, #stage.objects:list() })
+      end)
+    end)
   end)
 
   it("shows its progress on a terminal", function()

@@ -43,6 +43,8 @@ local function find_doubts(leases, homes)
   return doubts
 end
 
+local accounts = {} ---@type table<string, finlua.Object[]> Those that manifests have made, by home.
+
 ---A Lease may name any account. So where manifests have made accounts, the engine has one of that home.
 ---@param shard finlua.EngineLease
 ---@return string? user
@@ -52,7 +54,9 @@ local function account_of(shard)
   local prefix = ("system:serviceaccount:%s:"):format(home)
   local is_local = shard.account and shard.account:sub(1, #prefix) == prefix
   if not is_local then
-    local made = kube.metadata("serviceaccounts.v1."):namespace(home):list { selector = ACCOUNTS }
+    local made = accounts[home]
+      or kube.metadata("serviceaccounts.v1."):namespace(home):list { selector = ACCOUNTS }
+    accounts[home] = made
     if not made[1] then
       return shard.account, shard.groups
     end

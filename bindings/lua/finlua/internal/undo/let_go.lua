@@ -229,6 +229,33 @@ local function holders_of(item, key, holders)
   return holders[item.obj:get_namespace() .. " " .. key:sub(#Site.PROTECTED + 1)] or {}
 end
 
+---Takes these keys off. `held` is nil afterwards if that is known to have ended the object.
+---@param item finlua.Deleted
+---@param keys string[]
+local function take_off(item, keys)
+  local metadata = item.held.metadata
+  local is_last = #keys == #item.held:get_finalizers()
+    and (metadata.deletionGracePeriodSeconds or 0) == 0
+    and not Site.is_namespace(item.obj)
+
+  -- The engine answers the mark with an annotation, so the version is stale by now. With no version the
+  -- write is guarded by these fields, and the annotations need not be removed from an object that goes.
+  local outline = {
+    uid = metadata.uid,
+    namespace = metadata.namespace,
+    name = metadata.name,
+    deletionTimestamp = metadata.deletionTimestamp,
+    finalizers = metadata.finalizers,
+  }
+  local seen = is_last and { metadata = outline } or item.held
+  local left, failure = native.retire(kinds.full_name(item.kind), seen, json.array(keys))
+  if not left then
+    item.why = "its keys stay: " .. (failure and failure.message or "they are put back")
+  elseif is_last and left == 0 then
+    item.held = nil
+  end
+end
+
 ---A key that `protects` derives stays while an object that is not restored may need this one.
 ---@param site finlua.Site
 ---@param items finlua.Deleted[]
@@ -243,10 +270,7 @@ local function release(site, items, holders, gone)
         end)
       return site:serving(key, item.kind)[1] and not is_needed
     end)
-    local is_off, failure = native.retire(kinds.full_name(item.kind), item.held, json.array(keys))
-    item.why = not is_off
-        and "its keys stay: " .. (failure and failure.message or "they are put back")
-      or nil
+    take_off(item, keys)
     gone[item.obj:get_uid()] = not item.why or nil
     command.progress("letting go of %s", check.label(item.obj))
   end

@@ -115,7 +115,9 @@ end
 ---@return string? why
 local function wait_until_gone(name, items, deadline)
   if command.is_offline then -- the store in memory has no controller to finish it
-    return client:patch(name, { metadata = { finalizers = native.null } }) and nil
+    client:patch(name, { metadata = { finalizers = native.null } })
+    read(name)
+    return nil
   end
   command.info("waiting for the namespace %s to go", name)
   while read(name) and namespaces.is_going(name) do
@@ -141,12 +143,15 @@ local function make(name, items)
   end)
   local outline =
     { apiVersion = "v1", kind = "Namespace", metadata = { name = name, labels = labels } }
-  local ok, err =
+  local ok, reply =
     pcall(client.create, client, native.revived(outline, "", { from = namespaces.origins(items) }))
-  if not ok and (type(err) ~= "table" or err.code ~= 409) then
+  if ok then
+    namespaces.seen[name] = reply
+    command.info("the namespace %s is made again", name)
+  elseif not read(name) then -- or else somebody has made it meanwhile
+    local err = reply --[[@as finlua.Error]]
     return ("its namespace cannot be made: %s"):format(type(err) == "table" and err.message or err)
   end
-  command.info("the namespace %s is made again", name)
   return nil
 end
 
@@ -177,12 +182,15 @@ function namespaces.provide(items, deadline, create)
   end
   create(restorable)
   batch.map(names, function(name)
-    if not why_not[name] and owns[name] then
-      why_not[name] = owns[name].why and "its namespace was not restored"
-    elseif not why_not[name] and not read(name) then
+    if why_not[name] then
+      return
+    elseif not owns[name] and not namespaces.seen[name] then
       why_not[name] = make(name, lacking[name])
+    elseif owns[name] and owns[name].why then
+      why_not[name] = "its namespace was not restored"
+    else
+      read(name)
     end
-    return why_not[name] or read(name)
   end)
   for _, name in ipairs(names) do
     local namespace = namespaces.seen[name]
