@@ -60,6 +60,7 @@ struct command {
     size_t script_memory; /* the default in MiB, if it is not the engine's */
     bool is_daemon;       /* its log lines have dates, and a slow reader never holds it up */
     bool is_styled;       /* it prints a tree, and itself makes all text safe for a terminal */
+    bool acts_at_once;    /* it changes the cluster, and takes no --yes */
     unsigned needs;
     const char *module; /* of one that is written in Lua */
 
@@ -130,6 +131,9 @@ void write_log(void *command, const finlua_log_record *record);
 /* Progress is one line of a terminal, which the next line of any kind replaces. */
 void show_progress(const char *text);
 void clear_progress(void);
+
+/* May be called from a signal handler. */
+void tell_interrupted(void);
 
 /* Waits a little for a slow reader of the log. */
 void flush_log(void);

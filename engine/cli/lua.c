@@ -1,5 +1,6 @@
 /* Running the commands that are written in Lua. */
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,25 @@ static void extend(lua_State *L)
     fl_set_field(L, "is_terminal", boolean, is_terminal(STDOUT_FILENO));
     fl_set_field(L, "has_colour", boolean,
                  is_terminal(STDOUT_FILENO) && !(no_colour && *no_colour));
+}
+
+/* The signal still ends the program, so that a shell script which runs it ends too. */
+static void on_interrupt(int number)
+{
+    tell_interrupted();
+    raise(number);
+}
+
+/* Each command that changes the cluster is safe to end anywhere, and to run again. */
+static void explain_interrupts(void)
+{
+    static const int signals[] = {SIGINT, SIGTERM};
+    const struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND};
+    struct sigaction old;
+
+    for (size_t i = 0; i < FL_COUNT(signals); i++)
+        if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(signals[i], &action, NULL);
 }
 
 /* The command line as Lua gets it, with one argument for each file that is read. NULL when out of
@@ -73,6 +93,8 @@ int run_lua(finlua_engine *engine, const arguments *args)
                               .progress = is_terminal(STDERR_FILENO) ? show_progress : NULL};
     finlua_error error;
 
+    if (args->command->acts_at_once || value_of(args, OPT_YES))
+        explain_interrupts();
     if (!status && !list)
         status = fail(EXIT_FAULT, "out of memory");
     if (!status && fl_engine_run_command(engine, &running, &error) && !ferror(stdout))

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -116,13 +117,24 @@ static void format_record(FILE *out, const finlua_log_record *record, bool dated
     fputs("}\n", out);
 }
 
-static bool shows_progress;
+static volatile sig_atomic_t shows_progress;
 
 void clear_progress(void)
 {
     if (shows_progress)
         write_all("\r\033[K", 4);
     shows_progress = false;
+}
+
+void tell_interrupted(void)
+{
+    static const char text[] =
+        "finlua: interrupted; run the same command again to finish its work\n";
+
+    if (!can_write(0))
+        return; /* a reader that has stalled must not keep the program from ending */
+    clear_progress();
+    write_all(text, sizeof text - 1);
 }
 
 void show_progress(const char *text)

@@ -214,16 +214,48 @@ cluster.suite(describe, pending)("a command on many objects", function()
     support.contains(shown.stdout, "... done with 1 object\r\27[K")
   end)
 
-  it("stops at a refusal, and says which object had it", function()
+  it("goes on after a refusal, and names each object that had one", function()
     stage:save "main.lua"
-    function proxy.intercept(request)
-      if request.method == "PATCH" and request.path:find "/configmaps/o" then
-        request:reply(403, cluster.status(403, "Forbidden"), cluster.JSON)
-        return true
-      end
+    stage:create("a", nil, { metadata = {} })
+    for i = 1, 70 do -- more than are worked on at once
+      stage:create("p" .. i, { K })
     end
-    local result = stage:finlua({ "uninstall", stage.folder, "--yes" }, proxy.kubeconfig)
+    local lift = stage:forbid "!(object.metadata.name in ['a', 'o01', 'p9'])"
+    support.defer(lift)
+    local result = stage:finlua { "uninstall", stage.folder, "--yes" }
     assert.equal(1, result.status)
     support.contains(result.stderr, "/o01 keeps " .. K)
+    support.contains(result.stderr, "/p9 keeps " .. K)
+    support.contains(result.stderr, "2 keys could not be removed")
+    for obj in stage.objects:each() do
+      assert.equal(obj:get_name() == "o01" or obj:get_name() == "p9", obj:has_finalizer(K))
+    end
+  end)
+
+  it("says that it was interrupted, if it changes anything", function()
+    local is_waiting
+    function proxy.intercept(request)
+      is_waiting = is_waiting or cluster.is_about_leases(request)
+      return cluster.is_about_leases(request)
+    end
+    stage:save "main.lua"
+    for args, changes in pairs {
+      [{ "retire", K, "--yes" }] = true,
+      [{ "uninstall", stage.folder, "--yes" }] = true,
+      [{ "adopt", "--yes" }] = true,
+      [{ "approve", K, "cm/o01" }] = true,
+      [{ "retry", K }] = true,
+      [{ "retire", K }] = false,
+    } do
+      table.move({ "-n", stage.namespace, "--kubeconfig", proxy.kubeconfig }, 1, 4, #args + 1, args)
+      is_waiting = false
+      local process = support.spawn(support.program, args)
+      eventually(function()
+        return is_waiting
+      end)
+      process:signal "sigterm"
+      assert.equal(128 + 15, process:wait().status)
+      assert.equal(changes, process:log():find "interrupted" ~= nil, args[1])
+    end
   end)
 end)

@@ -293,6 +293,127 @@ cluster.suite(describe, pending)("a tombstone", function()
     assert.same({ { K }, 1 }, { stage:keys "b", #tombstones() })
   end)
 
+  describe("in the list of resume", function()
+    -- Gives the names of those to be cleaned up, and of the others with their holds.
+    local function listed()
+      local report = json.decode(stage:finlua({ "resume", K, "-o", "json" }).stdout)
+      local names, holds = {}, {}
+      for i, entry in ipairs(report.objects) do
+        names[i] = entry.name
+      end
+      for i, entry in ipairs(report.held or {}) do
+        holds[i] = entry.name .. " " .. entry.hold
+      end
+      table.sort(names)
+      table.sort(holds)
+      return { names, holds }
+    end
+
+    it("is left out under a hold that the resume does not end", function()
+      start "soft_delete = 1"
+      finlua(0, "pause", K)
+      local due = bury "due"
+      bury "taken"
+      stage:create("taken", nil, { metadata = {} })
+      local id = { ["id.finlua/ConfigMap"] = "11111111-1111-4111-8111-111111111111" }
+      bury("copy", { metadata = { annotations = id } })
+      eventually(function()
+        return support.count(json.encode(tombstones()), "the key is paused") == 3
+      end)
+      assert.same({ { "due" }, { "copy copy", "taken namesake" } }, listed())
+      contains(finlua(0, "resume", K, "--yes"), "other holds keep 2 objects")
+      eventually(function()
+        return #tombstones() == 2 and not json.encode(tombstones()):find "the key is paused"
+      end)
+      assert.same({ due }, cleaned())
+    end)
+
+    it("is one with its object, after a restore that was interrupted", function()
+      local proxy, is_releasing = cluster.proxy(), false
+      start "approval = true"
+      for _, name in ipairs { "a", "b", "c" } do
+        stage:doom(name)
+      end
+      eventually(function()
+        return support.count(json.encode(stage.objects:list()), "it needs an approval") == 3
+      end)
+      function proxy.intercept(request)
+        is_releasing = is_releasing or request.method == "PATCH" and request.body:find "finalizers"
+        return is_releasing
+      end
+      local restore = support.spawn(
+        support.program,
+        { "restore", "--yes", "cm/a", "-n", stage.namespace, "--kubeconfig", proxy.kubeconfig }
+      )
+      eventually(function()
+        return is_releasing
+      end)
+      restore:signal "sigint"
+      assert.equal(128 + 2, restore:wait().status)
+      contains(restore:log(), "finlua: interrupted; run the same command again")
+      finlua(0, "pause", K)
+      assert.same({ {}, { "a restore", "b approval", "c approval" } }, listed())
+      finlua(0, "restore", "--yes", "cm/a")
+      assert.same({ false, 0 }, { stage.objects:get("a"):is_deleting(), #tombstones() })
+    end)
+
+    it("is listed once while its object is still there", function()
+      local proxy = cluster.proxy()
+      function proxy.intercept(request)
+        return request.method == "PATCH" and request.path:find "/configmaps/a$"
+      end
+      local engine =
+        stage:start({ extra = "soft_delete = 1" }, proxy.kubeconfig, "--own-namespace", home)
+      finlua(0, "pause", K)
+      stage:doom "a"
+      eventually(function()
+        return json.encode(tombstones()):find "the key is paused"
+      end)
+      assert.same({ { "a" }, {} }, listed())
+      engine.kill()
+    end)
+  end)
+
+  it("is restored with no word of the keys and pauses of other namespaces", function()
+    local other, far = Stage.new(), cluster.namespace()
+    local function start_other(key, extra, ...)
+      local script = support.file("s.lua", other:script { key = key, extra = extra })
+      support
+        .daemon({ script, "--kubeconfig", cluster.kubeconfig, "--own-namespace", far, ... })
+        :logs "] watching"
+    end
+    start "soft_delete = 600"
+    start_other(K, nil, "--name=same", "-n", other.namespace)
+    start_other(K .. "-far", ("namespaces = { %q }"):format(other.namespace), "--name=far")
+    start_other(K .. "-near", ("namespaces = { %q }"):format(stage.namespace), "--name=near")
+    assert.equal(0, other:finlua({ "pause", K }).status)
+    bury("a", { metadata = {} })
+    eventually(function()
+      return finlua(0, "restore", "--own-namespace", home):find(K .. "-near", 1, true)
+    end)
+    local said = finlua(0, "restore", "--yes", "--own-namespace", home)
+    support.lacks(said, K .. "-far")
+    support.lacks(said, "paused")
+  end)
+
+  it("is not suggested by status for a claim that a Pod's protection holds", function()
+    stage = Stage.new "persistentvolumeclaims"
+    start "delay = 600"
+    local spec =
+      { accessModes = { "ReadWriteOnce" }, resources = { requests = { storage = "1Gi" } } }
+    stage:create("a", nil, { spec = spec })
+    stage:has_keys("a", { "kubernetes.io/pvc-protection", K })
+    stage.objects:delete "a"
+    local said = eventually(function()
+      return finlua(0, "status", "pvc/a"):match ".*the key has a delay.*"
+    end)
+    support.lacks(said, "finlua restore")
+    contains(said, "cannot be brought back while kubernetes.io/pvc-protection holds it")
+    contains(finlua(0, "restore"), "kubernetes.io/pvc-protection holds it")
+    stage:set_keys("a", { K })
+    contains(finlua(0, "status", "pvc/a"), "finlua restore persistentvolumeclaim/a")
+  end)
+
   it("is restored only in the namespaces of -n, as the preview lists", function()
     local other = Stage.new()
     start("soft_delete = 600", "-n", other.namespace)

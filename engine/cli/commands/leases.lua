@@ -45,7 +45,7 @@ local everywhere = kube.resource "leases.v1.coordination.k8s.io"
 ---@field groups? string[]
 
 ---With no `namespaces`, the engine watches all.
----@alias finlua.Claim { resources: string[], protects: string[]?, namespaces: string[]?, softDelete: integer?, delay: integer?, approval: boolean?, brakeMax: integer?, brakeSeconds: integer?, cleansRetained: boolean?, releasesDeselected: boolean?, copies: string? }
+---@alias finlua.Claim { resources: string[], protects: string[]?, namespaces: string[]?, selectsIn: string[]?, softDelete: integer?, delay: integer?, approval: boolean?, brakeMax: integer?, brakeSeconds: integer?, cleansRetained: boolean?, releasesDeselected: boolean?, copies: string? }
 
 ---@class finlua.Confirmation: finlua.Shard
 ---@field names string[]

@@ -7,6 +7,7 @@ local batch = require "finlua.internal.batch"
 local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
 local command = require "finlua.internal.command"
+local find_holds = require "commands.resume.holds"
 local json = require "finlua.json"
 local list = require "finlua.internal.list"
 local targets = require "commands.targets"
@@ -77,6 +78,58 @@ local function hold_of(target, names)
   return (native.held(target.obj, native.holding(target.obj, names) or names) or {}).hold
 end
 
+---What the key holds: objects, and then the tombstones that no longer wait for their time. An object that a
+---restore or the engine has just saved is there in both forms.
+---@param leases finlua.Leases
+---@param key string
+---@param homes string[]
+---@param wanted finlua.Kind[]
+---@param namespaces string[]
+---@return finlua.Target[]
+---@return integer later How many other tombstones there are.
+local function find_waiting(leases, key, homes, wanted, namespaces)
+  local names, waiting, is_there, later = leases:names(key), {}, {}, 0
+  cluster.each(wanted, namespaces, function(target)
+    if native.holding(target.obj, names) then
+      waiting[#waiting + 1], is_there[target.obj:get_uid()] = target, true
+    end
+  end)
+  for _, target in ipairs(targets.tombstones(leases, key)) do
+    local obj, tombstone = target.obj, assert(target.tombstone)
+    local is_due = leases:time_due(tombstone) <= native.cluster_now()
+      or hold_of(target, names)
+      or native.marked(obj, names, "approved")
+      or native.marked(obj, names, "restoring")
+    if list.has(homes, tombstone.home.name) then
+      waiting[#waiting + 1] = is_due and target or nil
+      later = later + ((is_due or is_there[obj:get_uid()]) and 0 or 1)
+    end
+  end
+  return waiting, later
+end
+
+---Says how many objects stay under which other hold.
+---@param held table[] Their entries.
+---@param is_listed table<string, true> The UIDs of those that would be cleaned up all the same.
+---@return table[] # one entry for each of the others
+local function tell_of_held(held, is_listed)
+  local entries, counts, parts, is_counted = json.array(), {}, {}, {}
+  for _, entry in ipairs(held) do
+    if not is_listed[entry.uid] and not is_counted[entry.uid] then
+      entries[#entries + 1], is_counted[entry.uid] = entry, true
+      counts[entry.hold] = (counts[entry.hold] or 0) + 1
+    end
+  end
+  for i, hold in ipairs(check.sorted_keys(counts)) do
+    parts[i] = ("%s: %d"):format(hold, counts[hold])
+  end
+  if entries[1] then
+    local text = "other holds keep %s, which a resume does not clean up (%s); see finlua status"
+    command.info(text, command.count(#entries, "object"), table.concat(parts, ", "))
+  end
+  return entries
+end
+
 ---@param paused finlua.Target[]
 ---@param names string[]
 ---@return boolean # whether an engine lets one of them go on
@@ -133,34 +186,29 @@ return function()
     return (Leases.claim(shard, names) or {}).releasesDeselected
   end)
   local remark = releases and ", so it only loses the key" or ""
-  local function visit(target)
-    local obj = target.obj
-    local holding = native.holding(obj, names)
-    if holding then
-      local entry, since = targets.entry(target), native.deselected_at(obj, holding)
-      local age = since and math.max(0, native.cluster_now() - since) or time.deletion_age(obj)
-      entry.seconds, entry.hold = math.floor(age or 0), hold_of(target, names)
-      entry.deselected = since and true
-      table.insert(entries, entry)
+  local waiting, later = find_waiting(leases, key, homes, wanted, reach and reach.namespaces or {})
+  local holds, held, is_listed = find_holds(leases, names, homes, waiting), json.array(), {}
+  for _, target in ipairs(waiting) do
+    local obj, entry = target.obj, targets.entry(target)
+    local since = native.deselected_at(obj, native.holding(obj, names) or names)
+    local age = since and math.max(0, native.cluster_now() - since) or time.deletion_age(obj)
+    entry.seconds, entry.hold = math.floor(age or 0), hold_of(target, names)
+    entry.deselected = since and true
+    paused[#paused + 1] = entry.hold == "pause" and target or nil
+    if holds[target] then
+      entry.hold, entry.uid = holds[target], obj:get_uid()
+      table.insert(held, entry)
+    elseif not is_listed[obj:get_uid()] then
       local ago = command.age(entry.seconds) .. " ago"
+      is_listed[obj:get_uid()] = true
+      table.insert(entries, entry)
       table.insert(
         rows,
         { targets.label(target), since and "no; deselected " .. ago .. remark or ago }
       )
-      paused[#paused + 1] = entry.hold == "pause" and target or nil
     end
   end
-  cluster.each(wanted, reach and reach.namespaces or {}, visit)
-  local later = 0
-  for _, target in ipairs(targets.tombstones(leases, key)) do
-    local tombstone = assert(target.tombstone)
-    local is_due = time.deletion_age(target.obj) >= tombstone.header.period or hold_of(target, names)
-    if is_due and list.has(homes, tombstone.home.name) then
-      visit(target)
-    elseif list.has(homes, tombstone.home.name) then
-      later = later + 1
-    end
-  end
+  held = tell_of_held(held, is_listed)
   if later > 0 then
     local text = "%s of %s will be cleaned up when due, unless restored; see finlua restore"
     command.warn(text, command.count(later, "more tombstone"), key)
@@ -174,7 +222,8 @@ return function()
     Leases.write(home, leases:names(key, home), change)
     runs = runs or leases:running(names, home)[1]
   end
-  local report = { pauses = active, resumed = lifts, objects = entries, unread = cluster.unread }
+  local report =
+    { pauses = active, resumed = lifts, objects = entries, held = held, unread = cluster.unread }
   command.report(report, is_paused and rows or {})
 
   local objects = command.count(#entries, "object")

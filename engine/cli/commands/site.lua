@@ -113,6 +113,7 @@ local function list_servings(leases, homes)
         serving.engine, serving.names, serving.is_running = shard.engine, names, shard.is_live
         serving.resources, serving.protects = claim.resources, claim.protects
         serving.namespaces, serving.soft_delete = claim.namespaces, claim.softDelete
+        serving.selects_in = claim.selectsIn
         serving.home, shard_of[serving] = shard.home and homes[shard.namespace] or nil, shard
       end
     end

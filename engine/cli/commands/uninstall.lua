@@ -23,6 +23,7 @@ local STOP_SECONDS, RENEW_SECONDS, AFTER_SUCCESS_SECONDS = 30, 5, 600
 local QUIET_SECONDS = 1.5
 local MOST_REMOVALS = 3 -- of one key from one object
 local MOST_NAMED = 5
+local COMES_BACK = "The engine adds the keys again in"
 
 ---What one pass over the cluster has found of a key.
 ---@class finlua.Counts
@@ -37,6 +38,7 @@ local leases ---@type finlua.Leases
 local leaving = {} ---@type finlua.Leaving[]
 local renewed_at = math.huge -- when the stops were last written
 local removals, removed = {}, 0 -- `removals` is by UID and key, for a sample of the objects
+local refusals = {} ---@type string[] One sentence for each key that stays on a live object.
 
 ---@param has_succeeded boolean?
 local function write_stops(has_succeeded)
@@ -66,19 +68,23 @@ local function renew()
   end
 end
 
+---What the server refuses is noted, and stops no other object. A server that does not answer does.
 ---@param target finlua.Target
 ---@param name string
 local function remove(target, name)
-  local id = target.obj:get_uid() .. name
+  local id, label = target.obj:get_uid() .. name, check.label(target.obj)
   if (removals[id] or 0) >= MOST_REMOVALS then
     local advice = "an engine that does not read the stop, or an admission policy, puts it back"
-    command.fail("%s keeps getting %s: %s", check.label(target.obj), name, advice)
+    return table.insert(refusals, ("%s keeps getting %s: %s"):format(label, name, advice))
   elseif removals[id] or removed < 1000 then
     removals[id] = (removals[id] or 0) + 1
   end
   local is_off, failure = native.retire(kinds.full_name(target.kind), target.obj, { name }, true)
   if failure and failure.code ~= 409 then
-    command.fail("%s keeps %s: %s", check.label(target.obj), name, failure.message)
+    table.insert(refusals, ("%s keeps %s: %s"):format(label, name, failure.message))
+    if (failure.code or 0) == 0 or failure.code == 401 then
+      command.fail("%s", table.remove(refusals))
+    end
   end
   removed = removed + (is_off and 1 or 0)
   command.progress("removed %s", command.count(removed, "key"))
@@ -159,6 +165,17 @@ local function pass(key, removes)
   return counts
 end
 
+local function check_refusals()
+  table.sort(refusals)
+  for _, refusal in ipairs(refusals) do
+    command.warn("%s", refusal)
+  end
+  if refusals[1] then
+    local text = "%s could not be removed; mend the cause and run this again. %s %d s"
+    command.fail(text, command.count(#refusals, "key"), COMES_BACK, STOP_SECONDS)
+  end
+end
+
 ---@param keys finlua.Leaving[]
 ---@param removes boolean?
 ---@return integer live
@@ -169,6 +186,7 @@ local function pass_all(keys, removes)
     local counts = pass(key, removes)
     live, held = live + counts.live, held or counts.deleting > 0 and counts or nil
   end
+  check_refusals()
   return live, held
 end
 
@@ -187,7 +205,7 @@ local function clear(keys, is_derived, deadline)
     if held and time.now() >= deadline then
       local names = table.concat(held.held, ", ") .. (held.deleting > MOST_NAMED and ", ..." or "")
       local objects = command.count(held.deleting, "deleted object")
-      local advice = "see finlua status. The engine adds the keys again in"
+      local advice = "see finlua status. " .. COMES_BACK
       command.fail("%s still holds %s: %s; %s %d s", held.key, objects, names, advice, STOP_SECONDS)
     elseif held and held.deleting ~= told then
       told = held.deleting

@@ -205,6 +205,7 @@ static const fl_record_field ENGINE[] = {{"keys", FL_RECORD_TEXT_LISTS, FL_READS
 static const fl_record_field CLAIM[] = {{"resources", FL_RECORD_TEXTS, FL_READS_EMPTY},
                                         {"protects", FL_RECORD_TEXTS, FL_LEFT_OUT},
                                         {"namespaces", FL_RECORD_TEXTS, FL_LEFT_OUT},
+                                        {"selectsIn", FL_RECORD_TEXTS, FL_LEFT_OUT},
                                         {"softDelete", FL_RECORD_INTEGER, FL_LEFT_OUT},
                                         {"delay", FL_RECORD_INTEGER, FL_LEFT_OUT},
                                         {"brakeMax", FL_RECORD_INTEGER, FL_LEFT_OUT},
@@ -252,7 +253,11 @@ static bool add_number(fl_json *claim, const char *name, double number)
 /* Those by which a command can tell what a deletion would meet. A default is left out. */
 static bool add_options(fl_json *claim, const fl_finalizer *finalizer)
 {
-    return add_number(claim, "softDelete", finalizer->soft_delete) &&
+    enum { MOST_SELECTED = 20 }; /* all of an engine's claims must fit one annotation */
+
+    return (!finalizer->namespaces || fl_json_count(finalizer->namespaces) > MOST_SELECTED ||
+            fl_json_add(claim, "selectsIn", fl_json_copy(finalizer->namespaces))) &&
+           add_number(claim, "softDelete", finalizer->soft_delete) &&
            add_number(claim, "delay", finalizer->delay) &&
            add_number(claim, "brakeMax", (double)finalizer->brake.max) &&
            add_number(claim, "brakeSeconds", finalizer->brake.per) &&

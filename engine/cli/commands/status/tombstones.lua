@@ -7,6 +7,7 @@ local Reason = require "commands.status.reason"
 local command = require "finlua.internal.command"
 local explain_own = require "commands.status.rules.own"
 local json = require "finlua.json"
+local judge = require "finlua.internal.undo.judge"
 local list = require "finlua.internal.list"
 local node = require "commands.status.node"
 local world = require "commands.status.world"
@@ -59,10 +60,12 @@ local function explain(target)
   end
   if left > 0 and not holder.outcome and not is_marked(target) then
     reason = Reason.new("soft-deleted", "its cleanup is due in " .. command.age(left))
-    reason:suggest(
-      "restore",
-      { target = target, to = "To bring it back", home = tombstone.home.name }
-    )
+    if judge.is_repeated(target.kind) then
+      reason:suggest(
+        "restore",
+        { target = target, to = "To bring it back", home = tombstone.home.name }
+      )
+    end
   else
     reason = assert(explain_own(target, holder))
   end

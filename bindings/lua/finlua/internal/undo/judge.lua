@@ -20,6 +20,23 @@ local DELAY_MARGIN = 5 -- seconds of a delay that must be left, so that the mark
 local COLLECTOR = { "orphan", "foregroundDeletion" } -- the garbage collector's, which it takes off itself
 local NOT_REPEATED = { pods = true, ["jobs.batch"] = true }
 
+---Whether objects of the kind are created again.
+---@param kind finlua.Kind
+---@return boolean
+function judge.is_repeated(kind)
+  return not NOT_REPEATED[kind.name]
+end
+
+---The first finalizer that keeps the object from being let go, such as that of a claim which a Pod uses.
+---@param obj finlua.Object
+---@param is_ours fun(key: string): any
+---@return string?
+function judge.foreign_key(obj, is_ours)
+  return list.find(obj:get_finalizers(), function(key)
+    return not list.has(COLLECTOR, key) and not is_ours(key)
+  end)
+end
+
 ---Whether `finlua restore` has marked it, and nobody has approved its cleanup since.
 ---@param obj finlua.Object
 ---@param names string[]
@@ -106,11 +123,15 @@ local function judge_held(site, item)
   if not obj:is_deleting() then
     return "it exists, and is not being deleted"
   end
+  local foreign = judge.foreign_key(obj, function(key)
+    return site:serving(key, item.kind)[1]
+  end)
+  if foreign then
+    return ("%s holds it, which is somebody else's key"):format(foreign)
+  end
   for _, key in ipairs(obj:get_finalizers()) do
     local serving, why = judge.keeper(site, item, key)
-    if not site:serving(key, item.kind)[1] and not list.has(COLLECTOR, key) then
-      return ("%s holds it, which is somebody else's key"):format(key)
-    elseif not serving and not list.has(COLLECTOR, key) then
+    if not serving and not list.has(COLLECTOR, key) then
       return why
     elseif serving and list.has(item.keys, key) then
       apart = apart or judge.apart(obj, serving.names)
@@ -238,11 +259,7 @@ local function note_other_keys(site, item)
     local is_here = list.find(item.keys, function(own)
       return list.has(serving.names, own)
     end)
-    if
-      not is_here
-      and Site.covers(serving, item.obj:get_namespace())
-      and site:serving(key, item.kind)[1]
-    then
+    if not is_here and site:may_select(serving, item.kind, item.obj) then
       list.include(item.notes, { ("if it had %s, that has cleaned up already"):format(key) })
     end
   end
@@ -271,7 +288,7 @@ local function judge_alone(site, item)
   if is_displaced and not is_resumed then
     item.action = not item.held and "cancel" or nil
     item.why = item.held and "another object has adopted its id" or nil
-  elseif item.action == "create" and NOT_REPEATED[item.kind.name] then
+  elseif item.action == "create" and not judge.is_repeated(item.kind) then
     item.action, item.why, item.is_apart = nil, "Pods and Jobs are not created again", true
   elseif item.action and apart and not is_resumed and not item.operand then
     item.action, item.why, item.is_apart = nil, apart .. "; name it to restore it", true

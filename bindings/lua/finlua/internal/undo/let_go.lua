@@ -233,8 +233,9 @@ end
 ---@param item finlua.Deleted
 ---@param keys string[]
 local function take_off(item, keys)
-  local metadata = item.held.metadata
-  local is_last = #keys == #item.held:get_finalizers()
+  local held = assert(item.held)
+  local metadata = held.metadata
+  local is_last = #keys == #held:get_finalizers()
     and (metadata.deletionGracePeriodSeconds or 0) == 0
     and not Site.is_namespace(item.obj)
 
@@ -247,7 +248,7 @@ local function take_off(item, keys)
     deletionTimestamp = metadata.deletionTimestamp,
     finalizers = metadata.finalizers,
   }
-  local seen = is_last and { metadata = outline } or item.held
+  local seen = is_last and { metadata = outline } or held
   local left, failure = native.retire(kinds.full_name(item.kind), seen, json.array(keys))
   if not left then
     item.why = "its keys stay: " .. (failure and failure.message or "they are put back")

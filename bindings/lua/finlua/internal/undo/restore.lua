@@ -1,6 +1,7 @@
 -- finlua restore
 
 local Home = require "finlua.internal.home"
+local Site = require "finlua.internal.undo.site"
 local batch = require "finlua.internal.batch"
 local check = require "finlua.internal.check"
 local cluster = require "finlua.internal.cluster"
@@ -159,7 +160,9 @@ end
 local function tell_of_pauses(site, deleted)
   for _, serving in ipairs(site.servings) do
     local is_concerned = list.find(deleted, function(item)
-      return item.is_done and list.has(item.keys, serving.names[1])
+      return item.is_done
+        and list.has(item.keys, serving.names[1])
+        and Site.covers(serving, item.obj:get_namespace())
     end)
     if is_concerned and not site.doubts[serving.home or false] and site.paused_at(serving) then
       command.info("%s is still paused; see finlua resume %s", serving.names[1], serving.names[1])

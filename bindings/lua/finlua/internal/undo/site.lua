@@ -15,6 +15,7 @@ local list = require "finlua.internal.list"
 ---@field resources string[]
 ---@field protects? string[]
 ---@field namespaces? string[] All.
+---@field selects_in? string[] Its script's `namespaces`, if that is known.
 ---@field soft_delete? integer
 ---@field home? finlua.Home nil for an engine that has none.
 ---@field is_running boolean
@@ -145,6 +146,18 @@ end
 ---@return boolean
 function Site.is_namespace(obj)
   return obj.kind == "Namespace" and obj.apiVersion == "v1"
+end
+
+---Whether the engine may add its key to the object. A Namespace goes by its own name.
+---@param serving finlua.Serving
+---@param kind finlua.Kind
+---@param obj finlua.Object
+---@return boolean
+function Site:may_select(serving, kind, obj)
+  local namespace = Site.is_namespace(obj) and obj:get_name() or obj:get_namespace()
+  return Site.covers(serving, obj:get_namespace())
+    and (namespace == "" or not serving.selects_in or list.has(serving.selects_in, namespace))
+    and list.has(self:serving(serving.names[1], kind), serving)
 end
 
 ---@param kind finlua.Kind

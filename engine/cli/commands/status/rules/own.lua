@@ -5,6 +5,7 @@ local Reason = require "commands.status.reason"
 local admission = require "commands.status.admission"
 local check = require "finlua.internal.check"
 local holders = require "commands.status.holders"
+local judge = require "finlua.internal.undo.judge"
 local list = require "finlua.internal.list"
 local node = require "commands.status.node"
 local world = require "commands.status.world"
@@ -38,6 +39,23 @@ local BY_HOLD = {
   restore = { restore = "To finish that" },
 }
 
+---Whether `finlua restore` would take the object now. If another's key is in the way, the reason says so.
+---@param target finlua.Target
+---@param reason finlua.Reason
+---@return boolean
+local function can_restore(target, reason)
+  local foreign = not target.tombstone
+    and judge.foreign_key(target.obj, function(key)
+      return list.find(world.entry(target).finalizers, function(holder)
+        return holder.key == key and holder.ours
+      end) or world.leases():having({ (key:gsub("^protected%.", "")) })[1]
+    end)
+  if foreign and judge.is_repeated(target.kind) then
+    reason:seen("it cannot be brought back while %s holds it", foreign)
+  end
+  return not foreign and judge.is_repeated(target.kind)
+end
+
 ---@param target finlua.Target
 ---@param holder table
 ---@param reason finlua.Reason
@@ -67,7 +85,7 @@ local function explain_hold(target, holder, reason)
     or not homes[2] and world.leases():record_homes()[2] and homes[1]
     or world.leases().given
   for _, name in ipairs(check.sorted_keys(steps)) do
-    if name ~= "restore" or not holder.deselectedSeconds then
+    if name ~= "restore" or not holder.deselectedSeconds and can_restore(target, reason) then
       reason:suggest(
         name,
         { target = target, key = key, to = steps[name], also = also, home = home }
