@@ -347,6 +347,22 @@ static void create(world *w)
     }
 }
 
+/* Passes ten seconds, and says whether one of them was the tenth in a row without a write. Objects
+ * that rightly wait have their annotations refreshed, so the pause may begin at any second. */
+static bool pass_and_hear_pause(world *w, unsigned *quiet_seconds)
+{
+    bool has_paused = false;
+
+    for (int second = 0; second < 10; second++) {
+        const uint64_t writes = w->writes;
+
+        pass(w, 1);
+        *quiet_seconds = writes == w->writes ? *quiet_seconds + 1 : 0;
+        has_paused = has_paused || *quiet_seconds >= 10;
+    }
+    return has_paused;
+}
+
 /* Nothing here gives a running engine a nudge, but for a script that has to come back. */
 static void settle(world *w)
 {
@@ -362,12 +378,12 @@ static void settle(world *w)
             reload(w, key, false);
     if (!w->engines[0].is_alive && !w->engines[1].is_alive)
         boot(&w->engines[0]);
-    for (uint64_t writes = UINT64_MAX; judge_unsettled(w) || writes != w->writes;) {
+    unsigned quiet_seconds = 0;
+    for (bool has_paused = false; judge_unsettled(w) || !has_paused;) {
         if (w->clock.virtual_now > deadline)
             judge_fail(w, "%s", judge_unsettled(w) ? judge_unsettled(w) : "the writes never end");
-        writes = w->writes;
         holds_lift(w);
-        pass(w, 10);
+        has_paused = pass_and_hear_pause(w, &quiet_seconds);
     }
 }
 
