@@ -1,4 +1,6 @@
 /* Under finlua.http, which has checked the options. */
+#include <string.h>
+
 #include "base/text.h"
 #include "bindings/lua/bindings.h"
 
@@ -116,6 +118,37 @@ static int check_rest(lua_State *L)
     return 2;
 }
 
+/* has_rests() -> false if no origin rests, which spares the caller finding out its own. */
+static int has_rests(lua_State *L)
+{
+    lua_pushboolean(L, fl_platform_of(L)->services->rests->by_who != NULL);
+    return 1;
+}
+
+/* headers(lines) -> a table by name, in which the values of a repeated name are joined by ", " */
+static int split_headers(lua_State *L)
+{
+    const char *line = luaL_checkstring(L, 1);
+
+    lua_createtable(L, 0, 4);
+    for (const char *colon, *end; (colon = strchr(line, ':')) && (end = strchr(colon, '\n'));
+         line = end + 1) {
+        const char *value = colon + 1 + strspn(colon + 1, " \t");
+
+        lua_pushlstring(L, line, (size_t)(colon - line));
+        lua_pushvalue(L, -1);
+        const bool is_repeated = lua_rawget(L, -3) != LUA_TNIL;
+        if (is_repeated)
+            lua_pushliteral(L, ", ");
+        else
+            lua_pop(L, 1);
+        lua_pushlstring(L, value, (size_t)(end - value));
+        lua_concat(L, is_repeated ? 3 : 1);
+        lua_rawset(L, -3);
+    }
+    return 1;
+}
+
 /* note_404(request): a release that follows says so, since a wrong URL gives 404 too. */
 static int note_404(lua_State *L)
 {
@@ -138,6 +171,8 @@ static int url_redact(lua_State *L)
 const fl_native fl_http_natives[] = {{"rest", .plain = begin_rest},
                                      {"note_404", .plain = note_404},
                                      {"resting", .plain = check_rest},
+                                     {"has_rests", .plain = has_rests},
+                                     {"headers", .plain = split_headers},
                                      {"url_escape", .on_text = fl_text_url_escape},
                                      {"url_redact", .plain = url_redact},
                                      {"base64", .on_text = fl_base64_encode},

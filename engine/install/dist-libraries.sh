@@ -108,7 +108,7 @@ build_lua() {
   cp -r "$prefix"/debs/liblua5.4-dev/usr/include/{lua5.4,"$triplet"}/* "$prefix/include/"
   rm src/lua.c src/luac.c
   # shellcheck disable=SC2086 # a list of words
-  printf '%s\n' src/*.c | xargs -P "$jobs" -n 4 $CC $CFLAGS -DLUA_COMPAT_5_3 -DLUA_USE_LINUX -I"$prefix/include" -c
+  printf '%s\n' src/*.c | xargs -P "$jobs" -n 4 $CC $CFLAGS -flto -DLUA_COMPAT_5_3 -DLUA_USE_LINUX -I"$prefix/include" -c
   ar rcs "$prefix/lib/liblua5.4.a" ./*.o
   describe lua5.4 "$(dpkg-parsechangelog -S Version | sed 's/-.*//')" -llua5.4
 }

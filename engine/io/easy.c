@@ -159,12 +159,11 @@ static bool set_blob(fl_easy *easy, CURLoption option, const char *pem)
 /* A CA that is given replaces the system's. SSL_CERT_DIR is read here, since libcurl does not. */
 static bool set_authorities(fl_easy *easy, const char *ca)
 {
-    const char *file = fl_system_authorities(), *folder = getenv("SSL_CERT_DIR");
-
     if (fl_text_given(ca))
         return set_blob(easy, CURLOPT_CAINFO_BLOB, ca) && SET(CAINFO, (char *)NULL) &&
                SET(CAPATH, (char *)NULL);
-    return SET(CAINFO, file) && (!fl_text_given(folder) || SET(CAPATH, folder));
+    const char *folder = getenv("SSL_CERT_DIR");
+    return SET(CAINFO, fl_system_authorities()) && (!fl_text_given(folder) || SET(CAPATH, folder));
 }
 
 static bool set_tls(fl_easy *easy, const fl_tls *tls, const fl_route *route)

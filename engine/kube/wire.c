@@ -8,7 +8,7 @@ bool fl_wire_malformed(fl_error *err)
     return fl_bad_input(err, "malformed protobuf");
 }
 
-bool fl_wire_take(fl_slice *message, fl_wire *out, fl_error *err)
+static FL_NOT_INLINED bool take_any(fl_slice *message, fl_wire *out, fl_error *err)
 {
     pb_istream_t stream = pb_istream_from_buffer((const pb_byte_t *)message->at, message->size);
     pb_wire_type_t type;
@@ -26,6 +26,23 @@ bool fl_wire_take(fl_slice *message, fl_wire *out, fl_error *err)
     if (out->is_bytes)
         out->bytes = (fl_slice){next, (size_t)out->integer};
     *message = (fl_slice){next + out->bytes.size, stream.bytes_left - out->bytes.size};
+    return true;
+}
+
+/* Nearly every field is a short string with a small number, and so has a byte for its tag and a
+ * byte for its size. nanopb takes ten times as long to find that out. */
+bool fl_wire_take(fl_slice *message, fl_wire *out, fl_error *err)
+{
+    const unsigned char *head = (const unsigned char *)message->at;
+
+    if (message->size < 2 || (head[0] & 0x87) != PB_WT_STRING || head[1] >= 0x80 ||
+        head[1] > message->size - 2)
+        return take_any(message, out, err);
+    *out = (fl_wire){.number = head[0] >> 3,
+                     .is_bytes = true,
+                     .integer = head[1],
+                     .bytes = {message->at + 2, head[1]}};
+    *message = (fl_slice){out->bytes.at + head[1], message->size - 2 - head[1]};
     return true;
 }
 

@@ -203,10 +203,7 @@ local ANY_CASE = {
 ---@param moved_to string? Where redirects have led. It may hold a secret, so only `pages` sees it.
 ---@return finlua.Response
 local function make_response(status, lines, body, moved_to)
-  local headers = {}
-  for name, value in lines:gmatch "([^:\n]*):[ \t]*([^\n]*)\n" do
-    headers[name] = headers[name] and headers[name] .. ", " .. value or value
-  end
+  local headers = native.headers(lines)
   local methods = {
     json = function()
       return native.decode(body)
@@ -321,7 +318,9 @@ function http.request(method, url, options)
   request.timeout, request.max_body = options.timeout or 30, options.max_body or 16 * 1024 * 1024
   request.proxy = options.proxy
 
-  check_rest(request)
+  if native.has_rests() then
+    check_rest(request)
+  end
   local status, lines, text, moved_to = native.http(request)
   if not status then
     return check.fail(doing(request), lines --[[@as finlua.Failure]])

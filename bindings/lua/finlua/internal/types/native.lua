@@ -116,6 +116,8 @@
 ---@field sleep fun(seconds: number)
 ---@field http fun(request: table): integer?, string|finlua.Failure, string, string?
 ---@field rest fun(origin: string, status: integer, header_lines: string)
+---@field has_rests fun(): boolean
+---@field headers fun(lines: string): table<string, string>
 ---@field resting fun(origin: string): integer?, number
 ---@field url_escape fun(text: string): string
 ---@field url_redact fun(url: string): string
