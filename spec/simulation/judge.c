@@ -166,6 +166,7 @@ void judge_attempt(engine *e, unsigned key, const script *version, unsigned uid,
     const life *l = &w->lives[uid];
     effort *done = &e->efforts[uid][key];
 
+    done->has_stood_by = false;
     if (origin == FL_SWEPT)
         judge_sweep_attempt(e, key, uid);
     else if (!l->is_deleting)

@@ -56,7 +56,7 @@ static void finish(fl_timer *timer)
             fl_json_set_string(status, "lastTry", mark);
     } else {
         done->has_succeeded[0] = done->has_succeeded[a->runner->script.has_alias] = true;
-        done->remembered = a->runner->script.version;
+        done->remembered = done->has_stood_by ? 0 : a->runner->script.version;
         if (status) {
             fl_json_set_string(status, key, mark);
             fl_json_set_string(

@@ -58,6 +58,7 @@ typedef struct life {
 /* What one engine has done about one key on one UID. */
 typedef struct effort {
     bool is_running;
+    bool has_stood_by;                   /* the engine has, during the attempt that is running */
     bool was_tried[2], has_succeeded[2]; /* by a version that answers for the key; for its alias */
     /* Under the key's usual name and under its new one: */
     bool is_open[2];         /* the reconciler has made an attempt, and reported no ending since */
