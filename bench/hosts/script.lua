@@ -1,9 +1,0 @@
-local host = require "finlua.host"
-
-require("finlua").register("example.com/k", {
-  resource = "configmaps",
-  all = true,
-  finalize = function(obj)
-    return host.clean(obj:get_name())
-  end,
-})
