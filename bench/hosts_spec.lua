@@ -81,7 +81,7 @@ describe("a host", function()
   end)
 
   it("hands over a table", function()
-    for language, command in pairs {
+    for language, line in pairs {
       Go = { GO_SERVICE, EXAMPLE .. "files.lua" },
       Python = { VENV .. "/bin/python", EXAMPLE .. "service.py" },
     } do
@@ -99,7 +99,7 @@ describe("a host", function()
             )
         )
         local started = support.now()
-        local service = support.spawn(command[1], { command[2] }, { cwd = folder, env = ENV })
+        local service = support.spawn(line[1], { line[2] }, { cwd = folder, env = ENV })
         support.eventually(function()
           uv.sleep(20)
           return assert(not service.status, service:log())

@@ -59,6 +59,13 @@ local function method(name)
   end
 end
 
+---The engine checks an object as `finlua.object` does, so a table need not be copied first.
+---@param obj table|string
+---@return string
+local function text_of(obj)
+  return native.encode(type(obj) == "table" and obj or native.object(obj))
+end
+
 ---Loads a script, a folder or builtin:NAME. With `text`, the path is only its name.
 ---@type fun(self: finlua.Engine, path: string, text?: string)
 Engine.load = method "load"
@@ -78,13 +85,13 @@ end
 ---@return finlua.EngineResult
 ---@return string? err Every failure.
 function Engine:finalize(obj)
-  local text, err = core.finalize(self.handle, native.encode(native.object(obj)))
+  local text, err = core.finalize(self.handle, text_of(obj))
   local report, outcomes = native.decode(text or check.raise("%s", err or "not enough memory")), {}
   for _, entry in ipairs(report.finalizers) do
     outcomes[entry.key] = { outcome = entry.outcome, message = entry.message }
   end
   return {
-    object = native.object(report.object),
+    object = setmetatable(report.object, native.object_metatable),
     updated = report.updated,
     status_updated = report.statusUpdated,
     retry_after = report.retryAfter,
@@ -144,8 +151,8 @@ end
 ---@param reason? string
 ---@return finlua.Object approved To be saved and finalized.
 function Engine:approve(key, obj, reason)
-  local text = core.approve(self.handle, key, native.encode(native.object(obj)), reason)
-  return native.object(native.decode(text))
+  local text = core.approve(self.handle, key, text_of(obj), reason)
+  return setmetatable(native.decode(text), native.object_metatable)
 end
 
 ---The same for NAME or NAMESPACE/NAME in the cluster. It blocks until the approval is saved.

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
-from concurrent.futures import wait as wait_for
+from concurrent.futures import TimeoutError as FutureTimeoutError
 from contextlib import suppress
 from ctypes import byref, c_bool, c_int, c_size_t, c_uint64, c_void_p
 from dataclasses import asdict
@@ -27,6 +27,7 @@ from ._values import Setting
 PathLike = str | os.PathLike[str]
 
 _KEYS_NOT_STORED = 2
+_STEPS_SECONDS = 0.001  # after which async functions and other threads get their turn
 
 
 class _Pending(NamedTuple):
@@ -187,7 +188,7 @@ class Engine:
         self._loop = asyncio.new_event_loop()
         self._home = _running_loop() or self._loop
         self._is_running, self._ended = True, threading.Event()
-        self._timer = self._loop.call_later(0, self._step)
+        self._timer = self._loop.call_later(0, self._on_time)
         self._loop.add_reader(descriptor.value, self._step)
         self._thread = threading.Thread(
             target=self._run, args=(descriptor.value,), name="finlua", daemon=True
@@ -208,7 +209,9 @@ class Engine:
         blocks_home = _running_loop() is self._home
         ticket = self._submit(obj, key, 0, future, self._loop if blocks_home else None)
         try:
-            wait_for([future], timeout)
+            return future.result(timeout)
+        except FutureTimeoutError:
+            pass
         finally:
             self._cancel(future, ticket)
         return future.result()
@@ -366,19 +369,30 @@ class Engine:
         self._loop.close()
 
     def _step(self) -> None:
-        running, failure = c_bool(), _native.Failure()
-        self._timer.cancel()
+        """One call takes several steps, and a turn of asyncio costs more than most of them."""
+        running, failure, due = c_bool(True), _native.Failure(), 0.0
+        until = self._loop.time() + _STEPS_SECONDS
         if not self._is_running:
             return
         with self._turn:
-            if lib.finlua_engine_step(self._engine, byref(running), byref(failure)):
-                self._verdict = failure.exception()
-            due = lib.finlua_engine_deadline(self._engine)
+            while running and due == 0:
+                if lib.finlua_engine_step(self._engine, byref(running), byref(failure)):
+                    self._verdict = failure.exception()
+                due = lib.finlua_engine_deadline(self._engine)
+                if self._loop.time() > until:
+                    break
         self._is_running = running.value
-        if running:
-            self._timer = self._loop.call_later(due if due >= 0 else 60, self._step)
-        else:
+        when = self._loop.time() + (due if due >= 0 else 60)
+        if not running:
+            self._timer.cancel()
             self._loop.stop()
+        elif self._timer.cancelled() or when < self._timer.when():  # an early step does no harm
+            self._timer.cancel()
+            self._timer = self._loop.call_at(when, self._on_time)
+
+    def _on_time(self) -> None:
+        self._timer.cancel()
+        self._step()
 
     def _loop_for(self, about: Call) -> asyncio.AbstractEventLoop:
         callers = (it.loop for it in list(self._pending.values()) if (it.uid or "") == about.uid)

@@ -55,11 +55,9 @@ class _Work:
         self.queued: Future[None] | None = None
         self.task: asyncio.Task[None] | None = None
 
-    def start(self, function: Function, threads: Executor, argument: bytes) -> None:
+    def start(self, function: Function, threads: Executor | None, argument: bytes) -> None:
         _current.set(self.call)
-        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-            type(function).__call__
-        ):
+        if not threads:
             self.run(function, argument)  # this only makes its coroutine
             return
         self.queued = threads.submit(copy_context().run, self.run, function, argument)
@@ -125,12 +123,13 @@ class Functions:
         self.loop_for = loop_for
         self.running: dict[int, _Work] = {}
         self.callbacks = (_native.OnCall(self._on_call), _native.OnCancel(self._on_cancel))
-        self._functions: list[tuple[Function, Executor]] = []
+        self._functions: list[tuple[Function, Executor | None]] = []  # None for an async one
         self._threads = ThreadPoolExecutor(MOST_THREADS, "finlua-function")
 
     def add(self, function: Function, threads: Executor | None = None) -> c_void_p:
         """Gives the context for the callbacks."""
-        self._functions.append((function, threads or self._threads))
+        is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self._functions.append((function, None if is_async else threads or self._threads))
         return c_void_p(len(self._functions))
 
     def is_caller(self) -> bool:

@@ -26,8 +26,11 @@ def _plain(value: object) -> object:
     )
 
 
+_ENCODER = json.JSONEncoder(default=_plain, allow_nan=False)
+
+
 def encode(value: object) -> bytes:
-    return json.dumps(value, default=_plain, allow_nan=False).encode()
+    return _ENCODER.encode(value).encode()
 
 
 def setting(name: str, value: Setting) -> bytes:
