@@ -5,7 +5,7 @@ local check = require "finlua.internal.check"
 
 native.load_postgres()
 
----@class finlua.PostgresOptions: finlua.ConnectOptions
+---@class finlua.PostgresOptions: finlua.DialOptions
 ---@field user string
 ---@field password? string
 ---@field database? string "postgres".

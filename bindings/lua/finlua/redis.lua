@@ -5,7 +5,7 @@ local native = ...
 local Connection = require "finlua.internal.connection"
 local check = require "finlua.internal.check"
 
----@class finlua.RedisOptions: finlua.ConnectOptions
+---@class finlua.RedisOptions: finlua.DialOptions
 ---@field username? string
 ---@field password? string
 ---@field database? integer 0.

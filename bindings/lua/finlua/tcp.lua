@@ -2,7 +2,7 @@ local Connection = require "finlua.internal.connection"
 local Stream = require "finlua.internal.stream"
 local check = require "finlua.internal.check"
 
----@class finlua.TcpOptions: finlua.ConnectOptions
+---@class finlua.TcpOptions: finlua.DialOptions
 ---@field port integer|string
 ---@field proxy? string The URL of a SOCKS proxy, or of an HTTP one that makes tunnels.
 

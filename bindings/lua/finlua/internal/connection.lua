@@ -4,7 +4,7 @@
 local native = ...
 local check = require "finlua.internal.check"
 
----@class finlua.ConnectOptions
+---@class finlua.DialOptions
 ---@field host string
 ---@field port? integer|string
 ---@field tls? boolean|finlua.Tls Insists on TLS, and verifies the server. If it is left out, PostgreSQL uses what the server offers.
