@@ -157,19 +157,26 @@ void holds_lift(world *w)
 
 /* The judge */
 
-static void show_lease(sight *s, const fl_json *lease)
+static void show_record(sight *s, const fl_json *lease, const char *key)
 {
     char name[FL_PAUSE_NAME_SIZE];
 
-    fl_pause_annotation(name, FL_PAUSE_PREFIX, KEY[0]);
+    fl_pause_annotation(name, FL_PAUSE_PREFIX, key);
     const char *text = fl_json_get_string(fl_meta_get(lease, FL_META_annotations), name);
     fl_json *stored = *text ? json_of("%s", text) : NULL;
-    int64_t *latest =
-        fl_json_is_true(fl_json_get(stored, "paused")) ? &s->paused_at : &s->resumed_at;
+    const bool is_on = fl_json_is_true(fl_json_get(stored, "paused"));
+    int64_t *latest = is_on ? &s->paused_at : &s->resumed_at;
 
-    if (fl_json_get_int(stored, "atMs") > *latest)
+    if (fl_json_get_int(stored, "atMs") > *latest && (key == KEY[0] || !is_on))
         *latest = fl_json_get_int(stored, "atMs");
     fl_json_free(stored);
+}
+
+/* Once the Lease has been deleted, a resume may be left only in the copy for the key's alias. */
+static void show_lease(sight *s, const fl_json *lease)
+{
+    show_record(s, lease, KEY[0]);
+    show_record(s, lease, ALIAS[0]);
 }
 
 void holds_show(engine *e, const fl_request *request, const fl_json *shown)
