@@ -117,7 +117,7 @@ func settled() {
 		if count == *many {
 			contenders = engines[:len(engines)-1] // kopf would need gigabytes and minutes
 		}
-		interleave(min(*repeats, 3), contenders, func(contender string) {
+		interleave(*repeats, contenders, func(contender string) {
 			s := sharedSpace(count, contender)
 			p := startAndCatchUp(s, 1, func() *process { return start(contender, s) })
 			defer p.stop()

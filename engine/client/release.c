@@ -67,7 +67,7 @@ static void on_written(fl_editor *editor, fl_edit result, const fl_error *err)
 void fl_release_start(fl_release *release)
 {
     release->editor->context = release;
-    release->editor->reply = release->needs_reply ? FL_FULL : FL_BRIEF;
+    release->editor->reply = release->reply == FL_REPLY_KEYS ? FL_BRIEF : FL_FULL;
     release->editor->pins_version = release->condition == FL_IF_LIVE;
-    fl_editor_write(release->editor, false, NULL, plan, on_written);
+    fl_editor_write(release->editor, release->reply == FL_REPLY_WHOLE, NULL, plan, on_written);
 }

@@ -12,13 +12,20 @@ typedef enum fl_released {
     FL_RELEASE_FAILED
 } fl_released;
 
+/* What the editor has of the object afterwards. */
+typedef enum fl_release_reply {
+    FL_REPLY_KEYS,
+    FL_REPLY_METADATA,
+    FL_REPLY_WHOLE /* only for an editor that has seen it whole */
+} fl_release_reply;
+
 /* Zero it and set the first group of fields, which must outlive it. Closing the editor cancels it.
  */
 typedef struct fl_release {
     fl_editor *editor;
     const fl_json *keys;
     const fl_json *heirs; /* may be NULL: while one of these names stays, so does the journal */
-    bool needs_reply;     /* the editor is left with all the metadata, and not only the keys */
+    fl_release_reply reply;
     enum { FL_IF_DELETING, FL_IF_LIVE, FL_IN_ANY_STATE } condition;
 
     /* Optional: it takes the place of the condition, and the annotations must go with the keys. */

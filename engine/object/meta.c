@@ -373,6 +373,11 @@ bool fl_meta_is_owned_by(const fl_json *object, const fl_json *owner)
     return *uid && fl_json_find(fl_meta_get(object, FL_META_owner_references), "uid", uid);
 }
 
+int64_t fl_meta_version(const fl_json *object)
+{
+    return fl_version_number(fl_meta_string(object, FL_META_resource_version));
+}
+
 int64_t fl_version_number(const char *version)
 {
     char *end = NULL;

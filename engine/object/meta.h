@@ -123,5 +123,6 @@ bool fl_meta_is_owned_by(const fl_json *object, const fl_json *owner);
 
 /* 0 for a resource version that is no number. */
 int64_t fl_version_number(const char *version);
+int64_t fl_meta_version(const fl_json *object);
 
 #endif

@@ -58,6 +58,58 @@ cluster.suite(describe, pending)("the engine", function()
     )
   end
 
+  describe("when one key is behind another", function()
+    local KEYS = { Stage.KEY, "example.com/slow" }
+
+    -- The slow key is kept at "first", while the other finishes with both objects.
+    local function start(kubeconfig)
+      stage:save("fast.lua", { body = "return true" })
+      stage:save("slow.lua", {
+        key = KEYS[2],
+        extra = "concurrency = 1",
+        body = 'http.delete(finlua.config.url .. "/" .. obj.data.path) return true',
+      })
+      stage.service:hold()
+      stage:doom("first", KEYS, { data = { path = "first" } })
+      local engine = stage:launch(kubeconfig)
+      stage.service:request(1)
+      return engine
+    end
+
+    local function is_next(engine, name, between)
+      stage:doom(name, KEYS, { data = { path = name } })
+      engine:logs(name .. ": cleaned up, key released")
+      local count = #stage.service.requests
+      between()
+      stage.service.requests[count]:reply(204)
+      return stage.service:request(count + 1).path
+    end
+
+    it("spares the later key its read", function()
+      local proxy = cluster.proxy()
+      local engine, turn = start(proxy.kubeconfig), 0
+      -- On a busy machine the shared copy can be over a second old, so this may take another turn.
+      support.eventually(function()
+        turn = turn + 1
+        local name = "o" .. turn
+        assert.equal("/" .. name, is_next(engine, name, function() end))
+        return 1
+          == #proxy:matching(function(request)
+            return request.method == "GET" and request.path:find("/configmaps/" .. name .. "$")
+          end)
+      end)
+    end)
+
+    it("gives the later key what has changed meanwhile", function()
+      local engine = start()
+      local path = is_next(engine, "second", function()
+        stage.objects:patch("second", { data = { path = "changed" } })
+        stage:catch_up()
+      end)
+      assert.equal("/changed", path)
+    end)
+  end)
+
   it("finds in its first list what needs work, however many labels that has", function()
     local labels = { managed = "yes" }
     for i = 1, 300 do

@@ -225,7 +225,7 @@ int64_t fl_copy_revision(const fl_json *copy)
 
 int64_t fl_copy_revision_now(const fl_json *configmap)
 {
-    return fl_version_number(fl_meta_string(configmap, FL_META_resource_version));
+    return fl_meta_version(configmap);
 }
 
 bool fl_copy_read(const fl_json *copy, const char *prefix, fl_json *scripts)

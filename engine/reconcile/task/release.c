@@ -75,7 +75,7 @@ static void on_released(fl_release *release, fl_released result, const fl_error 
         result = FL_RELEASE_DONE;
     switch (result) {
     case FL_RELEASE_DONE:
-        if (release->needs_reply && run->editor.seen)
+        if (release->reply != FL_REPLY_KEYS && run->editor.seen)
             fl_siblings_pass_on(run);
         fl_run_finish(run);
         break;
@@ -107,7 +107,7 @@ void fl_run_release(fl_run *run)
     run->release = (fl_release){.editor = &run->editor,
                                 .keys = run->keys,
                                 .heirs = run->heirs,
-                                .needs_reply = fl_siblings_are_running(run),
+                                .reply = fl_siblings_need(run),
                                 .done = on_released};
     if (run->task->round) {
         run->release.condition = run->task->pending->judged_version ? FL_IF_LIVE : FL_IN_ANY_STATE;

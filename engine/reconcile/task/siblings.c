@@ -11,12 +11,41 @@ static fl_run *sibling_in(const fl_slot *slot, const fl_run *run)
     return task && task != run->task ? task->run : NULL;
 }
 
-bool fl_siblings_are_running(const fl_run *run)
+/* The sibling in that slot, if it has yet to start and can start from the whole object. */
+static fl_task *heir_in(const fl_slot *slot, const fl_run *run)
 {
-    fl_list_each_of (fl_slot, link, slot, &run->task->group->reconciler->slots)
+    fl_task *task = fl_task_find(&slot->cleanups[FL_STORED], run->task->node.key);
+
+    if (!task || task->runs || task->round || task->rest == FL_REST_HOLD || !slot->finalizer ||
+        slot->finalizer->metadata_only || task->standing.is_soft || task->standing.needs_tombstone)
+        return NULL;
+    return run->editor.seen_whole && !fl_task_options(task)->store->is_polled &&
+                   fl_task_has_room_for_whole(task)
+               ? task
+               : NULL;
+}
+
+fl_release_reply fl_siblings_need(const fl_run *run)
+{
+    fl_release_reply need = FL_REPLY_KEYS;
+
+    fl_list_each_of (fl_slot, link, slot, &run->task->group->reconciler->slots) {
+        if (heir_in(slot, run))
+            return FL_REPLY_WHOLE;
         if (sibling_in(slot, run))
-            return true;
-    return false;
+            need = FL_REPLY_METADATA;
+    }
+    return need;
+}
+
+static void leave_to_heirs(const fl_run *run)
+{
+    fl_list_each_of (fl_slot, link, slot, &run->task->group->reconciler->slots) {
+        fl_task *heir = heir_in(slot, run);
+
+        if (heir)
+            fl_task_remember_whole(heir, run->editor.seen);
+    }
 }
 
 static void on_turn(fl_timer *timer)
@@ -45,10 +74,11 @@ static bool follow(fl_run *run, bool (*fits)(const fl_run *sibling), void (*agai
     return false;
 }
 
-static void give(fl_run *sibling, const fl_json *object)
+static void give(fl_run *sibling, const fl_editor *from)
 {
     fl_json_free(sibling->newer);
-    sibling->newer = fl_json_copy(object);
+    sibling->newer = fl_json_copy(from->seen);
+    sibling->is_newer_whole = from->seen_whole;
 }
 
 /* Reading. Only a first run shares, since any later one must see what it has written itself. */
@@ -77,10 +107,11 @@ bool fl_siblings_await_read(fl_run *run, void (*again)(fl_run *run))
 void fl_siblings_share_read(fl_run *run)
 {
     fl_list_drain_of (fl_run, following, next, &run->followers) {
-        give(next, run->editor.seen);
+        give(next, &run->editor);
         next->has_shared_read = next->newer != NULL;
         fl_timer_start(fl_task_options(run->task)->clock, &next->timer, 0, on_turn);
     }
+    leave_to_heirs(run);
 }
 
 /* Releasing */
@@ -90,21 +121,16 @@ static bool releases(const fl_run *sibling)
     return sibling->task->phase == FL_PHASE_RELEASE;
 }
 
-static int64_t version_of(const fl_json *object)
-{
-    return fl_version_number(fl_meta_string(object, FL_META_resource_version));
-}
-
 bool fl_siblings_await_release(fl_run *run, void (*again)(fl_run *run))
 {
-    const int64_t version = version_of(run->editor.seen);
+    const int64_t version = fl_meta_version(run->editor.seen);
 
     if (follow(run, releases, again))
         return true;
 
     /* Every write is guarded, so a wrong choice here costs only a read. */
-    if (!run->task->round && version && version_of(run->newer) > version) {
-        fl_editor_see(&run->editor, run->newer, false);
+    if (!run->task->round && version && fl_meta_version(run->newer) > version) {
+        fl_editor_see(&run->editor, run->newer, run->is_newer_whole);
         run->newer = NULL;
     }
     return false;
@@ -116,6 +142,7 @@ void fl_siblings_pass_on(const fl_run *run)
         fl_run *sibling = sibling_in(slot, run);
 
         if (sibling && sibling->task->phase != FL_PHASE_READ)
-            give(sibling, run->editor.seen);
+            give(sibling, &run->editor);
     }
+    leave_to_heirs(run);
 }

@@ -38,6 +38,7 @@ bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, 
     task->standing.is_plain = task->standing.is_plain || (is_next && group->by_id.count > count);
     task->source = source;
     task->round = round;
+    task->version = fl_meta_version(object);
     if (task->run)
         task->run->is_outdated = true;
 

@@ -7,6 +7,7 @@
 
 enum {
     SNAPSHOT_BUDGET = 4 << 20, /* for all tasks; past it a run reads its object */
+    WHOLE_SNAPSHOT_SECONDS = 1,
     SNAPSHOT_SECONDS = 10
 };
 
@@ -108,19 +109,33 @@ void fl_task_reopen(fl_task *task)
 
 /* Running */
 
+static void recall(fl_run *run)
+{
+    const fl_task *task = run->task;
+    const double age = fl_clock_now(fl_task_options(task)->clock) - task->snapshot_at;
+
+    if (!task->snapshot ||
+        age >= (task->is_snapshot_whole ? WHOLE_SNAPSHOT_SECONDS : SNAPSHOT_SECONDS))
+        return;
+    fl_json *object = fl_json_parse(task->snapshot, strlen(task->snapshot), &(fl_error){0});
+    if (!task->is_snapshot_whole) {
+        run->editor.seen = object;
+        return;
+    }
+    run->newer = fl_json_keep_if(object, task->version && fl_meta_version(object) >= task->version);
+    run->has_shared_read = run->is_newer_whole = run->newer != NULL;
+}
+
 static bool open_run(fl_task *task)
 {
-    const double age = fl_clock_now(fl_task_options(task)->clock) - task->snapshot_at;
     fl_run *run = task->run = calloc(1, sizeof *run);
-    fl_error ignored;
 
     if (!run)
         return false;
     run->task = task;
     fl_list_init(&run->followers);
     run->editor = fl_task_editor(task);
-    if (task->snapshot && age < SNAPSHOT_SECONDS)
-        run->editor.seen = fl_json_parse(task->snapshot, strlen(task->snapshot), &ignored);
+    recall(run);
     fl_task_remember(task, NULL);
     fl_task_label(&run->label, task);
     task->group->type->prepare(run);
@@ -338,6 +353,18 @@ void fl_task_remember(fl_task *task, const fl_json *object)
         reconciler->snapshot_bytes += fitted ? strlen(fitted) : 0;
     }
     task->snapshot_at = fl_clock_now(reconciler->options.clock);
+    task->is_snapshot_whole = false;
+}
+
+void fl_task_remember_whole(fl_task *task, const fl_json *object)
+{
+    fl_task_remember(task, object);
+    task->is_snapshot_whole = true;
+}
+
+bool fl_task_has_room_for_whole(const fl_task *task)
+{
+    return task->group->reconciler->snapshot_bytes < SNAPSHOT_BUDGET / 2;
 }
 
 fl_editor fl_task_editor(const fl_task *task)

@@ -109,8 +109,9 @@ typedef struct fl_run {
     fl_link followers, following;
     fl_edited_fn on_read;
     void (*again)(struct fl_run *run);
-    fl_json *newer;       /* the object as a sibling has seen it */
-    bool has_shared_read; /* `newer` is from a read, and whole */
+    fl_json *newer; /* the object as a sibling has seen it */
+    bool is_newer_whole;
+    bool has_shared_read; /* `newer` is whole, and takes the place of the first read */
     bool is_outdated;     /* an event has come since the run began; also for selection.c */
     bool has_waited;      /* for as long as it will */
 } fl_run;
@@ -211,6 +212,7 @@ struct fl_task {
     fl_pending *pending; /* may be NULL */
     char *snapshot;      /* JSON from the last event, which spares the first run a read */
     double snapshot_at;
+    int64_t version; /* of its object in the last event, as fl_meta_version gives it */
     fl_standing standing;
     int64_t round;          /* of the one deselection that it is for; 0 for a deletion */
     struct fl_trail *trail; /* for audit.c */
@@ -239,8 +241,9 @@ struct fl_task {
     /* Once it is done, how it has ended. Before, the ending that it takes when this run is over. */
     fl_ending ending;
     bool has_uid;
-    bool is_stripped; /* its live object has an id and no finalizer; see fights.h */
-    bool was_seen;    /* a list or an event has shown its object, since the latest list began */
+    bool is_snapshot_whole; /* it is from a sibling, and not from an event; see siblings.h */
+    bool is_stripped;       /* its live object has an id and no finalizer; see fights.h */
+    bool was_seen; /* a list or an event has shown its object, since the latest list began */
     char text[];
 };
 
@@ -345,6 +348,10 @@ void fl_task_reopen(fl_task *task);
 
 /* Keeps the object for the next run, if there is room. NULL forgets it. */
 void fl_task_remember(fl_task *task, const fl_json *object);
+void fl_task_remember_whole(fl_task *task, const fl_json *object);
+
+/* Whole objects get half of the room, since those of a slow key lie there unused. */
+bool fl_task_has_room_for_whole(const fl_task *task);
 
 void fl_task_forget_pending(fl_task *task);
 
