@@ -113,11 +113,12 @@ func sharedSpace(count int, contender string) space {
 
 func settled() {
 	for _, count := range []int{0, *many / 100, *many / 10, *many} {
-		contenders := engines
+		contenders, times := engines, min(*repeats, 3)
 		if count == *many {
+			times = 9                             // a collection of the server's garbage falls into some starts, and triples their cost
 			contenders = engines[:len(engines)-1] // kopf would need gigabytes and minutes
 		}
-		interleave(*repeats, contenders, func(contender string) {
+		interleave(times, contenders, func(contender string) {
 			s := sharedSpace(count, contender)
 			p := startAndCatchUp(s, 1, func() *process { return start(contender, s) })
 			defer p.stop()

@@ -13,6 +13,8 @@
 
 enum { DEFAULT_TIMEOUT = 30, MOST_RETRIES = 10 };
 
+#define NEAR_SECONDS 0.02
+
 struct fl_session {
     fl_session_options options;
     char *user_agent;
@@ -26,6 +28,7 @@ struct fl_session {
 
     fl_limiter limiter;
     double closing_until; /* the server has sent a 401, and so is closing that connection */
+    bool is_near;         /* it has answered within NEAR_SECONDS */
     fl_sighting time;
     fl_complaint warning;
 };
@@ -42,7 +45,7 @@ typedef struct exchange {
     fl_call *transfer;
     const char *method;
     char *url, *headers, *body;
-    double timeout;
+    double timeout, sent_at;
     unsigned retries, generation;
     bool renewed, was_cut_off, is_final, is_open;
 } exchange;
@@ -156,6 +159,8 @@ static void note_answer(exchange *x, const fl_http_reply *reply)
     int64_t seconds;
 
     fl_limiter_leave(&s->limiter, &x->waiter);
+    if (reply && fl_clock_now(s->options.clock) - x->sent_at < NEAR_SECONDS)
+        s->is_near = true;
     if (reply && !x->is_open)
         fl_http_header(reply, "date", text, sizeof text);
     if (fl_timestamp_parse_http(text, &seconds))
@@ -247,6 +252,7 @@ static void transmit(exchange *x)
                     fl_json_is_true(fl_json_get(access->cluster, "insecure-skip-tls-verify"))}};
     x->generation = s->generation;
     x->is_open = false;
+    x->sent_at = fl_clock_now(s->options.clock);
     if (!headers.failed)
         x->transfer = s->options.http->send(
             s->options.http, &request,
@@ -298,6 +304,14 @@ static void proceed(exchange *x)
         finish(x, &FL_NO_MEMORY, NULL);
 }
 
+/* A watch's events are small, and each would be compressed by itself. Compressing a whole list,
+ * which a strainer reads, takes the server longer than sending it over a short way does. */
+static bool wants_gzip(const fl_session *s, const fl_exchange *given, bool is_watch)
+{
+    return !is_watch && !(given->strainer && s->is_near) &&
+           !fl_json_is_true(fl_json_get(s->access.cluster, "disable-compression"));
+}
+
 fl_call *fl_session_send(fl_session *session, const fl_exchange *given, fl_http_handler handler)
 {
     exchange *x = malloc(sizeof *x);
@@ -307,9 +321,7 @@ fl_call *fl_session_send(fl_session *session, const fl_exchange *given, fl_http_
         return NULL;
     fl_buf_printf(&url, "%s%s", session->access.server, given->path);
     fl_buf_printf(&headers, "User-Agent: %s\nAccept: %s\n", session->user_agent, given->accept);
-    /* A watch's events are small, and each would be compressed by itself. */
-    if (!handler.data &&
-        !fl_json_is_true(fl_json_get(session->access.cluster, "disable-compression")))
+    if (wants_gzip(session, given, handler.data != NULL))
         fl_buf_puts(&headers, "Accept-Encoding: gzip\n");
     if (given->body)
         fl_buf_printf(&headers, "Content-Type: %s\n", given->content_type);

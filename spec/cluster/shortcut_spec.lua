@@ -80,6 +80,24 @@ cluster.suite(describe, pending)("a long list", function()
     assert.same({ 0, 2, 1 }, { later_pages(), #exact, #stage.service.requests })
   end)
 
+  it("is compressed only when the server is far away", function()
+    local function encoding()
+      start().stop()
+      local cached = lists(function(query)
+        return query.resourceVersion == "0"
+      end)
+      return cached[#cached].headers["accept-encoding"] or "none"
+    end
+    -- On a busy machine a whole start can pass without one quick answer.
+    support.eventually(function()
+      return encoding() == "none"
+    end, 60)
+    function proxy.intercept(request)
+      return proxy.delay(request, 0.05)
+    end
+    assert.equal("gzip", encoding())
+  end)
+
   it("is read in pages where much needs work", function()
     for i = 1, 30 do
       stage:doom("old" .. i)
