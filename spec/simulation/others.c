@@ -155,12 +155,15 @@ void others_show(engine *e, const fl_request *request, const fl_json *shown, boo
     }
 
     /* An engine that has stood by has forgotten its successes, as after a change of leader. */
-    if (request->label_selector && !lease && e->sight.rival_since > 0)
+    if (request->label_selector && !lease && e->sight.is_shown_rival)
         for (unsigned uid = 0; uid < e->world->born; uid++)
             for (effort *done = e->efforts[uid]; done < e->efforts[uid] + KEYS; done++) {
                 done->remembered = 0;
                 done->has_stood_by = done->is_running;
             }
+
+    if (request->label_selector)
+        e->sight.is_shown_rival = lease != NULL;
 
     /* A list counts once its watch has opened, which only an event is sure to follow. */
     if (request->label_selector)

@@ -80,6 +80,7 @@ typedef struct sight {
     double rival_since, stop_since; /* 0 for none */
     double pruned_until;
     uint64_t rewritten;
+    bool is_shown_rival; /* by the last list or event, even if no watch has opened since */
     unsigned rewrites;
     int64_t paused_at, resumed_at;
     bool has_attempted[LIVES];
