@@ -122,8 +122,9 @@ cluster.suite(describe, pending)("a command on many objects", function()
         and request.path:match "o%d+$"
     end
 
-    it("with one read and one release for each, though others write them meanwhile", function()
+    it("from one list and with one release each, though others write them meanwhile", function()
       local engine = start "delay = 3600"
+      stage.objects:patch("o01", { data = { text = "kept" } })
       delete_all()
       eventually(function()
         return support.count(json.encode(stage.objects:list()), "the key has a delay") == COUNT
@@ -135,10 +136,11 @@ cluster.suite(describe, pending)("a command on many objects", function()
         end
       end
       assert.equal(0, restore().status)
-      assert.same({ COUNT, 2 * COUNT }, { count("GET", "/o%d+$"), count("PATCH", "/o%d+$") })
+      assert.same({ 0, 2 * COUNT }, { count("GET", "/o%d+$"), count("PATCH", "/o%d+$") })
       for _, name in ipairs(names) do
         assert.is_false(stage.objects:get(name):is_deleting())
       end
+      assert.equal("kept", stage.objects:get("o01").data.text)
     end)
 
     it("but takes no key off a namesake, and waits for a finalizer that has come since", function()
@@ -149,7 +151,11 @@ cluster.suite(describe, pending)("a command on many objects", function()
       end)
       local namesake, is_orphaning
       function proxy.intercept(request)
-        if is_release(request) == "o01" and not namesake then
+        local is_whole = not (request.headers.accept or ""):find "Metadata"
+        if request.query.limit and request.path:find "/configmaps$" and is_whole then
+          request:reply(403, cluster.status(403, "Forbidden"), cluster.JSON) -- so each is read alone
+          return true
+        elseif is_release(request) == "o01" and not namesake then
           stage:set_keys("o01", {})
           namesake = stage:doom("o01"):get_uid()
         elseif is_release(request) == "o02" and not is_orphaning then

@@ -36,6 +36,7 @@ local time = require "finlua.time"
 ---@class finlua.Found
 ---@field deleted finlua.Deleted[] By namespace, kind and name.
 ---@field holders table<string, finlua.Object[]> By namespace and key, the objects that have that key.
+---@field counts table<string, integer> By Site.collection, how many objects there are.
 ---@field missing string[] The words of the command line that name nothing.
 
 ---@return number
@@ -100,6 +101,7 @@ end
 ---@return finlua.Found
 return function(site)
   local by_uid, by_place, holders, seen, age = {}, {}, {}, {}, since()
+  local counts = {}
 
   ---@param obj finlua.Object
   ---@param kind finlua.Kind
@@ -113,7 +115,8 @@ return function(site)
   -- The objects come first: one that an engine lets go meanwhile is then among the tombstones.
   cluster.each(site:kinds(true), command.namespaces, function(target)
     local obj, is_ours = target.obj, false
-    obj.metadata.managedFields = nil
+    local collection = Site.collection(target.kind, obj)
+    obj.metadata.managedFields, counts[collection] = nil, (counts[collection] or 0) + 1
     by_place[Site.place(target.kind, obj)] = obj
     for _, key in ipairs(obj.metadata.finalizers or {}) do
       local group = obj:get_namespace() .. " " .. key
@@ -166,5 +169,5 @@ return function(site)
   table.sort(chosen, function(a, b)
     return order[a] < order[b]
   end)
-  return { deleted = chosen, holders = holders, missing = Site.unfound(found) }
+  return { deleted = chosen, holders = holders, counts = counts, missing = Site.unfound(found) }
 end

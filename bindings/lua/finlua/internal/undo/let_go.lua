@@ -18,6 +18,7 @@ local time = require "finlua.time"
 local volumes = require "finlua.internal.undo.volumes"
 
 local PROTECTED_SECONDS = 5 -- for the engine to let go of what no object needs any more
+local LEAST_LISTED = 16 -- objects, for which one list is cheaper than their reads
 
 ---@param items finlua.Deleted[]
 ---@return finlua.Deleted[]
@@ -38,6 +39,35 @@ local function read(items)
     end
     item.held = reply and reply.metadata.uid == item.obj:get_uid() and native.object(reply) or nil
   end)
+end
+
+---The same, but by a list where the items are most of their collection. What that misses is read alone.
+---@param items finlua.Deleted[]
+---@param counts table<string, integer>
+local function read_many(items, counts)
+  local groups, unread = {}, {}
+  for _, item in ipairs(items) do
+    local collection = Site.collection(item.kind, item.obj)
+    groups[collection] = list.extend(groups[collection] or {}, { item })
+    unread[item.obj:get_uid()] = item
+  end
+  local function list_whole(first)
+    for obj in kinds.client(first.kind, first.obj:get_namespace(), true):each() do
+      local item = unread[obj:get_uid()]
+      if item then
+        item.held, unread[obj:get_uid()] = obj, nil
+      end
+    end
+  end
+  batch.map(check.sorted_keys(groups), function(collection)
+    local group = groups[collection]
+    if #group >= math.max(LEAST_LISTED, (counts[collection] or math.huge) / 2) then
+      pcall(list_whole, group[1])
+    end
+  end)
+  read(list.filter(items, function(item)
+    return unread[item.obj:get_uid()]
+  end))
 end
 
 ---The server checks all else before it finds the name taken. A Service still has its addresses.
@@ -315,7 +345,7 @@ return function(site, found, mark, deadline)
     return item.action == "create"
   end)
   local gone = {}
-  read(items)
+  read_many(items, found.counts)
   try_creating(still_held(items))
   put_marks(site, still_held(items), mark)
 

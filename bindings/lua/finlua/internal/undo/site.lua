@@ -160,11 +160,19 @@ function Site:may_select(serving, kind, obj)
     and list.has(self:serving(serving.names[1], kind), serving)
 end
 
+---The same for the objects of one kind in one namespace.
+---@param kind finlua.Kind
+---@param obj finlua.Object
+---@return string
+function Site.collection(kind, obj)
+  return kind.name .. "/" .. (obj.metadata.namespace or "")
+end
+
 ---@param kind finlua.Kind
 ---@param obj finlua.Object
 ---@return string
 function Site.place(kind, obj)
-  return ("%s/%s/%s"):format(kind.name, obj.metadata.namespace or "", obj.metadata.name)
+  return Site.collection(kind, obj) .. "/" .. obj.metadata.name
 end
 
 local uids = command.values "uid"
