@@ -81,32 +81,34 @@ end
 
 local DOING = { get = "reading", create = "creating", patch = "writing", delete = "deleting" }
 
----Sends what `request_for` gives for each item, unless that is nil, and hands each answer to `take`.
+---Sends what `request_for` gives for each item, unless that is nil, and hands the answers to `take` in the order of
+---the items. Both run while other requests are under way.
 ---@generic T
 ---@param items T[]
 ---@param request_for fun(item: T): finlua.BatchRequest?
 ---@param take fun(item: T, reply: any, failure: finlua.BatchFailure?)
 function batch.each(items, request_for, take)
-  for first = 1, #items, SIZE do
-    local asked, requests = {}, {}
-    for i = first, math.min(#items, first + SIZE - 1) do
-      local request = request_for(items[i])
-      if request then
-        request.namespace = request.namespace ~= "" and request.namespace or nil
-        asked[#asked + 1], requests[#requests + 1] = items[i], request
-      end
-    end
-    local done = first - 1
-    local results = batch.map(requests, function(request)
-      local result = assert(native.batch_request(request))
-      done = done + 1
-      command.progress("%s %d of %d", DOING[request.verb or "get"], done, #items)
-      return result
-    end)
-    for i, result in ipairs(results) do
-      take(asked[i], result.reply, result.failure)
-    end
+  local places, results, taken, is_taking = {}, {}, 0, false
+  for i = 1, #items do
+    places[i] = i
   end
+  batch.map(places, function(i)
+    local request = request_for(items[i])
+    if request then
+      request.namespace = request.namespace ~= "" and request.namespace or nil
+      command.progress("%s %d of %d", DOING[request.verb or "get"], i, #items)
+    end
+    results[i] = request and assert(native.batch_request(request)) or false
+    while not is_taking and results[taken + 1] ~= nil do
+      local result = results[taken + 1]
+      taken, is_taking = taken + 1, true -- `take` may wait
+      results[taken] = nil
+      if result then
+        take(items[taken], result.reply, result.failure)
+      end
+      is_taking = false
+    end
+  end)
 end
 
 local MOST_TRIES = 16
