@@ -35,13 +35,15 @@ static void on_released(fl_release *release, fl_released result, const fl_error 
     cancel(&r->call);
 }
 
-/* retire(resource, obj, names, only_if_live) -> how many other finalizers the object has left; or
- * false if the server has put a name back, or the object is not live as asked; or nil and a failure
+/* retire(resource, obj, names, only_if) -> how many other finalizers the object has left; or
+ * false if the server has put a name back, or the object is not "live" or "unchanged" as asked; or
+ * nil and a failure
  */
 static int retire(lua_State *L)
 {
     fl_store *store = fl_platform_of(L)->services->store;
-    const bool only_if_live = lua_toboolean(L, 4);
+    static const char *const conditions[] = {"deleting", "live", "unchanged", "any", NULL};
+    const int condition = luaL_checkoption(L, 4, "any", conditions); /* as in fl_release */
     fl_box *object = fl_check_json(L, 2, "obj");
     const fl_box *names = fl_check_json(L, 3, "names");
     const fl_kind *kind;
@@ -66,10 +68,8 @@ static int retire(lua_State *L)
     operation->call = &r->call;
     if (!r->keys)
         return fl_raise_no_memory(L);
-    r->release = (fl_release){.editor = &r->editor,
-                              .keys = r->keys,
-                              .condition = only_if_live ? FL_IF_LIVE : FL_IN_ANY_STATE,
-                              .done = on_released};
+    r->release = (fl_release){
+        .editor = &r->editor, .keys = r->keys, .condition = condition, .done = on_released};
     fl_release_start(&r->release);
     return fl_operation_await(L, lua_gettop(L), fl_return_answer);
 }

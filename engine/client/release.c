@@ -25,6 +25,8 @@ static bool may_release(const fl_release *release)
 {
     if (release->is_allowed)
         return release->is_allowed(release);
+    if (release->condition == FL_IF_UNCHANGED)
+        return !release->editor->tries; /* a second try follows a conflict */
     return release->condition == FL_IN_ANY_STATE ||
            fl_meta_is_deleting(release->editor->seen) == (release->condition == FL_IF_DELETING);
 }

@@ -122,25 +122,64 @@ cluster.suite(describe, pending)("a command on many objects", function()
         and request.path:match "o%d+$"
     end
 
-    it("from one list and with one release each, though others write them meanwhile", function()
+    local function hold_all()
       local engine = start "delay = 3600"
-      stage.objects:patch("o01", { data = { text = "kept" } })
       delete_all()
       eventually(function()
         return support.count(json.encode(stage.objects:list()), "the key has a delay") == COUNT
       end)
       engine.stop()
+    end
+
+    local function edit(name, text)
+      stage.objects:patch(name, { metadata = { labels = { text = text } }, data = { text = text } })
+    end
+
+    local function is_back(name, text)
+      local obj = stage.objects:get(name)
+      assert.same({ false, text, text }, { obj:is_deleting(), obj:get_labels().text, obj.data.text })
+    end
+
+    it("from lists, and with one release each", function()
+      hold_all()
+      edit("o01", "kept")
+      assert.equal(0, restore().status)
+      assert.same({ 0, 2 * COUNT }, { count("GET", "/o%d+$"), count("PATCH", "/o%d+$") })
+      is_back("o01", "kept")
+    end)
+
+    it("with what is written between their saving and their release", function()
+      hold_all()
+      local edits = {}
       function proxy.intercept(request)
-        if is_release(request) then
-          stage.objects:patch(is_release(request), { data = { written = "meanwhile" } })
+        local name = is_release(request)
+        if name and (edits[name] or 0) < 2 then
+          edits[name] = (edits[name] or 0) + 1
+          edit(name, "edit" .. edits[name])
         end
       end
       assert.equal(0, restore().status)
-      assert.same({ 0, 2 * COUNT }, { count("GET", "/o%d+$"), count("PATCH", "/o%d+$") })
       for _, name in ipairs(names) do
-        assert.is_false(stage.objects:get(name):is_deleting())
+        is_back(name, "edit2")
       end
-      assert.equal("kept", stage.objects:get("o01").data.text)
+    end)
+
+    it("but not one that keeps changing, until a later run has saved its last state", function()
+      hold_all()
+      local edits = 0
+      function proxy.intercept(request)
+        if is_release(request) == "o01" then
+          edits = edits + 1
+          edit("o01", "edit" .. edits)
+        end
+      end
+      local result = restore()
+      support.contains(result.stdout, "somebody keeps changing it")
+      assert.same({ 1, { K } }, { result.status, stage:keys "o01" })
+      proxy.intercept = nil
+      edit("o01", "last")
+      assert.equal(0, restore().status)
+      is_back("o01", "last")
     end)
 
     it("but takes no key off a namesake, and waits for a finalizer that has come since", function()

@@ -79,7 +79,7 @@ local function remove(target, name)
   elseif removals[id] or removed < 1000 then
     removals[id] = (removals[id] or 0) + 1
   end
-  local is_off, failure = native.retire(kinds.full_name(target.kind), target.obj, { name }, true)
+  local is_off, failure = native.retire(kinds.full_name(target.kind), target.obj, { name }, "live")
   if failure and failure.code ~= 409 then
     table.insert(refusals, ("%s keeps %s: %s"):format(label, name, failure.message))
     if (failure.code or 0) == 0 or failure.code == 401 then

@@ -167,7 +167,7 @@
 ---@field redis_read fun(reader: userdata, bytes: string): integer?, any, string?
 ---@field side_by_side fun(count: integer, work: fun())
 ---@field batch_request fun(request: finlua.BatchRequest): { reply: any, failure: finlua.BatchFailure? }?
----@field retire fun(resource: string, obj: table, names: string[], only_if_live: boolean?): integer|false?, finlua.Failure?
+---@field retire fun(resource: string, obj: table, names: string[], only_if: "live"|"unchanged"?): integer|false?, finlua.Failure?
 ---@field mark fun(obj: table, names: string[], mark: finlua.Mark): table<string, string>
 ---@field marked fun(obj: table, names: string[], kind: string): finlua.Mark?
 ---@field held fun(obj: table, names: string[]): table?

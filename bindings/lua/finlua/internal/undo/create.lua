@@ -28,7 +28,13 @@ local function recreated(items)
   end)
 end
 
----Gives each item the object that was `saved`, and the dependents that any of its tombstones records.
+---@param obj table?
+---@return number
+local function version_of(obj)
+  return obj and (tonumber(obj.metadata.resourceVersion or "") or 0) or -1
+end
+
+---Gives each item the latest state of the object that was `saved`, and the dependents that any of its tombstones records.
 ---@param items finlua.Deleted[]
 local function open(items)
   local entries = {}
@@ -47,7 +53,8 @@ local function open(items)
         or tostring(contents)
       return
     end
-    item.saved = item.saved or contents.object
+    item.saved = version_of(contents.object) > version_of(item.saved) and contents.object
+      or item.saved
     item.dependents = item.dependents[1] and item.dependents or contents.dependents or {}
   end)
 end

@@ -14,6 +14,7 @@ local time = require "finlua.time"
 ---@field kind finlua.Kind
 ---@field tombstones finlua.Tombstone[]
 ---@field held? finlua.Object The object itself, while keys still hold it.
+---@field last_saved? finlua.Object What `held` was when its tombstones were written.
 ---@field namesake? finlua.Object
 ---@field operand? string The word that names it alone.
 ---@field is_protected? boolean It is only held for the cleanups of others.

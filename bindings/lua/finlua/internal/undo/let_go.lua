@@ -3,7 +3,6 @@
 
 ---@type finlua.native
 local native = ...
-local Home = require "finlua.internal.home"
 local Site = require "finlua.internal.undo.site"
 local batch = require "finlua.internal.batch"
 local check = require "finlua.internal.check"
@@ -14,10 +13,12 @@ local kinds = require "finlua.internal.kinds"
 local list = require "finlua.internal.list"
 local namespaces = require "finlua.internal.undo.namespaces"
 local owners = require "finlua.internal.undo.owners"
+local saving = require "finlua.internal.undo.saving"
 local time = require "finlua.time"
 local volumes = require "finlua.internal.undo.volumes"
 
 local PROTECTED_SECONDS = 5 -- for the engine to let go of what no object needs any more
+local MOST_TRIES = 16 -- to let go of an object that somebody keeps changing
 local LEAST_LISTED = 16 -- objects, for which one list is cheaper than their reads
 
 ---@param items finlua.Deleted[]
@@ -125,92 +126,6 @@ local function put_marks(site, items, mark)
   end, read)
 end
 
----@param recorded finlua.Dependent[]?
----@param found finlua.Dependent[]?
----@return finlua.Dependent[]
-local function merged(recorded, found)
-  local all, seen = json.array(), {}
-  for _, dependent in ipairs(list.extend(list.extend({}, recorded or {}), found or {})) do
-    all[#all + 1], seen[dependent.uid] = not seen[dependent.uid] and dependent or nil, true
-  end
-  return all
-end
-
----An earlier run's tombstone, or the engine's, keeps its object, and gains the dependents found since.
----@param entries table[]
-local function add_dependents(entries)
-  batch.each(entries, function(entry)
-    return Home.request { home = entry.serving.home, name = entry.secret.metadata.name }
-  end, function(entry, secret, failure)
-    local ok, contents = pcall(native.tombstone_contents, secret)
-    if not ok then
-      entry.item.why = "its tombstone cannot be read: " .. (failure and failure.message or contents)
-      return
-    end
-    entry.fields.dependents = merged(contents.dependents, entry.item.dependents)
-    entry.data = native.new_tombstone(contents.object, entry.fields).data
-    entry.tombstone = entry.serving.home:open(secret)
-  end)
-  batch.each(entries, function(entry)
-    local body = { data = entry.data }
-    return entry.data and Home.request(entry.tombstone, { verb = "patch", body = body })
-  end, function(entry, secret, failure)
-    entry.item.why = entry.item.why
-      or failure and "its tombstone cannot be saved: " .. failure.message
-    entry.tombstone = secret and entry.serving.home:open(secret)
-  end)
-end
-
----@param site finlua.Site
----@param items finlua.Deleted[]
----@param mark finlua.Mark
-local function save(site, items, mark)
-  local entries, existing = {}, {}
-  for _, item in ipairs(items) do
-    for _, key in ipairs(list.include({}, item.held:get_finalizers())) do
-      local serving = judge.keeper(site, item, key)
-      entries[#entries + 1] = serving and { item = item, key = key, serving = serving }
-    end
-  end
-  batch.each(entries, function(entry)
-    local item, serving = entry.item, entry.serving
-    entry.fields = {
-      key = list.has(serving.names, entry.key) and serving.names[1] or entry.key,
-      names = serving.names,
-      resource = item.kind.resource,
-      home = serving.home:uid(),
-      engine = serving.engine,
-      period = serving.soft_delete,
-      namespace = namespaces.seen[item.obj:get_namespace()] or nil,
-      dependents = item.dependents,
-    }
-    local ok, secret = pcall(native.new_tombstone, item.held, entry.fields)
-    if not ok then
-      item.why = "its tombstone cannot be saved: " .. tostring(secret)
-      return nil
-    end
-    local annotations = native.mark(item.held, { entry.fields.key }, mark)
-    secret.metadata.annotations = check.merged(secret.metadata.annotations, annotations)
-    entry.secret = { metadata = secret.metadata }
-    return Home.creating(serving.home, secret)
-  end, function(entry, secret, failure)
-    entry.tombstone = secret and entry.serving.home:open(secret)
-    if failure and failure.reason == "AlreadyExists" then
-      existing[#existing + 1] = entry
-    elseif failure then
-      entry.item.why = "its tombstone cannot be saved: " .. failure.message
-    end
-  end)
-  add_dependents(existing)
-  for _, entry in ipairs(entries) do
-    local tombstone, item = entry.tombstone, entry.item
-    item.tombstones = list.filter(item.tombstones, function(known)
-      return not tombstone or known.home ~= tombstone.home or known.name ~= tombstone.name
-    end)
-    item.tombstones[#item.tombstones + 1] = tombstone
-  end
-end
-
 ---@param items finlua.Deleted[]
 ---@param deadline number
 ---@param is_over fun(item: finlua.Deleted): boolean
@@ -259,51 +174,71 @@ local function holders_of(item, key, holders)
   return holders[item.obj:get_namespace() .. " " .. key:sub(#Site.PROTECTED + 1)] or {}
 end
 
----Takes these keys off. `held` is nil afterwards if that is known to have ended the object.
+---Takes these keys off, unless the object has changed since it was read. `held` is nil afterwards if that is known
+---to have ended the object.
 ---@param item finlua.Deleted
 ---@param keys string[]
+---@return boolean is_settled
 local function take_off(item, keys)
   local held = assert(item.held)
-  local metadata = held.metadata
-  local is_last = #keys == #held:get_finalizers()
-    and (metadata.deletionGracePeriodSeconds or 0) == 0
+  local goes = (held.metadata.deletionGracePeriodSeconds or 0) == 0
     and not Site.is_namespace(item.obj)
-
-  -- The engine answers the mark with an annotation, so the version is stale by now. With no version the
-  -- write is guarded by these fields, and the annotations need not be removed from an object that goes.
-  local outline = {
-    uid = metadata.uid,
-    namespace = metadata.namespace,
-    name = metadata.name,
-    deletionTimestamp = metadata.deletionTimestamp,
-    finalizers = metadata.finalizers,
-  }
-  local seen = is_last and { metadata = outline } or held
-  local left, failure = native.retire(kinds.full_name(item.kind), seen, json.array(keys))
-  if not left then
-    item.why = "its keys stay: " .. (failure and failure.message or "they are put back")
-  elseif is_last and left == 0 then
+  local left, failure =
+    native.retire(kinds.full_name(item.kind), held, json.array(keys), "unchanged")
+  if failure then
+    item.why = "its keys stay: " .. failure.message
+  elseif goes and left == 0 then
     item.held = nil
+  end
+  return left ~= false
+end
+
+---No object goes in another state than its tombstones have, so no edit is lost.
+---@param site finlua.Site
+---@param items finlua.Deleted[]
+---@param mark finlua.Mark
+---@param keys_of fun(item: finlua.Deleted): string[]
+local function save_and_take_off(site, items, mark, keys_of)
+  for _ = 1, MOST_TRIES do
+    saving.save(site, list.filter(items, saving.is_outdated), mark)
+    local stale = {}
+    batch.map(still_held(items), function(item)
+      local is_settled = take_off(item, keys_of(item))
+      stale[#stale + 1] = not is_settled and item or nil
+      command.progress("letting go of %s", check.label(item.obj))
+    end)
+    read(stale)
+    items = still_held(stale)
+    if not items[1] then
+      return
+    end
+  end
+  for _, item in ipairs(items) do
+    item.why = "its keys stay, since somebody keeps changing it or puts them back; run this again"
   end
 end
 
 ---A key that `protects` derives stays while an object that is not restored may need this one.
 ---@param site finlua.Site
 ---@param items finlua.Deleted[]
+---@param mark finlua.Mark
 ---@param holders table<string, finlua.Object[]>
 ---@param gone table<string, true> The UIDs that were let go.
-local function release(site, items, holders, gone)
-  local function release_one(item)
-    local keys = list.filter(item.held:get_finalizers(), function(key)
+local function release(site, items, mark, holders, gone)
+  local function keys_of(item)
+    return list.filter(item.held:get_finalizers(), function(key)
       local is_needed = not list.has(item.keys, key)
         and list.find(holders_of(item, key, holders), function(user)
           return not gone[user:get_uid()] and user:get_uid() ~= item.obj:get_uid()
         end)
       return site:serving(key, item.kind)[1] and not is_needed
     end)
-    take_off(item, keys)
-    gone[item.obj:get_uid()] = not item.why or nil
-    command.progress("letting go of %s", check.label(item.obj))
+  end
+  local function release_all(round)
+    save_and_take_off(site, round, mark, keys_of)
+    for _, item in ipairs(round) do
+      gone[item.obj:get_uid()] = not item.why or nil
+    end
   end
 
   -- Whether an object is needed depends on which of its users have gone, so those go first. The few that
@@ -321,11 +256,11 @@ local function release(site, items, holders, gone)
     end)
     table.insert(rounds[not may_be_needed and 1 or is_user[item.obj:get_uid()] and 2 or 3], item)
   end
-  batch.map(rounds[1], release_one)
+  release_all(rounds[1])
   for _, item in ipairs(rounds[2]) do
-    release_one(item)
+    release_all { item }
   end
-  batch.map(rounds[3], release_one)
+  release_all(rounds[3])
 end
 
 ---@param item finlua.Deleted
@@ -353,7 +288,7 @@ return function(site, found, mark, deadline)
     return not namespaces.is_going(item.obj:get_namespace()) and not Site.is_namespace(item.obj)
   end)
   local is_complete = owners.find_dependents(owning)
-  save(site, still_held(items), mark)
+  saving.save(site, still_held(items), mark)
   volumes.retain(still_held(items))
   orphan(
     list.filter(still_held(owning), function(item)
@@ -362,11 +297,13 @@ return function(site, found, mark, deadline)
     deadline
   )
 
+  -- The engine has answered the marks with annotations by now, and one list costs less than many conflicts.
+  read_many(still_held(items), found.counts)
   local users = list.filter(items, function(item)
     return not is_protected(item)
   end)
-  release(site, still_held(users), found.holders, gone)
-  release(site, still_held(list.filter(items, is_protected)), found.holders, gone)
+  release(site, still_held(users), mark, found.holders, gone)
+  release(site, still_held(list.filter(items, is_protected)), mark, found.holders, gone)
   local function never()
     return false
   end
@@ -378,6 +315,7 @@ return function(site, found, mark, deadline)
     )
   end
   for _, item in ipairs(items) do
+    item.last_saved = nil
     if not item.why and not item.tombstones[1] then
       item.why = "it has gone meanwhile; run this again, in case the engine has saved it"
     end
