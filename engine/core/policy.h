@@ -52,13 +52,13 @@ typedef struct fl_standing {
     bool is_soft : 1;      /* the key has soft_delete, or is after one on the object that has */
 
     /* What the caller has found out */
-    bool is_orphaned : 1;       /* it was deleted with --cascade=orphan */
-    bool is_plain : 1;          /* it is known not to have been, unless `is_orphaned` */
-    bool is_history_read : 1;   /* the server has no more to tell of that */
-    bool was_retained : 1;      /* the object has asked for that since it was saved */
-    bool is_retired : 1;        /* `finlua retire` has marked it */
-    bool needs_tombstone : 1;   /* it never had the key, or the key has a tombstone already */
-    bool is_overdue : 1;        /* its tombstone was, by over an hour, when it was first seen */
+    bool is_orphaned : 1;     /* it was deleted with --cascade=orphan */
+    bool is_plain : 1;        /* it is known not to have been, unless `is_orphaned` */
+    bool is_history_read : 1; /* the server has no more to tell of that */
+    bool was_retained : 1;    /* the object has asked for that, and its tombstone does not say so */
+    bool is_retired : 1;      /* `finlua retire` has marked it */
+    bool needs_tombstone : 1; /* it never had the key, or the key has a tombstone already */
+    bool is_overdue : 1;      /* its tombstone was, by over an hour, when it was first seen */
     bool is_from_elsewhere : 1; /* its tombstone names another home */
     uint32_t period;            /* seconds of soft deletion that its tombstone has promised */
     int64_t namesake_at;        /* milliseconds: when a namesake came; 0 for none */

@@ -265,6 +265,36 @@ cluster.suite(describe, pending)("a tombstone", function()
     )
   end)
 
+  for _, holder in ipairs { "another key", "another key after a restart", "somebody else's key" } do
+    it("keeps its data if the object is retained later, under " .. holder, function()
+      local other = holder:find "else" and Stage.FOREIGN or "example.com/other"
+      if other ~= Stage.FOREIGN then
+        stage:save("other.lua", { key = other, extra = "approval = true" })
+      end
+      local engine = start "soft_delete = 600"
+      stage:doom("a", { K, other })
+      stage:has_keys("a", { other })
+      if holder:find "restart" then
+        engine.stop()
+      end
+      stage.objects:patch("a", { metadata = { annotations = { ["finlua/retain"] = "true" } } })
+      if holder:find "restart" then
+        engine = start "soft_delete = 600"
+      elseif other == Stage.FOREIGN then
+        stage:set_keys("a", {})
+      end
+      stage:is_gone "a"
+      eventually(function()
+        return tombstones()[1]:get_annotations()["finlua/retain"]
+      end)
+      engine.stop()
+      start "soft_delete = 600"
+      finlua(0, "approve", K, "cm/a")
+      has_tombstones(0)
+      assert.same({}, cleaned())
+    end)
+  end
+
   it("is held in another home, as after a restore from a backup", function()
     local engine = start "soft_delete = 2"
     finlua(0, "pause", K)

@@ -222,8 +222,9 @@ static void read_object(fl_run *run)
 {
     const fl_decision decision = fl_cleanup_decide_hold(run->task, run->finalizer);
 
-    /* With a result pending, the read may show that its write has landed. */
-    if (decision.hold && !run->task->pending)
+    /* With a result pending, the read may show that its write has landed. A tombstone
+     * that lacks `finlua/retain` gets it when it is read. */
+    if (decision.hold && !run->task->pending && !run->task->standing.was_retained)
         fl_cleanup_hold(run->task, run->editor.seen, &decision);
     else
         run->task->group->subject->read(run, on_read);

@@ -8,6 +8,7 @@
 #include "reconcile/task/retry.h"
 #include "reconcile/task/save.h"
 #include "reconcile/task/siblings.h"
+#include "reconcile/task/tombstoned.h"
 
 bool fl_stored_observe(fl_source *source, fl_slot *slot, const fl_json *object, bool deleted,
                        bool is_next)
@@ -90,6 +91,13 @@ static void save_journal(fl_run *run, fl_plan_fn plan, fl_edited_fn done)
     fl_editor_write(&run->editor, false, NULL, plan, done);
 }
 
+/* At a start, the object may have been listed before its tombstones were. */
+static void release(fl_run *run)
+{
+    fl_tombstoned_note_retain(run->task->group->reconciler, run->task->kind, run->editor.seen);
+    fl_run_release(run);
+}
+
 /* A host's call that waits for the same object needs no attempt of its own now. */
 static void end(fl_task *task, fl_ending ending, const char *message)
 {
@@ -106,7 +114,7 @@ const fl_subject_type FL_STORED_SUBJECT = {.is_watched = true,
                                            .read = read_object,
                                            .save_journal = save_journal,
                                            .save_changes = fl_run_save,
-                                           .release = fl_run_release,
+                                           .release = release,
                                            .keep = fl_cleanup_tell_why,
                                            .end = end};
 

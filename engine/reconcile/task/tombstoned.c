@@ -148,6 +148,31 @@ bool fl_tombstoned_observe(fl_indexed *entry, const fl_json *view, bool is_new)
     return true;
 }
 
+void fl_tombstoned_note_retain(fl_reconciler *reconciler, const fl_kind *kind,
+                               const fl_json *object)
+{
+    if (!fl_meta_is_retained(object) || !fl_meta_is_deleting(object))
+        return;
+    const char *uid = fl_meta_string(object, FL_META_uid);
+    fl_indexed *first =
+        fl_home_first(reconciler->home, kind, fl_meta_string(object, FL_META_namespace),
+                      fl_meta_string(object, FL_META_name));
+
+    fl_list_each_of (fl_slot, link, slot, &reconciler->slots) {
+        const fl_finalizer *finalizer = slot->finalizer;
+        const fl_indexed *entry = finalizer && fl_finalizer_retains(finalizer, object)
+                                      ? fl_indexed_find(first, uid, finalizer->names)
+                                      : NULL;
+        fl_task *task = entry && is_served(entry, slot) ? make_task(entry, slot) : NULL;
+
+        if (!task || task->standing.is_retained || task->phase != FL_PHASE_READ)
+            continue;
+        task->standing.is_retained = task->standing.was_retained = true;
+        if (!task->run)
+            fl_task_wake(task);
+    }
+}
+
 /* A tombstone that goes before it is due gets a task only to report how. */
 void fl_tombstoned_end(fl_indexed *entry, const fl_json *view)
 {
@@ -247,6 +272,20 @@ static bool is_of_key(const fl_task *task, const fl_finalizer *finalizer)
     return false;
 }
 
+static fl_json *plan_retaining(fl_editor *editor, fl_error *err)
+{
+    return fl_meta_is_retained(editor->seen)
+               ? fl_plan_nothing(err)
+               : fl_patch_annotation(editor->seen, FL_RETAIN_ANNOTATION, "true", err);
+}
+
+static void on_retained(fl_editor *editor, fl_edit result, const fl_error *err)
+{
+    FL_OWNER(editor, fl_run, editor)->task->standing.was_retained =
+        !fl_meta_is_retained(editor->seen);
+    on_edited(editor, result, err);
+}
+
 static void on_opened(fl_editor *editor, fl_edit result, const fl_error *err)
 {
     fl_run *run = FL_OWNER(editor, fl_run, editor);
@@ -258,6 +297,8 @@ static void on_opened(fl_editor *editor, fl_edit result, const fl_error *err)
         fl_error_set(&stray, FINLUA_ERR_INPUT,
                      "its tombstone is of %s, which the key does not serve", task->kind->name);
         on_edited(editor, FL_EDIT_FAILED, &stray);
+    } else if (result == FL_EDIT_READ && task->standing.was_retained) {
+        fl_editor_write(editor, true, NULL, plan_retaining, on_retained);
     } else if (result == FL_EDIT_READ && fl_namesake_set_keys(task, run->finalizer, editor->seen) &&
                fl_cleanup_decide(task, editor->seen).need == FL_NEEDS_ATTEMPT) {
         fl_namesake_look(run, on_looked_before_attempt);

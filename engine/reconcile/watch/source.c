@@ -13,6 +13,7 @@
 #include "reconcile/task/namesake.h"
 #include "reconcile/task/selection.h"
 #include "reconcile/task/stored.h"
+#include "reconcile/task/tombstoned.h"
 #include "reconcile/watch/copies.h"
 #include "reconcile/watch/handover.h"
 #include "reconcile/watch/missed.h"
@@ -44,6 +45,7 @@ static bool on_object(fl_reflector *reflector, const fl_json *object, bool delet
                          fl_meta_string(object, FL_META_name), NULL);
     if (!fl_is_in_shard(options, uid))
         return ok;
+    fl_tombstoned_note_retain(source->reconciler, source->kind, object);
     ok = fl_missed_observe(source, reflector, object, deleted) && ok;
     fl_list_each_of (fl_binding, in_source, binding, &source->bindings) {
         fl_slot *slot = binding->slot;

@@ -47,12 +47,10 @@ local function update(entries)
   batch.each(entries, function(entry)
     return Home.request { home = entry.serving.home, name = entry.secret.metadata.name }
   end, function(entry, secret, failure)
-    local ok, patch = false, failure and failure.message
-    if secret then
-      ok, patch = pcall(updating, entry, secret)
-    end
+    local ok, patch = pcall(updating, entry, secret)
     if not ok then
-      entry.item.why = "its tombstone cannot be brought up to date: " .. tostring(patch)
+      local why = failure and failure.message or tostring(patch)
+      entry.item.why = "its tombstone cannot be brought up to date: " .. why
       return
     end
     entry.patch = patch
