@@ -30,7 +30,7 @@ local function build_hosts()
     { "C", folder .. "/c" },
     { "Lua", "lua5.4", HOSTS .. "host.lua" },
     { "Go", folder .. "/go" },
-    { "Python", VENV .. "/bin/python", HOSTS .. "host.py" },
+    { "Python", VENV .. "/bin/python", HOSTS .. "timed_host.py" },
   }
 end
 

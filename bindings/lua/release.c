@@ -68,8 +68,10 @@ static int retire(lua_State *L)
     operation->call = &r->call;
     if (!r->keys)
         return fl_raise_no_memory(L);
-    r->release = (fl_release){
-        .editor = &r->editor, .keys = r->keys, .condition = condition, .done = on_released};
+    r->release = (fl_release){.editor = &r->editor,
+                              .keys = r->keys,
+                              .condition = (enum fl_release_condition)condition,
+                              .done = on_released};
     fl_release_start(&r->release);
     return fl_operation_await(L, lua_gettop(L), fl_return_answer);
 }

@@ -26,7 +26,12 @@ typedef struct fl_release {
     const fl_json *keys;
     const fl_json *heirs; /* may be NULL: while one of these names stays, so does the journal */
     fl_release_reply reply;
-    enum { FL_IF_DELETING, FL_IF_LIVE, FL_IF_UNCHANGED, FL_IN_ANY_STATE } condition;
+    enum fl_release_condition {
+        FL_IF_DELETING,
+        FL_IF_LIVE,
+        FL_IF_UNCHANGED,
+        FL_IN_ANY_STATE
+    } condition;
 
     /* Optional: it takes the place of the condition, and the annotations must go with the keys. */
     bool (*is_allowed)(const struct fl_release *release);

@@ -462,7 +462,8 @@ cluster.suite(describe, pending)("objects that come from a backup", function()
 
   it("are held as copies, until they are adopted in the namespaces of -n", function()
     local stage, other, home = Stage.new(), Stage.new(), cluster.namespace()
-    local ids = { "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222" }
+    -- adopt looks for an id's other claimants in the whole cluster, so no other test may use these.
+    local ids = { "33333333-3333-4333-8333-333333333333", "44444444-4444-4444-8444-444444444444" }
     stage.service:answer(204)
     local engine = stage:start({ body = BY_ID }, nil, "--own-namespace", home, "-n", other.namespace)
     for i, side in ipairs { stage, other } do
@@ -470,7 +471,8 @@ cluster.suite(describe, pending)("objects that come from a backup", function()
     end
     engine:logs("waiting: it is a copy", 2)
     assert.equal(1, #json.decode(stage:finlua({ "adopt", "-o", "json" }).stdout).objects)
-    assert.equal(0, stage:finlua({ "adopt", "--yes" }).status)
+    local adopted = stage:finlua { "adopt", "--yes" }
+    assert.equal(0, adopted.status, adopted.stdout .. adopted.stderr)
     stage:is_gone "a"
     assert.same(
       { 1, "/" .. ids[1], { K } },

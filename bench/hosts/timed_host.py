@@ -1,5 +1,5 @@
-"""host.py call|approve SCRIPT OBJECT TIMES
-host.py serve SCRIPT KUBECONFIG NAMESPACE HOME"""
+"""timed_host.py call|approve SCRIPT OBJECT TIMES
+timed_host.py serve SCRIPT KUBECONFIG NAMESPACE HOME"""
 
 import json
 import logging
