@@ -461,9 +461,9 @@ cluster.suite(describe, pending)("objects that come from a backup", function()
   after_each(support.cleanup)
 
   it("are held as copies, until they are adopted in the namespaces of -n", function()
+    cluster.own() -- adopt reads whatever any engine has served, and refuses to act if it cannot
     local stage, other, home = Stage.new(), Stage.new(), cluster.namespace()
-    -- adopt looks for an id's other claimants in the whole cluster, so no other test may use these.
-    local ids = { "33333333-3333-4333-8333-333333333333", "44444444-4444-4444-8444-444444444444" }
+    local ids = { "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222" }
     stage.service:answer(204)
     local engine = stage:start({ body = BY_ID }, nil, "--own-namespace", home, "-n", other.namespace)
     for i, side in ipairs { stage, other } do
