@@ -30,7 +30,7 @@ static FL_NOT_INLINED bool take_any(fl_slice *message, fl_wire *out, fl_error *e
 }
 
 /* Nearly every field is a short string with a small number, and so has a byte for its tag and a
- * byte for its size. nanopb takes ten times as long to find that out. */
+ * byte for its size. That needs none of the calls through nanopb's stream. */
 bool fl_wire_take(fl_slice *message, fl_wire *out, fl_error *err)
 {
     const unsigned char *head = (const unsigned char *)message->at;

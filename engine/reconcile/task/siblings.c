@@ -12,7 +12,7 @@ static fl_run *sibling_in(const fl_slot *slot, const fl_run *run)
 }
 
 /* The sibling in that slot, if it has yet to start and can start from the whole object. */
-static fl_task *heir_in(const fl_slot *slot, const fl_run *run)
+static fl_task *unstarted_in(const fl_slot *slot, const fl_run *run)
 {
     fl_task *task = fl_task_find(&slot->cleanups[FL_STORED], run->task->node.key);
 
@@ -30,7 +30,7 @@ fl_release_reply fl_siblings_need(const fl_run *run)
     fl_release_reply need = FL_REPLY_KEYS;
 
     fl_list_each_of (fl_slot, link, slot, &run->task->group->reconciler->slots) {
-        if (heir_in(slot, run))
+        if (unstarted_in(slot, run))
             return FL_REPLY_WHOLE;
         if (sibling_in(slot, run))
             need = FL_REPLY_METADATA;
@@ -38,13 +38,13 @@ fl_release_reply fl_siblings_need(const fl_run *run)
     return need;
 }
 
-static void leave_to_heirs(const fl_run *run)
+static void leave_to_unstarted(const fl_run *run)
 {
     fl_list_each_of (fl_slot, link, slot, &run->task->group->reconciler->slots) {
-        fl_task *heir = heir_in(slot, run);
+        fl_task *sibling = unstarted_in(slot, run);
 
-        if (heir)
-            fl_task_remember_whole(heir, run->editor.seen);
+        if (sibling)
+            fl_task_remember_whole(sibling, run->editor.seen);
     }
 }
 
@@ -111,7 +111,7 @@ void fl_siblings_share_read(fl_run *run)
         next->has_shared_read = next->newer != NULL;
         fl_timer_start(fl_task_options(run->task)->clock, &next->timer, 0, on_turn);
     }
-    leave_to_heirs(run);
+    leave_to_unstarted(run);
 }
 
 /* Releasing */
@@ -144,5 +144,5 @@ void fl_siblings_pass_on(const fl_run *run)
         if (sibling && sibling->task->phase != FL_PHASE_READ)
             give(sibling, &run->editor);
     }
-    leave_to_heirs(run);
+    leave_to_unstarted(run);
 }

@@ -210,7 +210,7 @@ struct fl_task {
     const char *namespace, *name;
     fl_run *run;         /* NULL while it rests */
     fl_pending *pending; /* may be NULL */
-    char *snapshot;      /* JSON from the last event, which spares the first run a read */
+    char *snapshot;      /* JSON from an event or a sibling, which spares the first run a read */
     double snapshot_at;
     int64_t version; /* of its object in the last event, as fl_meta_version gives it */
     fl_standing standing;
